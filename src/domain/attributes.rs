@@ -1,0 +1,97 @@
+//! What is known about a user or an item, and changes to it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Invalid, Limits, quoted};
+
+/// For display only.
+pub const TITLE: &str = "title";
+/// `false` keeps an item out of lists.
+pub const AVAILABLE: &str = "available";
+
+pub type AttributeMap = serde_json::Map<String, Value>;
+
+/// Names with text, numbers, booleans or lists of those. Held as JSON text, a tenth the size of a map.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attributes(Option<Arc<str>>);
+
+/// Attributes to merge into others. Null removes one.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Patch(AttributeMap);
+
+impl Attributes {
+    /// For text that came from [`Self::as_json`].
+    pub fn trusted(json: &str) -> Self {
+        Self((json != "{}").then(|| json.into()))
+    }
+
+    pub fn as_json(&self) -> &str {
+        self.0.as_deref().unwrap_or("{}")
+    }
+
+    pub fn to_map(&self) -> AttributeMap {
+        self.0.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    pub fn merged(&self, patch: &Patch, limits: &Limits) -> Result<Self, Invalid> {
+        let mut map = self.to_map();
+        map.extend(patch.0.clone());
+        map.retain(|_, value| !value.is_null());
+        map.sort_keys();
+        let values = map.values().map(|value| values_of(value).len().max(1)).sum();
+        Limits::check("attribute values", values, "attribute_values", limits.attribute_values)?;
+        let json = Value::Object(map).to_string();
+        Limits::check("bytes of attributes", json.len(), "attribute_bytes", limits.attribute_bytes)?;
+        Ok(Self::trusted(&json))
+    }
+}
+
+/// The members of a list, or a lone value.
+pub fn values_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+impl Patch {
+    pub fn new(mut map: AttributeMap, limits: &Limits) -> Result<Self, Invalid> {
+        for (name, value) in &mut map {
+            let refuse = |why: &str| Invalid::new("invalid_attribute", format!("attribute {} {why}", quoted(name)));
+            if name.is_empty() || name.len() > limits.id_bytes || name.chars().any(char::is_control) {
+                return Err(refuse("needs a name within limits.id_bytes, without control characters"));
+            }
+            if value.is_null() {
+                continue;
+            }
+            for member in values_of(value) {
+                match member {
+                    // Postgres cannot hold NUL in text.
+                    Value::String(text) if text.contains('\0') => return Err(refuse("holds a NUL character")),
+                    Value::String(_) | Value::Number(_) | Value::Bool(_) => {}
+                    _ => return Err(refuse("must be text, a number, a boolean or a list of those")),
+                }
+            }
+            if name == AVAILABLE {
+                let why = format!("must be true or false, not {}", quoted(&value.to_string()));
+                *value = boolean(value).ok_or_else(|| refuse(&why))?.into();
+            }
+        }
+        let patch = Self(map);
+        Attributes::default().merged(&patch, limits)?;
+        Ok(patch)
+    }
+
+    pub fn as_map(&self) -> &AttributeMap {
+        &self.0
+    }
+}
+
+fn boolean(value: &Value) -> Option<bool> {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_ascii_lowercase);
+    match text.as_str() {
+        "true" | "t" | "yes" | "y" | "1" | "1.0" => Some(true),
+        "false" | "f" | "no" | "n" | "0" | "0.0" => Some(false),
+        _ => None,
+    }
+}

@@ -1,0 +1,112 @@
+//! What a writer asks for, and what really changed as a result.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Attributes, Digest, Edge, Entity, Id, Interaction, Patch, Rating, Time};
+
+/// A request to change one row. It may turn out to change nothing.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Edit {
+    Rate(Rating),
+    Interact(Interaction),
+    Trust(Edge),
+    Describe {
+        entity: Entity,
+        id: Id,
+        patch: Patch,
+        replace: bool,
+    },
+    Unrate {
+        user: Id,
+        item: Id,
+    },
+    /// Removes the pair's interactions of every kind.
+    Uninteract {
+        user: Id,
+        item: Id,
+    },
+    Untrust {
+        truster: Id,
+        trustee: Id,
+    },
+    /// Removes a user or an item with all their rows.
+    Delete {
+        entity: Entity,
+        id: Id,
+    },
+}
+
+/// One entry of the change log. It carries the row's new state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Rated(Rating),
+    Interacted(Interaction),
+    Trusted(Edge),
+    Described {
+        entity: Entity,
+        id: Id,
+        attributes: Attributes,
+    },
+    /// Creates a user or an item if it is new.
+    Named {
+        entity: Entity,
+        id: Id,
+    },
+    Unrated {
+        user: Id,
+        item: Id,
+    },
+    Uninteracted {
+        user: Id,
+        item: Id,
+    },
+    Untrusted {
+        truster: Id,
+        trustee: Id,
+    },
+    ItemDeleted(Id),
+    UserErased(Erasure),
+}
+
+/// All that remains of a deleted user, so that a late retry or an old token does not bring them back.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Erasure {
+    pub digest: Digest,
+    pub time: Time,
+    /// The log position of the deletion. Models trained before it must forget the user.
+    pub position: i64,
+}
+
+impl Edit {
+    /// The users whom this would create, and the time that it claims.
+    pub fn creates(&self) -> ([Option<&Id>; 2], Option<Time>) {
+        match self {
+            Self::Rate(Rating { user, time, .. }) | Self::Interact(Interaction { user, time, .. }) => {
+                ([Some(user), None], *time)
+            }
+            Self::Trust(edge) => ([Some(&edge.truster), Some(&edge.trustee)], None),
+            Self::Describe { entity: Entity::User, id, .. } => ([Some(id), None], None),
+            _ => ([None, None], None),
+        }
+    }
+}
+
+impl Change {
+    /// The users whose rows this changes.
+    pub fn users(&self) -> impl Iterator<Item = &Id> {
+        let named = match self {
+            Self::Rated(Rating { user, .. })
+            | Self::Interacted(Interaction { user, .. })
+            | Self::Unrated { user, .. }
+            | Self::Uninteracted { user, .. }
+            | Self::Named { entity: Entity::User, id: user }
+            | Self::Described { entity: Entity::User, id: user, .. } => [Some(user), None],
+            Self::Trusted(Edge { truster, trustee, .. }) | Self::Untrusted { truster, trustee } => {
+                [Some(truster), Some(trustee)]
+            }
+            Self::Described { .. } | Self::Named { .. } | Self::ItemDeleted(_) | Self::UserErased(_) => [None, None],
+        };
+        named.into_iter().flatten()
+    }
+}

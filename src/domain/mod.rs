@@ -1,0 +1,44 @@
+//! The values that the product is about, each valid once constructed.
+
+mod attributes;
+mod change;
+mod id;
+mod limits;
+mod rows;
+mod scale;
+mod time;
+
+pub use attributes::{AVAILABLE, AttributeMap, Attributes, Patch, TITLE, values_of};
+pub use change::{Change, Edit, Erasure};
+pub use id::{Digest, Entity, Id};
+pub use limits::Limits;
+pub use rows::{Edge, Interaction, Kind, Kinds, Rating};
+pub use scale::Scale;
+pub use time::Time;
+
+/// Why a value was refused: a stable code for programs and a sentence for people.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Invalid {
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Invalid {
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    /// Says where the value was found, such as `row 3`.
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        Self::new(self.code, format!("{place}: {}", self.message))
+    }
+}
+
+/// A user's text, escaped and cut short so that it is safe in a message or a log.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

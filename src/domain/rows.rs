@@ -1,0 +1,97 @@
+//! Ratings, interactions and trust edges, and which of two versions of a row wins.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Id, Invalid, Time, quoted, scale::six_decimals};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rating {
+    pub user: Id,
+    pub item: Id,
+    /// On the store's scale, from [`super::Scale::check`].
+    pub value: f64,
+    /// Left out, it is now in a request and unknown in a file.
+    pub time: Option<Time>,
+}
+
+impl Rating {
+    /// The time to store a requested rating with, or `None` if the `stored` value and time stay.
+    pub fn time_to_store(&self, stored: Option<(f64, Option<Time>)>, now: Time) -> Option<Time> {
+        let Some((value, time)) = stored else {
+            return Some(self.time.unwrap_or(now));
+        };
+        match self.time {
+            Some(_) if self.time < time || (self.time, self.value) == (time, value) => None,
+            Some(given) => Some(given),
+            None if self.value == value => None,
+            // The stored time may come from a clock that runs ahead of ours.
+            None => time.max(Some(now)),
+        }
+    }
+}
+
+/// Something that a user did with an item, short of rating it. The latest of each kind is kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Interaction {
+    pub user: Id,
+    pub item: Id,
+    /// From [`Kinds::check`].
+    pub kind: SmolStr,
+    pub time: Option<Time>,
+}
+
+/// What one kind of interaction means for lists.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kind {
+    /// A liked rating weighs 1. Below zero pushes similar items down.
+    pub weight: f32,
+    pub hides: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Kinds(BTreeMap<SmolStr, Kind>);
+
+impl Kinds {
+    pub fn get(&self, name: &str) -> Option<Kind> {
+        self.0.get(name).copied()
+    }
+
+    /// The kind's name as the settings spell it.
+    pub fn check(&self, name: &str) -> Result<SmolStr, Invalid> {
+        self.0.keys().find(|known| known.eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
+            let known = self.0.keys().map(SmolStr::as_str).collect::<Vec<_>>().join(", ");
+            Invalid::new(
+                "unknown_kind",
+                format!("kind {} is not one of the [interactions] settings: {known}", quoted(name)),
+            )
+        })
+    }
+}
+
+/// One user's trust in another.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    pub truster: Id,
+    pub trustee: Id,
+    pub weight: f64,
+}
+
+impl Edge {
+    pub fn new(truster: Id, trustee: Id, weight: Option<f64>) -> Result<Self, Invalid> {
+        let weight = weight.unwrap_or(1.0);
+        if truster == trustee {
+            return Err(Invalid::new(
+                "self_trust",
+                format!("user {} cannot trust themselves", quoted(truster.as_str())),
+            ));
+        }
+        if !(weight > 0.0 && weight <= 1.0) {
+            return Err(Invalid::new("invalid_weight", format!("weight {weight} must be above 0 and at most 1")));
+        }
+        Ok(Self { truster, trustee, weight: six_decimals(weight).max(1e-6) })
+    }
+}

@@ -1,0 +1,255 @@
+//! Opening a store, its transactions, and running one query text on either database.
+
+use std::{str::FromStr, time::Duration};
+
+use serde::Serialize;
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction,
+    pool::PoolOptions,
+    postgres::{PgConnectOptions, PgRow},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow, SqliteSynchronous},
+};
+
+use super::{Error, Result, Settings};
+use crate::domain::{Invalid, Limits};
+
+#[derive(Clone)]
+pub struct Store {
+    pub(super) pool: Pool,
+    pub(super) settings: Settings,
+    pub(super) limits: Limits,
+    /// Tells this process's commits from other replicas'.
+    pub(super) writer: i64,
+    name: String,
+}
+
+#[derive(Clone)]
+pub(super) enum Pool {
+    Postgres(PgPool),
+    Sqlite(SqlitePool),
+}
+
+pub(super) enum Tx {
+    Postgres(Transaction<'static, Postgres>),
+    Sqlite(Transaction<'static, Sqlite>),
+}
+
+/// What a transaction is for, which sets its isolation and its timeouts.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// One consistent view, for as long as it takes.
+    Read,
+    /// A few indexed statements, which must not keep others waiting if this process freezes.
+    Write,
+    /// Work that grows with the data.
+    Bulk,
+}
+
+/// Expands one body for both databases.
+macro_rules! either {
+    ($tx:expr, $connection:ident => $body:expr) => {
+        match $tx {
+            $crate::store::connection::Tx::Postgres(tx) => {
+                let $connection = &mut **tx;
+                $body
+            }
+            $crate::store::connection::Tx::Sqlite(tx) => {
+                let $connection = &mut **tx;
+                $body
+            }
+        }
+    };
+}
+pub(super) use either;
+
+/// A query's parameter.
+#[derive(Clone, Copy)]
+pub(super) enum Arg<'a> {
+    Int(Option<i64>),
+    Real(f64),
+    Text(Option<&'a str>),
+    Bytes(&'a [u8]),
+}
+
+pub(super) fn int(value: i64) -> Arg<'static> {
+    Arg::Int(Some(value))
+}
+
+pub(super) fn text(value: &str) -> Arg<'_> {
+    Arg::Text(Some(value))
+}
+
+/// Many rows as one parameter: a JSON array of arrays, which a query reads as `{rows}`.
+pub(super) fn rows<T: Serialize>(rows: impl IntoIterator<Item = T>) -> Result<String> {
+    Ok(serde_json::to_string(&rows.into_iter().collect::<Vec<_>>())?)
+}
+
+macro_rules! bound {
+    ($query:expr, $args:expr) => {
+        $args.iter().fold($query, |query, arg| match *arg {
+            Arg::Int(value) => query.bind(value),
+            Arg::Real(value) => query.bind(value),
+            Arg::Text(value) => query.bind(value),
+            Arg::Bytes(value) => query.bind(value),
+        })
+    };
+}
+
+pub(super) trait Row: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin {}
+impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin> Row for T {}
+
+impl Store {
+    /// Connects, and brings the tables up to date.
+    pub async fn open(settings: &Settings, limits: &Limits) -> Result<Self> {
+        let (url, timeout) = (settings.url.as_str(), settings.timeout.unsigned_abs());
+        // No message repeats the URL, which may hold a password.
+        let unreadable = || {
+            Invalid::new(
+                "invalid_database",
+                "the database URL must be postgres://USER:PASSWORD@HOST/NAME or sqlite://FILE",
+            )
+        };
+        let (pool, name) = if let Some(path) =
+            url.strip_prefix("sqlite://").filter(|path| !["", ":memory:"].contains(path))
+        {
+            let options = SqliteConnectOptions::new()
+                .filename(path)
+                .create_if_missing(true)
+                .journal_mode(SqliteJournalMode::Wal)
+                .synchronous(SqliteSynchronous::Full)
+                .pragma("secure_delete", "on")
+                .row_buffer_size(4096)
+                .busy_timeout(timeout);
+            (Pool::Sqlite(connect(settings, options.disable_statement_logging()).await?), format!("SQLite file {path}"))
+        } else if url.starts_with("postgres://") || url.starts_with("postgresql://") {
+            let options = PgConnectOptions::from_str(url).map_err(|_| unreadable())?.application_name("tastemaker");
+            let database = options.get_database().unwrap_or(options.get_username());
+            let name = format!("Postgres database {database} on {}:{}", options.get_host(), options.get_port());
+            (Pool::Postgres(connect(settings, options.disable_statement_logging()).await?), name)
+        } else {
+            return Err(unreadable().into());
+        };
+        let store = Self { pool, name, settings: settings.clone(), limits: limits.clone(), writer: rand::random() };
+        store.migrate().await?;
+        Ok(store)
+    }
+
+    /// Says which store this is, without its password.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub async fn close(&self) {
+        let closing = async {
+            match &self.pool {
+                Pool::Postgres(pool) => pool.close().await,
+                Pool::Sqlite(pool) => pool.close().await,
+            }
+        };
+        // A hung link must not hold up the exit.
+        let _ = tokio::time::timeout(self.timeout(), closing).await;
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.settings.timeout.unsigned_abs()
+    }
+
+    /// Gives up on short work when the link hangs, which no setting on the server can notice for us.
+    pub(super) async fn promptly<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let late = |_| Error::Unavailable("no answer within database.timeout".into());
+        tokio::time::timeout(self.timeout(), work).await.map_err(late)?
+    }
+
+    pub(super) async fn begin(&self, purpose: Purpose) -> Result<Tx> {
+        let wait = self.timeout().as_millis();
+        Ok(match (&self.pool, purpose) {
+            (Pool::Sqlite(pool), Purpose::Read) => Tx::Sqlite(pool.begin().await?),
+            (Pool::Sqlite(pool), _) => Tx::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
+            (Pool::Postgres(pool), _) => {
+                let begin = match purpose {
+                    Purpose::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".into(),
+                    // A plan cached while a table was small must not scan it once it is large.
+                    Purpose::Write => format!(
+                        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {wait}; SET LOCAL tcp_user_timeout = {wait};
+                         SET LOCAL idle_in_transaction_session_timeout = {wait}; SET LOCAL jit = off;
+                         SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
+                    ),
+                    Purpose::Bulk => "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '60s';
+                         SET LOCAL tcp_user_timeout = '60s'"
+                        .into(),
+                };
+                Tx::Postgres(pool.begin_with(AssertSqlSafe(begin)).await?)
+            }
+        })
+    }
+
+    /// One short query, outside any transaction.
+    pub(super) async fn fetch<T: Row>(&self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
+        self.promptly(async {
+            Ok(match &self.pool {
+                Pool::Postgres(pool) => bound!(sqlx::query_as(dialect(sql, true)), args).fetch_all(pool).await?,
+                Pool::Sqlite(pool) => bound!(sqlx::query_as(dialect(sql, false)), args).fetch_all(pool).await?,
+            })
+        })
+        .await
+    }
+}
+
+async fn connect<D: sqlx::Database>(
+    settings: &Settings,
+    options: <D::Connection as sqlx::Connection>::Options,
+) -> Result<sqlx::Pool<D>> {
+    // The pool would hide the cause of a failure behind its own timeout.
+    let late = |_| Error::Unavailable("no connection within database.timeout".into());
+    let first = tokio::time::timeout(settings.timeout.unsigned_abs(), options.connect()).await.map_err(late)??;
+    sqlx::Connection::close(first).await?;
+    let pool =
+        PoolOptions::new().max_connections(settings.connections).acquire_timeout(settings.timeout.unsigned_abs());
+    Ok(pool.connect_lazy_with(options))
+}
+
+/// Spells `{rows}` (see [`rows`]; always `$1`), `{now}` and `{lock}`. Query text never holds a user's text.
+fn dialect(sql: &str, postgres: bool) -> AssertSqlSafe<String> {
+    let (rows, now, lock) = if postgres {
+        (
+            "jsonb_array_elements(CAST($1 AS jsonb)) AS given",
+            "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
+            "FOR UPDATE",
+        )
+    } else {
+        ("json_each($1) AS given", "CAST(unixepoch('subsec') * 1000 AS BIGINT)", "")
+    };
+    AssertSqlSafe(sql.replace("{rows}", rows).replace("{now}", now).replace("{lock}", lock))
+}
+
+impl Tx {
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres(_))
+    }
+
+    /// Returns how many rows changed.
+    pub async fn execute(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
+        let sql = dialect(sql, self.is_postgres());
+        Ok(either!(self, connection => bound!(sqlx::query(sql), args).execute(connection).await?.rows_affected()))
+    }
+
+    pub async fn all<T: Row>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
+        let sql = dialect(sql, self.is_postgres());
+        Ok(either!(self, connection => bound!(sqlx::query_as(sql), args).fetch_all(connection).await?))
+    }
+
+    pub async fn one<T: Row>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<T> {
+        self.all(sql, args).await?.pop().ok_or_else(|| Error::Corrupt(format!("no row for: {sql}")))
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        let committed = match self {
+            Self::Postgres(tx) => tx.commit().await,
+            Self::Sqlite(tx) => tx.commit().await,
+        };
+        committed.map_err(|error| match error {
+            sqlx::Error::Database(_) => error.into(),
+            _ => Error::OutcomeUnknown,
+        })
+    }
+}

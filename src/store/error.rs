@@ -1,0 +1,54 @@
+//! What can go wrong in the store, sorted by what the caller should do about it.
+
+use crate::domain::Invalid;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// Nothing was stored, and a retry may work.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(String),
+    #[error("the database did not confirm the commit, so the write may or may not be stored; it is safe to repeat")]
+    OutcomeUnknown,
+    #[error("the database failed: {0}")]
+    Failed(String),
+    #[error("stored data is damaged: {0}")]
+    Corrupt(String),
+    #[error("another trainer has taken over")]
+    LeaseLost,
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls, WorkerCrashed};
+        match &error {
+            Database(cause) if cause.code().is_some_and(|code| passes(&code)) => {
+                Self::Unavailable(cause.message().into())
+            }
+            Database(cause) => Self::Failed(cause.message().into()),
+            Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => {
+                Self::Unavailable(error.to_string())
+            }
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Corrupt(error.to_string())
+    }
+}
+
+/// Whether an error code names a condition that passes, such as a lock, a restart or a full disk.
+fn passes(code: &str) -> bool {
+    if code.len() == 5 {
+        // Postgres classes: connection, transaction state, rollback, resources, locks, shutdown, system.
+        return ["08", "25", "40", "53", "55", "57", "58"].contains(&&code[..2]);
+    }
+    // SQLite's primary codes: busy, locked, I/O, full.
+    code.parse::<u32>().is_ok_and(|code| [5, 6, 10, 13].contains(&(code & 0xff)))
+}

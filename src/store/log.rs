@@ -1,0 +1,178 @@
+//! The change log: numbering commits, and reading them back in order.
+
+use super::{
+    ModelKey, Result, Store,
+    connection::{Arg, Purpose, Tx, int, text},
+    versions::ACTIVE,
+};
+use crate::domain::{Change, Id, Invalid, Scale, Time};
+
+/// A follower further behind than either of these reloads instead.
+const KEEP_COMMITS: i64 = 100_000;
+const KEEP_MILLISECONDS: i64 = 15 * 60 * 1000;
+const PAGE: usize = 64;
+
+/// A place in the log. The random token tells it from the same position in a restored backup's future.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub position: i64,
+    pub token: i64,
+}
+
+#[derive(Debug)]
+pub struct Commit {
+    pub mark: Mark,
+    pub time: Time,
+    /// Whether this process wrote it.
+    pub ours: bool,
+    pub changes: Vec<Change>,
+}
+
+/// Where the store stands.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Head {
+    pub position: i64,
+    /// A running count of changed rows.
+    pub changes: i64,
+    /// The model that should be serving.
+    pub active: Option<ModelKey>,
+    pub pinned: bool,
+}
+
+/// The locked counter. Its holder stamps the rows it changes with `position`, then calls [`Store::append`].
+pub(super) struct Counter {
+    pub position: i64,
+    pub scale: Option<Scale>,
+}
+
+impl Tx {
+    /// Every write starts here: sequence values would commit out of order, and locking last would deadlock.
+    pub(super) async fn lock_counter(&mut self) -> Result<Counter> {
+        let (position, scale): (i64, Option<String>) =
+            self.one("SELECT position, scale FROM tastemaker_state {lock}", &[]).await?;
+        Ok(Counter { position: position + 1, scale: scale.map(|text| text.parse()).transpose()? })
+    }
+
+    /// Takes a user out of earlier entries. A follower that has yet to read those is about to erase the user anyway.
+    pub(super) async fn purge_log(&mut self, user: &Id) -> Result<()> {
+        let quoted = serde_json::to_string(user)?;
+        let naming = "SELECT position, changes FROM tastemaker_log WHERE replace(changes, $1, '') <> changes";
+        for (position, json) in self.all::<(i64, String)>(naming, &[text(&quoted)]).await? {
+            let changes = without(serde_json::from_str(&json)?, user);
+            let json = serde_json::to_string(&changes)?;
+            self.execute("UPDATE tastemaker_log SET changes = $1 WHERE position = $2", &[text(&json), int(position)])
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// Drops the changes that name `user`, but still creates the items and the other users that they created.
+pub(super) fn without(changes: Vec<Change>, user: &Id) -> Vec<Change> {
+    use crate::domain::Entity::{Item, User};
+    let named = |entity, id: &Id| Some(Change::Named { entity, id: id.clone() });
+    let scrub = |change: Change| match &change {
+        _ if change.users().all(|named| named != user) => Some(change),
+        Change::Rated(rating) => named(Item, &rating.item),
+        Change::Interacted(interaction) => named(Item, &interaction.item),
+        Change::Trusted(edge) => named(User, if edge.truster == *user { &edge.trustee } else { &edge.truster }),
+        _ => None,
+    };
+    changes.into_iter().filter_map(scrub).collect()
+}
+
+impl Store {
+    /// Logs a commit that changed `count` rows, and stores the counter. Without `changes`, followers reload.
+    pub(super) async fn append(
+        &self,
+        tx: &mut Tx,
+        counter: &Counter,
+        count: u64,
+        changes: Option<&[Change]>,
+    ) -> Result<Mark> {
+        let mark = Mark { position: counter.position, token: rand::random() };
+        let json = changes.map(serde_json::to_string).transpose()?;
+        let entry = [int(mark.position), int(mark.token), int(self.writer), Arg::Text(json.as_deref())];
+        tx.execute("INSERT INTO tastemaker_log VALUES ($1, $2, $3, {now}, $4)", &entry).await?;
+        let scale = counter.scale.map(String::from);
+        let state = [int(mark.position), int(count as i64), Arg::Text(scale.as_deref())];
+        tx.execute("UPDATE tastemaker_state SET position = $1, changes = changes + $2, scale = $3", &state).await?;
+        Ok(mark)
+    }
+
+    pub async fn head(&self) -> Result<Head> {
+        let sql = format!(
+            "SELECT s.position, s.changes, t.pinned, v.version, v.checksum FROM tastemaker_state s CROSS JOIN tastemaker_trainer t
+             LEFT JOIN tastemaker_versions v ON v.version = {ACTIVE}"
+        );
+        let rows: Vec<(i64, i64, Option<i64>, Option<i64>, Option<i64>)> = self.fetch(&sql, &[]).await?;
+        let (position, changes, pinned, version, checksum) = rows.into_iter().next().unwrap_or_default();
+        let active = version.zip(checksum).map(|(version, checksum)| ModelKey { version, checksum });
+        Ok(Head { position, changes, active, pinned: pinned.is_some() })
+    }
+
+    /// The next commits after `mark`, or `None` if the log cannot lead on from it and the caller must reload.
+    pub async fn commits_after(&self, mark: Mark) -> Result<Option<Vec<Commit>>> {
+        let sql = "SELECT position, token, writer, committed_at, CASE WHEN position > $1 THEN changes END
+                   FROM tastemaker_log WHERE position >= $1 ORDER BY position LIMIT $2";
+        let rows: Vec<(i64, i64, i64, i64, Option<String>)> =
+            self.fetch(sql, &[int(mark.position), int(PAGE as i64 + 1)]).await?;
+        let mut rows = rows.into_iter();
+        if rows.next().is_none_or(|(position, token, ..)| Mark { position, token } != mark) {
+            return Ok(None);
+        }
+        let commit = |(position, token, writer, time, json): (i64, i64, i64, i64, Option<String>)| {
+            let changes = serde_json::from_str(&json?).ok()?;
+            Some(Commit { mark: Mark { position, token }, time: Time(time), ours: writer == self.writer, changes })
+        };
+        Ok(rows.map(commit).collect())
+    }
+
+    /// Drops old entries, always keeping the last.
+    pub async fn prune_log(&self) -> Result<()> {
+        self.promptly(async {
+            let mut tx = self.begin(Purpose::Write).await?;
+            let sql = "DELETE FROM tastemaker_log WHERE position < (SELECT min(position) FROM tastemaker_log, (SELECT position AS last FROM tastemaker_state) s
+                       WHERE position = last OR (position > last - $1 AND committed_at > {now} - $2))";
+            tx.execute(sql, &[int(KEEP_COMMITS), int(KEEP_MILLISECONDS)]).await?;
+            tx.commit().await
+        })
+        .await
+    }
+
+    /// The stored scale. `None` until a rating or a setting fixes it.
+    pub async fn scale(&self) -> Result<Option<Scale>> {
+        let rows: Vec<(Option<String>,)> = self.fetch("SELECT scale FROM tastemaker_state", &[]).await?;
+        Ok(rows.into_iter().find_map(|(scale,)| scale).map(|text| text.parse()).transpose()?)
+    }
+
+    /// Makes `scale` the store's, provided that every stored rating fits it.
+    pub async fn set_scale(&self, scale: Scale) -> Result<()> {
+        if self.scale().await? == Some(scale) {
+            return Ok(());
+        }
+        let mut tx = self.begin(Purpose::Bulk).await?;
+        let mut counter = tx.lock_counter().await?;
+        let rescaled = tx.rescale(&mut counter, scale).await?;
+        self.append(&mut tx, &counter, rescaled.into(), None).await?;
+        tx.commit().await
+    }
+}
+
+impl Tx {
+    /// Sets the scale in the locked counter. Returns whether stored ratings now mean something else.
+    pub(super) async fn rescale(&mut self, counter: &mut Counter, scale: Scale) -> Result<bool> {
+        if counter.scale.replace(scale) == Some(scale) {
+            return Ok(false);
+        }
+        let (low, high): (Option<f64>, Option<f64>) =
+            self.one("SELECT min(rating), max(rating) FROM tastemaker_ratings", &[]).await?;
+        match low.zip(high) {
+            Some((low, high)) if low < scale.low() || high > scale.high() => {
+                let message = format!("the scale cannot become {scale}: stored ratings run from {low} to {high}");
+                Err(Invalid::new("invalid_scale", message).into())
+            }
+            range => Ok(range.is_some()),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Brings the tables up to date when a store is opened.
+
+use sqlx::AssertSqlSafe;
+
+use super::{
+    Error, Result, Store,
+    connection::{Purpose, either, int},
+};
+
+struct Migration {
+    sql: &'static str,
+    /// Releases that do not know this migration can still use the store, since it only adds.
+    only_adds: bool,
+}
+
+const MIGRATIONS: &[Migration] =
+    &[Migration { sql: include_str!("../../migrations/0001_tables.sql"), only_adds: false }];
+
+const APPLIED: &str = "SELECT number, only_adds FROM tastemaker_migrations ORDER BY number";
+/// Any number that other programs are unlikely to lock.
+const ADVISORY_LOCK: i64 = 0x7461_7374_656d_616b;
+
+impl Store {
+    pub(super) async fn migrate(&self) -> Result<()> {
+        // Looking first lets a process start while an import holds SQLite's write lock.
+        if let Ok(applied) = self.fetch(APPLIED, &[]).await
+            && pending(&applied)?.is_empty()
+        {
+            return Ok(());
+        }
+        let mut tx = self.begin(Purpose::Bulk).await?;
+        if tx.is_postgres() {
+            tx.execute("SELECT pg_advisory_xact_lock($1)", &[int(ADVISORY_LOCK)]).await?;
+        }
+        tx.execute(
+            "CREATE TABLE IF NOT EXISTS tastemaker_migrations (number BIGINT PRIMARY KEY, only_adds BIGINT NOT NULL)",
+            &[],
+        )
+        .await?;
+        let applied = tx.all(APPLIED, &[]).await?;
+        for (number, migration) in (applied.len() as i64 + 1..).zip(pending(&applied)?) {
+            let sql = match tx.is_postgres() {
+                true => migration.sql.to_owned(),
+                false => {
+                    migration.sql.replace(" COLLATE \"C\"", "").replace("/*sqlite:", "/**/").replace("ROWID*/", "ROWID")
+                }
+            };
+            either!(&mut tx, connection => sqlx::raw_sql(AssertSqlSafe(sql)).execute(connection).await.map(drop))?;
+            tx.execute(
+                "INSERT INTO tastemaker_migrations VALUES ($1, $2)",
+                &[int(number), int(migration.only_adds.into())],
+            )
+            .await?;
+        }
+        tx.commit().await
+    }
+}
+
+fn pending(applied: &[(i64, i64)]) -> Result<&'static [Migration]> {
+    if let Some((number, _)) = applied.iter().skip(MIGRATIONS.len()).find(|(_, only_adds)| *only_adds == 0) {
+        let known = MIGRATIONS.len();
+        return Err(Error::Failed(format!(
+            "a newer release changed this store (migration {number}; this release knows {known}): upgrade, or restore a backup"
+        )));
+    }
+    Ok(MIGRATIONS.get(applied.len()..).unwrap_or_default())
+}

@@ -1,0 +1,33 @@
+//! All SQL: the same queries on Postgres and on SQLite.
+
+mod connection;
+mod drift;
+mod error;
+mod log;
+mod migrate;
+mod read;
+mod versions;
+mod write;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+pub use connection::Store;
+pub use error::{Error, Result};
+pub use log::{Commit, Head, Mark};
+pub use read::Snapshot;
+pub use versions::{Cause, Ending, Lease, ModelKey, State, Version};
+pub use write::Written;
+
+/// `config/default.toml` explains each setting.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub url: String,
+    pub connections: u32,
+    pub timeout: SignedDuration,
+    pub lease: SignedDuration,
+    pub erasure_grace: SignedDuration,
+    pub keep_models: u32,
+    pub keep_models_for: SignedDuration,
+}

@@ -1,0 +1,151 @@
+//! Reads rows: all of them from one consistent view, or a page of one user's.
+
+use futures_util::TryStreamExt;
+use sqlx::{AssertSqlSafe, Row};
+
+use super::{
+    Mark, Result, Store,
+    connection::{Purpose, Tx, either},
+    write::table,
+};
+use crate::{
+    dataset::Tables,
+    domain::{Attributes, Change, Digest, Edge, Entity, Erasure, Id, Interaction, Rating, Scale, Time},
+};
+
+pub struct Snapshot {
+    pub tables: Tables,
+    pub mark: Mark,
+    /// The running count of changed rows.
+    pub changes: i64,
+}
+
+/// Streams a query's rows, as changes with their positions, to a visitor.
+macro_rules! scan {
+    ($tx:expr, $sql:expr, $visit:expr, $row:ident => $change:expr) => {
+        either!($tx, connection => {
+            let mut rows = sqlx::query(AssertSqlSafe($sql)).fetch(connection);
+            while let Some($row) = rows.try_next().await? {
+                $visit($change, $row.try_get(0)?)?;
+            }
+        })
+    };
+}
+
+impl Tx {
+    /// Visits every stored row as the change that would create it, with the position at which it was written.
+    pub(super) async fn scan(&mut self, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
+        for entity in [Entity::User, Entity::Item] {
+            scan!(&mut *self, format!("SELECT position, id, attributes FROM {}", table(entity)), visit, row => Change::Described {
+                entity,
+                id: Id::trusted(row.try_get(1)?),
+                attributes: Attributes::trusted(row.try_get(2)?),
+            });
+        }
+        scan!(&mut *self, "SELECT position, user_id, item_id, rating, rated_at FROM tastemaker_ratings", visit, row => Change::Rated(Rating {
+            user: Id::trusted(row.try_get(1)?),
+            item: Id::trusted(row.try_get(2)?),
+            value: row.try_get(3)?,
+            time: row.try_get::<Option<i64>, _>(4)?.map(Time),
+        }));
+        scan!(&mut *self, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", visit, row => Change::Interacted(Interaction {
+            user: Id::trusted(row.try_get(1)?),
+            item: Id::trusted(row.try_get(2)?),
+            kind: row.try_get::<&str, _>(3)?.into(),
+            time: row.try_get::<Option<i64>, _>(4)?.map(Time),
+        }));
+        scan!(&mut *self, "SELECT position, truster, trustee, weight FROM tastemaker_trust", visit, row => Change::Trusted(Edge {
+            truster: Id::trusted(row.try_get(1)?),
+            trustee: Id::trusted(row.try_get(2)?),
+            weight: row.try_get(3)?,
+        }));
+        scan!(&mut *self, "SELECT position, digest, erased_at FROM tastemaker_erasures", visit, row => Change::UserErased(Erasure {
+            position: row.try_get(0)?,
+            digest: Digest(row.try_get(1)?),
+            time: Time(row.try_get(2)?),
+        }));
+        Ok(())
+    }
+}
+
+impl Store {
+    /// All rows and their place in the log. Ratings written after the position `since` are listed as fresh.
+    pub async fn snapshot(&self, since: Option<i64>) -> Result<Snapshot> {
+        let mut tx = self.promptly(self.begin(Purpose::Read)).await?;
+        let sql =
+            "SELECT position, token, s.changes, scale FROM tastemaker_state s JOIN tastemaker_log USING (position)";
+        let (position, token, changes, scale): (i64, i64, i64, Option<String>) =
+            self.promptly(tx.one(sql, &[])).await?;
+        let mut tables = Tables::new(scale.map_or(Ok(Scale::STARS), |text| text.parse())?);
+        tables.position = position;
+        tx.scan(|change, written| {
+            match change {
+                Change::Described { entity, id, attributes } => *tables.attributes_mut(entity, &id) = attributes,
+                Change::Rated(rating) => {
+                    let row = tables.add_rating(&rating);
+                    if since.is_some_and(|since| written > since) {
+                        tables.fresh.push((row.user, row.item));
+                    }
+                }
+                Change::Interacted(interaction) => tables.add_interaction(&interaction),
+                Change::Trusted(edge) => tables.add_edge(&edge),
+                Change::UserErased(erasure) => tables.erasures.push(erasure),
+                _ => {}
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(Snapshot { tables, mark: Mark { position, token }, changes })
+    }
+
+    /// A user's ratings by item id, starting after `cursor`.
+    pub async fn ratings_of(&self, user: &Id, cursor: &str, count: usize) -> Result<Vec<Rating>> {
+        let sql = "SELECT item_id, rating, rated_at FROM tastemaker_ratings WHERE user_id = $1 AND item_id > $2 ORDER BY item_id LIMIT $3";
+        let rows: Vec<(String, f64, Option<i64>)> = self.page(sql, user, cursor, count).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(item, value, time)| Rating {
+                user: user.clone(),
+                item: Id::trusted(&item),
+                value,
+                time: time.map(Time),
+            })
+            .collect())
+    }
+
+    /// The edges from a user by trustee id, starting after `cursor`.
+    pub async fn edges_of(&self, user: &Id, cursor: &str, count: usize) -> Result<Vec<Edge>> {
+        let sql = "SELECT trustee, weight FROM tastemaker_trust WHERE truster = $1 AND trustee > $2 ORDER BY trustee LIMIT $3";
+        let rows: Vec<(String, f64)> = self.page(sql, user, cursor, count).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(trustee, weight)| Edge { truster: user.clone(), trustee: Id::trusted(&trustee), weight })
+            .collect())
+    }
+
+    /// A user's interactions with `count` items by item id, starting after `cursor`.
+    pub async fn interactions_of(&self, user: &Id, cursor: &str, count: usize) -> Result<Vec<Interaction>> {
+        let sql = "SELECT item_id, kind, happened_at FROM tastemaker_interactions WHERE user_id = $1 AND item_id IN
+                   (SELECT DISTINCT item_id FROM tastemaker_interactions WHERE user_id = $1 AND item_id > $2 ORDER BY item_id LIMIT $3)
+                   ORDER BY item_id, kind";
+        let rows: Vec<(String, String, Option<i64>)> = self.page(sql, user, cursor, count).await?;
+        let interaction = |(item, kind, time): (String, String, Option<i64>)| Interaction {
+            user: user.clone(),
+            item: Id::trusted(&item),
+            kind: kind.into(),
+            time: time.map(Time),
+        };
+        Ok(rows.into_iter().map(interaction).collect())
+    }
+
+    async fn page<T: super::connection::Row>(
+        &self,
+        sql: &str,
+        user: &Id,
+        cursor: &str,
+        count: usize,
+    ) -> Result<Vec<T>> {
+        use super::connection::{int, text};
+        self.fetch(sql, &[text(user.as_str()), text(cursor), int(count as i64)]).await
+    }
+}

@@ -1,0 +1,320 @@
+//! Applies requests' edits in one transaction, and logs what really changed.
+
+use std::mem::discriminant;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    Error, Mark, Result, Store,
+    connection::{Purpose, Tx, int, rows, text},
+    log::{self, Counter},
+};
+use crate::domain::{
+    Attributes, Change, Edge, Edit, Entity, Erasure, Id, Interaction, Invalid, Patch, Rating, Scale, Time,
+};
+
+/// The result of one commit.
+#[derive(Debug)]
+pub struct Written {
+    /// Once a follower has reached this position, it reflects every edit.
+    pub position: i64,
+    /// For each edit, whether it changed anything.
+    pub changed: Vec<bool>,
+}
+
+pub(super) fn table(entity: Entity) -> &'static str {
+    match entity {
+        Entity::User => "tastemaker_users",
+        Entity::Item => "tastemaker_items",
+    }
+}
+
+/// An open write. Edits of one kind go to the database together: one query reads their rows and one writes them.
+struct Writing<'a> {
+    store: &'a Store,
+    tx: Tx,
+    counter: Counter,
+    now: Time,
+}
+
+/// For each edit of a run, what it changed.
+type Outcomes = Vec<Option<Change>>;
+
+impl Store {
+    /// Stores all of the edits, in order, or none.
+    pub async fn write(&self, edits: &[&Edit]) -> Result<Written> {
+        let mut writing = self
+            .promptly(async {
+                let mut tx = self.begin(Purpose::Write).await?;
+                let counter = tx.lock_counter().await?;
+                Ok(Writing { store: self, tx, counter, now: Time::now() })
+            })
+            .await?;
+        let late = |_| Error::Unavailable("the write took longer than limits.request_time".into());
+        let written = tokio::time::timeout(self.limits.request_time.unsigned_abs(), writing.apply(edits))
+            .await
+            .map_err(late)??;
+        tokio::time::timeout(self.timeout(), writing.tx.commit()).await.map_err(|_| Error::OutcomeUnknown)??;
+        Ok(written)
+    }
+}
+
+/// Deletions and replacements go alone, since they decide whether later edits of their user count.
+fn same_run(a: &&Edit, b: &&Edit) -> bool {
+    match (a, b) {
+        (Edit::Describe { entity: a, replace: false, .. }, Edit::Describe { entity: b, replace: false, .. }) => a == b,
+        (Edit::Rate(_) | Edit::Interact(_) | Edit::Trust(_), _) => discriminant(*a) == discriminant(*b),
+        _ => false,
+    }
+}
+
+macro_rules! payloads {
+    ($run:expr, $pattern:pat => $payload:expr) => {
+        $run.iter().filter_map(|edit| if let $pattern = edit { Some($payload) } else { None }).collect::<Vec<_>>()
+    };
+}
+
+impl Writing<'_> {
+    async fn apply(&mut self, edits: &[&Edit]) -> Result<Written> {
+        let (mut changed, mut changes) = (Vec::new(), Vec::new());
+        for run in edits.chunk_by(same_run) {
+            let admitted = self.admit(run).await?;
+            let run: Vec<&Edit> =
+                run.iter().zip(&admitted).filter_map(|(edit, admitted)| admitted.then_some(*edit)).collect();
+            let outcomes = match run.first() {
+                None => Vec::new(),
+                Some(Edit::Rate(_)) => self.rate(&payloads!(run, Edit::Rate(rating) => rating)).await?,
+                Some(Edit::Interact(_)) => {
+                    self.interact(&payloads!(run, Edit::Interact(interaction) => interaction)).await?
+                }
+                Some(Edit::Trust(_)) => self.trust(&payloads!(run, Edit::Trust(edge) => edge)).await?,
+                Some(Edit::Describe { entity, replace, .. }) => {
+                    self.describe(*entity, *replace, &payloads!(run, Edit::Describe { id, patch, .. } => (id, patch)))
+                        .await?
+                }
+                Some(Edit::Unrate { user, item }) => {
+                    let change = Change::Unrated { user: user.clone(), item: item.clone() };
+                    self.remove(
+                        "DELETE FROM tastemaker_ratings WHERE user_id = $1 AND item_id = $2",
+                        [user, item],
+                        change,
+                    )
+                    .await?
+                }
+                Some(Edit::Uninteract { user, item }) => {
+                    let change = Change::Uninteracted { user: user.clone(), item: item.clone() };
+                    self.remove(
+                        "DELETE FROM tastemaker_interactions WHERE user_id = $1 AND item_id = $2",
+                        [user, item],
+                        change,
+                    )
+                    .await?
+                }
+                Some(Edit::Untrust { truster, trustee }) => {
+                    let change = Change::Untrusted { truster: truster.clone(), trustee: trustee.clone() };
+                    self.remove(
+                        "DELETE FROM tastemaker_trust WHERE truster = $1 AND trustee = $2",
+                        [truster, trustee],
+                        change,
+                    )
+                    .await?
+                }
+                Some(Edit::Delete { entity, id }) => {
+                    let outcome = self.delete(*entity, id).await?;
+                    if *entity == Entity::User {
+                        changes = log::without(changes, id);
+                    }
+                    vec![outcome]
+                }
+            };
+            self.create_named(&outcomes).await?;
+            let mut outcomes = outcomes.into_iter();
+            for admitted in admitted {
+                let change = if admitted { outcomes.next().flatten() } else { None };
+                changed.push(change.is_some());
+                changes.extend(change);
+            }
+        }
+        if changes.is_empty() {
+            return Ok(Written { position: self.counter.position - 1, changed });
+        }
+        let Mark { position, .. } =
+            self.store.append(&mut self.tx, &self.counter, changes.len() as u64, Some(&changes)).await?;
+        Ok(Written { position, changed })
+    }
+
+    /// Turns away what may be a late retry for an erased user: anything dated before the erasure, and anything undated
+    /// during the grace period, until the user is created anew.
+    async fn admit(&mut self, run: &[&Edit]) -> Result<Vec<bool>> {
+        let users: HashSet<&Id> = run.iter().flat_map(|edit| edit.creates().0).flatten().collect();
+        if users.is_empty() || matches!(run, [Edit::Describe { replace: true, .. }]) {
+            return Ok(vec![true; run.len()]);
+        }
+        let sql = "SELECT value->>0, erased_at, (SELECT count(*) FROM tastemaker_users WHERE id = value->>0)
+                   FROM {rows} CROSS JOIN tastemaker_erasures WHERE digest = CAST(value->>1 AS BIGINT)";
+        let found: Vec<(String, i64, i64)> =
+            self.tx.all(sql, &[text(&rows(users.iter().map(|id| (id, id.digest())))?)]).await?;
+        let erased: HashMap<&str, (Time, bool)> =
+            found.iter().map(|(id, time, back)| (id.as_str(), (Time(*time), *back > 0))).collect();
+        let admits = |edit: &&Edit| {
+            let (users, time) = edit.creates();
+            users.into_iter().flatten().filter_map(|id| erased.get(id.as_str())).all(|&(erased_at, back)| match time {
+                Some(time) => time > erased_at,
+                None => back || self.now > erased_at.plus(self.store.settings.erasure_grace),
+            })
+        };
+        Ok(run.iter().map(admits).collect())
+    }
+
+    async fn rate(&mut self, ratings: &[&Rating]) -> Result<Outcomes> {
+        let scale = *self.counter.scale.get_or_insert(Scale::STARS);
+        let sql = "SELECT user_id, item_id, rating, rated_at FROM {rows} CROSS JOIN tastemaker_ratings WHERE user_id = value->>0 AND item_id = value->>1";
+        let found: Vec<(String, String, f64, Option<i64>)> =
+            self.tx.all(sql, &[text(&rows(ratings.iter().map(|r| (&r.user, &r.item)))?)]).await?;
+        let mut stored: HashMap<_, _> =
+            found.iter().map(|(user, item, value, time)| ((&**user, &**item), (*value, time.map(Time)))).collect();
+        let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
+        for rating in ratings {
+            // An import may have changed the scale since the request was checked.
+            scale.check(rating.value)?;
+            let key = (rating.user.as_str(), rating.item.as_str());
+            let time = rating.time_to_store(stored.get(&key).copied(), self.now);
+            if time.is_some() {
+                stored.insert(key, (rating.value, time));
+                writes.insert(key, (key.0, key.1, rating.value, time));
+            }
+            outcomes.push(time.map(|_| Change::Rated(Rating { time, ..(*rating).clone() })));
+        }
+        let sql = "INSERT INTO tastemaker_ratings (user_id, item_id, rating, rated_at, position)
+                   SELECT value->>0, value->>1, CAST(value->>2 AS DOUBLE PRECISION), CAST(value->>3 AS BIGINT), $2 FROM {rows} WHERE true
+                   ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, rated_at = excluded.rated_at, position = $2";
+        self.upsert(sql, writes.into_values()).await?;
+        Ok(outcomes)
+    }
+
+    async fn interact(&mut self, interactions: &[&Interaction]) -> Result<Outcomes> {
+        let sql = "SELECT user_id, item_id, kind, happened_at FROM {rows} CROSS JOIN tastemaker_interactions
+                   WHERE user_id = value->>0 AND item_id = value->>1 AND kind = value->>2";
+        let keys = rows(interactions.iter().map(|i| (&i.user, &i.item, &i.kind)))?;
+        let found: Vec<(String, String, String, Option<i64>)> = self.tx.all(sql, &[text(&keys)]).await?;
+        let mut stored: HashMap<_, _> =
+            found.iter().map(|(user, item, kind, time)| ((&**user, &**item, &**kind), time.map(Time))).collect();
+        let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
+        for interaction in interactions {
+            let key = (interaction.user.as_str(), interaction.item.as_str(), interaction.kind.as_str());
+            let time = interaction.time.or(Some(self.now));
+            let later = stored.get(&key).is_none_or(|stored| *stored < time);
+            if later {
+                stored.insert(key, time);
+                writes.insert(key, (key.0, key.1, key.2, time));
+            }
+            outcomes.push(later.then(|| Change::Interacted(Interaction { time, ..(*interaction).clone() })));
+        }
+        let sql = "INSERT INTO tastemaker_interactions (user_id, item_id, kind, happened_at, position)
+                   SELECT value->>0, value->>1, value->>2, CAST(value->>3 AS BIGINT), $2 FROM {rows} WHERE true
+                   ON CONFLICT (user_id, item_id, kind) DO UPDATE SET happened_at = excluded.happened_at, position = $2";
+        self.upsert(sql, writes.into_values()).await?;
+        Ok(outcomes)
+    }
+
+    async fn trust(&mut self, edges: &[&Edge]) -> Result<Outcomes> {
+        let sql = "SELECT truster, trustee, weight FROM {rows} CROSS JOIN tastemaker_trust WHERE truster = value->>0 AND trustee = value->>1";
+        let found: Vec<(String, String, f64)> =
+            self.tx.all(sql, &[text(&rows(edges.iter().map(|e| (&e.truster, &e.trustee)))?)]).await?;
+        let mut stored: HashMap<_, _> =
+            found.iter().map(|(truster, trustee, weight)| ((&**truster, &**trustee), *weight)).collect();
+        let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
+        for edge in edges {
+            let key = (edge.truster.as_str(), edge.trustee.as_str());
+            let differs = stored.insert(key, edge.weight) != Some(edge.weight);
+            if differs {
+                writes.insert(key, (key.0, key.1, edge.weight));
+            }
+            outcomes.push(differs.then(|| Change::Trusted((*edge).clone())));
+        }
+        let sql = "INSERT INTO tastemaker_trust (truster, trustee, weight, position)
+                   SELECT value->>0, value->>1, CAST(value->>2 AS DOUBLE PRECISION), $2 FROM {rows} WHERE true
+                   ON CONFLICT (truster, trustee) DO UPDATE SET weight = excluded.weight, position = $2";
+        self.upsert(sql, writes.into_values()).await?;
+        Ok(outcomes)
+    }
+
+    async fn describe(&mut self, entity: Entity, replace: bool, patches: &[(&Id, &Patch)]) -> Result<Outcomes> {
+        let table = table(entity);
+        let sql = format!("SELECT t.id, attributes FROM {{rows}} CROSS JOIN {table} t WHERE t.id = value->>0");
+        let found: Vec<(String, String)> =
+            self.tx.all(&sql, &[text(&rows(patches.iter().map(|(id, _)| [id]))?)]).await?;
+        let mut stored: HashMap<&str, _> =
+            found.iter().map(|(id, json)| (id.as_str(), Attributes::trusted(json))).collect();
+        let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
+        for &(id, patch) in patches {
+            let base = stored.get(id.as_str()).filter(|_| !replace).cloned().unwrap_or_default();
+            let place =
+                |error: Invalid| error.at(format_args!("{} {}", entity.name(), crate::domain::quoted(id.as_str())));
+            let attributes = base.merged(patch, &self.store.limits).map_err(place)?;
+            let differs = stored.insert(id.as_str(), attributes.clone()).as_ref() != Some(&attributes);
+            if differs {
+                writes.insert(id, (id, attributes.as_json().to_owned()));
+            }
+            outcomes.push(differs.then(|| Change::Described { entity, id: id.clone(), attributes }));
+        }
+        let sql = format!(
+            "INSERT INTO {table} (id, attributes, position) SELECT value->>0, value->>1, $2 FROM {{rows}} WHERE true
+             ON CONFLICT (id) DO UPDATE SET attributes = excluded.attributes, position = $2"
+        );
+        self.upsert(&sql, writes.into_values()).await?;
+        Ok(outcomes)
+    }
+
+    async fn remove(&mut self, sql: &str, key: [&Id; 2], change: Change) -> Result<Outcomes> {
+        let removed = self.tx.execute(sql, &key.map(|id| text(id.as_str()))).await?;
+        Ok(vec![(removed > 0).then_some(change)])
+    }
+
+    async fn delete(&mut self, entity: Entity, id: &Id) -> Result<Option<Change>> {
+        let key = [text(id.as_str())];
+        if self.tx.execute(&format!("DELETE FROM {} WHERE id = $1", table(entity)), &key).await? == 0 {
+            return Ok(None);
+        }
+        for table in ["tastemaker_ratings", "tastemaker_interactions"] {
+            self.tx.execute(&format!("DELETE FROM {table} WHERE {}_id = $1", entity.name()), &key).await?;
+        }
+        if entity == Entity::Item {
+            return Ok(Some(Change::ItemDeleted(id.clone())));
+        }
+        self.tx.execute("DELETE FROM tastemaker_trust WHERE truster = $1 OR trustee = $1", &key).await?;
+        self.tx.purge_log(id).await?;
+        let erasure = Erasure { digest: id.digest(), time: self.now, position: self.counter.position };
+        let sql = "INSERT INTO tastemaker_erasures VALUES ($1, $2, $3) ON CONFLICT (digest) DO UPDATE SET erased_at = $2, position = $3";
+        self.tx.execute(sql, &[int(erasure.digest.0), int(erasure.time.0), int(erasure.position)]).await?;
+        Ok(Some(Change::UserErased(erasure)))
+    }
+
+    /// A rating, an interaction or an edge creates the users and items that it names.
+    async fn create_named(&mut self, outcomes: &Outcomes) -> Result<()> {
+        let (mut users, mut items) = (HashSet::default(), HashSet::default());
+        for change in outcomes.iter().flatten() {
+            if let Change::Rated(Rating { item, .. }) | Change::Interacted(Interaction { item, .. }) = change {
+                items.insert([item]);
+            }
+            if matches!(change, Change::Rated(_) | Change::Interacted(_) | Change::Trusted(_)) {
+                users.extend(change.users().map(|user| [user]));
+            }
+        }
+        for (entity, ids) in [(Entity::User, users), (Entity::Item, items)] {
+            let table = table(entity);
+            let sql = format!(
+                "INSERT INTO {table} (id, attributes, position) SELECT value->>0, '{{}}', $2 FROM {{rows}} WHERE true ON CONFLICT DO NOTHING"
+            );
+            self.upsert(&sql, ids.into_iter()).await?;
+        }
+        Ok(())
+    }
+
+    async fn upsert(&mut self, sql: &str, writes: impl ExactSizeIterator<Item = impl serde::Serialize>) -> Result<()> {
+        if writes.len() > 0 {
+            self.tx.execute(sql, &[text(&rows(writes)?), int(self.counter.position)]).await?;
+        }
+        Ok(())
+    }
+}

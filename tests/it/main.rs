@@ -1,0 +1,3 @@
+//! Integration tests, as one binary. They run on SQLite, or on the Postgres that `TEST_DATABASE_URL` names.
+
+mod database;
