@@ -20,6 +20,13 @@ CREATE TABLE tastemaker_log (
 );
 INSERT INTO tastemaker_log VALUES (0, 0, 0, 0, NULL);
 
+-- When some commits happened, beyond the log's reach: every import, and at most one other a minute.
+CREATE TABLE tastemaker_history (
+    position BIGINT PRIMARY KEY,
+    committed_at BIGINT NOT NULL,
+    imported BIGINT NOT NULL
+);
+
 CREATE TABLE tastemaker_users (
     id TEXT COLLATE "C" PRIMARY KEY,
     attributes TEXT NOT NULL,
@@ -60,6 +67,16 @@ CREATE TABLE tastemaker_trust (
     PRIMARY KEY (truster, trustee)
 ) /*sqlite: WITHOUT ROWID*/;
 CREATE INDEX tastemaker_trust_trustee ON tastemaker_trust (trustee);
+
+-- What requests deleted from ratings, interactions, trust or items (with an empty user_id).
+CREATE TABLE tastemaker_removals (
+    user_id TEXT COLLATE "C" NOT NULL,
+    other_id TEXT COLLATE "C" NOT NULL,
+    removed_from TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    PRIMARY KEY (user_id, other_id, removed_from)
+) /*sqlite: WITHOUT ROWID*/;
+CREATE INDEX tastemaker_removals_other ON tastemaker_removals (other_id);
 
 -- Deleted users, by the first eight bytes of the SHA-256 of their id.
 CREATE TABLE tastemaker_erasures (

@@ -4,6 +4,8 @@
 
 pub mod domain;
 
+pub mod formats;
+
 pub mod dataset;
 
 pub mod store;

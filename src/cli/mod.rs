@@ -1,5 +1,9 @@
 //! The commands, one to a file, and what they all do first.
 
+mod export;
+pub mod files;
+mod import;
+mod reading;
 mod settings;
 
 use std::{io::IsTerminal, path::PathBuf};
@@ -30,7 +34,12 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Stores the rows of files: all of them, or none
+    Import(Box<import::Import>),
+    /// Writes everything in the store to a folder that `import` reads back
+    Export(export::Export),
+}
 
 impl Cli {
     pub async fn run(mut self) -> anyhow::Result<()> {
@@ -42,7 +51,10 @@ impl Cli {
         for variable in unknown {
             tracing::warn!(variable, "ignoring a variable that names no setting");
         }
-        match self.command {}
+        match self.command {
+            Command::Import(command) => command.run(&settings).await,
+            Command::Export(command) => command.run(&settings).await,
+        }
     }
 }
 

@@ -87,7 +87,8 @@ impl Patch {
     }
 }
 
-fn boolean(value: &Value) -> Option<bool> {
+/// Reads the usual spellings of true and false.
+pub fn boolean(value: &Value) -> Option<bool> {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_ascii_lowercase);
     match text.as_str() {
         "true" | "t" | "yes" | "y" | "1" | "1.0" => Some(true),

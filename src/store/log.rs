@@ -10,6 +10,8 @@ use crate::domain::{Change, Id, Invalid, Scale, Time};
 /// A follower further behind than either of these reloads instead.
 const KEEP_COMMITS: i64 = 100_000;
 const KEEP_MILLISECONDS: i64 = 15 * 60 * 1000;
+/// The least time between two commits whose times are kept for good.
+const HISTORY_MILLISECONDS: i64 = 60 * 1000;
 const PAGE: usize = 64;
 
 /// A place in the log. The random token tells it from the same position in a restored backup's future.
@@ -128,10 +130,15 @@ impl Store {
         Ok(rows.map(commit).collect())
     }
 
-    /// Drops old entries, always keeping the last.
+    /// Drops old entries, always keeping the last, and notes its time for `import --replace`.
     pub async fn prune_log(&self) -> Result<()> {
         self.promptly(async {
             let mut tx = self.begin(Purpose::Write).await?;
+            let sql = "INSERT INTO tastemaker_history SELECT position, committed_at, 0 FROM tastemaker_log
+                       WHERE position = (SELECT position FROM tastemaker_state)
+                       AND committed_at > $1 + coalesce((SELECT committed_at FROM tastemaker_history ORDER BY position DESC LIMIT 1), 0)
+                       ON CONFLICT DO NOTHING";
+            tx.execute(sql, &[int(HISTORY_MILLISECONDS)]).await?;
             let sql = "DELETE FROM tastemaker_log WHERE position < (SELECT min(position) FROM tastemaker_log, (SELECT position AS last FROM tastemaker_state) s
                        WHERE position = last OR (position > last - $1 AND committed_at > {now} - $2))";
             tx.execute(sql, &[int(KEEP_COMMITS), int(KEEP_MILLISECONDS)]).await?;

@@ -3,6 +3,8 @@
 mod connection;
 mod drift;
 mod error;
+mod export;
+mod import;
 mod log;
 mod migrate;
 mod read;
@@ -14,6 +16,8 @@ use serde::Deserialize;
 
 pub use connection::Store;
 pub use error::{Error, Result};
+pub use export::Exported;
+pub use import::{Dumped, Import, ImportOptions, Imported, Replace, Tally};
 pub use log::{Commit, Head, Mark};
 pub use read::Snapshot;
 pub use versions::{Cause, Ending, Lease, ModelKey, State, Version};

@@ -30,11 +30,11 @@ pub(super) fn table(entity: Entity) -> &'static str {
 }
 
 /// An open write. Edits of one kind go to the database together: one query reads their rows and one writes them.
-struct Writing<'a> {
-    store: &'a Store,
-    tx: Tx,
-    counter: Counter,
-    now: Time,
+pub(super) struct Writing<'a> {
+    pub store: &'a Store,
+    pub tx: Tx,
+    pub counter: Counter,
+    pub now: Time,
 }
 
 /// For each edit of a run, what it changed.
@@ -94,30 +94,15 @@ impl Writing<'_> {
                 }
                 Some(Edit::Unrate { user, item }) => {
                     let change = Change::Unrated { user: user.clone(), item: item.clone() };
-                    self.remove(
-                        "DELETE FROM tastemaker_ratings WHERE user_id = $1 AND item_id = $2",
-                        [user, item],
-                        change,
-                    )
-                    .await?
+                    self.remove("ratings", [user, item], change).await?
                 }
                 Some(Edit::Uninteract { user, item }) => {
                     let change = Change::Uninteracted { user: user.clone(), item: item.clone() };
-                    self.remove(
-                        "DELETE FROM tastemaker_interactions WHERE user_id = $1 AND item_id = $2",
-                        [user, item],
-                        change,
-                    )
-                    .await?
+                    self.remove("interactions", [user, item], change).await?
                 }
                 Some(Edit::Untrust { truster, trustee }) => {
                     let change = Change::Untrusted { truster: truster.clone(), trustee: trustee.clone() };
-                    self.remove(
-                        "DELETE FROM tastemaker_trust WHERE truster = $1 AND trustee = $2",
-                        [truster, trustee],
-                        change,
-                    )
-                    .await?
+                    self.remove("trust", [truster, trustee], change).await?
                 }
                 Some(Edit::Delete { entity, id }) => {
                     let outcome = self.delete(*entity, id).await?;
@@ -239,7 +224,12 @@ impl Writing<'_> {
         Ok(outcomes)
     }
 
-    async fn describe(&mut self, entity: Entity, replace: bool, patches: &[(&Id, &Patch)]) -> Result<Outcomes> {
+    pub(super) async fn describe(
+        &mut self,
+        entity: Entity,
+        replace: bool,
+        patches: &[(&Id, &Patch)],
+    ) -> Result<Outcomes> {
         let table = table(entity);
         let sql = format!("SELECT t.id, attributes FROM {{rows}} CROSS JOIN {table} t WHERE t.id = value->>0");
         let found: Vec<(String, String)> =
@@ -266,9 +256,21 @@ impl Writing<'_> {
         Ok(outcomes)
     }
 
-    async fn remove(&mut self, sql: &str, key: [&Id; 2], change: Change) -> Result<Outcomes> {
-        let removed = self.tx.execute(sql, &key.map(|id| text(id.as_str()))).await?;
-        Ok(vec![(removed > 0).then_some(change)])
+    async fn remove(&mut self, from: &str, key: [&Id; 2], change: Change) -> Result<Outcomes> {
+        let columns = if from == "trust" { "truster, trustee" } else { "user_id, item_id" };
+        let (sql, key) = (format!("DELETE FROM tastemaker_{from} WHERE ({columns}) = ($1, $2)"), key.map(Id::as_str));
+        if self.tx.execute(&sql, &key.map(text)).await? == 0 {
+            return Ok(vec![None]);
+        }
+        self.note_removal(from, key).await?;
+        Ok(vec![Some(change)])
+    }
+
+    /// So that `import --replace` with an older dump does not undo it.
+    async fn note_removal(&mut self, from: &str, [user, other]: [&str; 2]) -> Result<()> {
+        let sql = "INSERT INTO tastemaker_removals VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (user_id, other_id, removed_from) DO UPDATE SET position = $4";
+        self.tx.execute(sql, &[text(user), text(other), text(from), int(self.counter.position)]).await.map(drop)
     }
 
     async fn delete(&mut self, entity: Entity, id: &Id) -> Result<Option<Change>> {
@@ -280,9 +282,12 @@ impl Writing<'_> {
             self.tx.execute(&format!("DELETE FROM {table} WHERE {}_id = $1", entity.name()), &key).await?;
         }
         if entity == Entity::Item {
+            self.note_removal("items", ["", id.as_str()]).await?;
             return Ok(Some(Change::ItemDeleted(id.clone())));
         }
         self.tx.execute("DELETE FROM tastemaker_trust WHERE truster = $1 OR trustee = $1", &key).await?;
+        let sql = "DELETE FROM tastemaker_removals WHERE user_id = $1 OR (other_id = $1 AND removed_from = 'trust')";
+        self.tx.execute(sql, &key).await?;
         self.tx.purge_log(id).await?;
         let erasure = Erasure { digest: id.digest(), time: self.now, position: self.counter.position };
         let sql = "INSERT INTO tastemaker_erasures VALUES ($1, $2, $3) ON CONFLICT (digest) DO UPDATE SET erased_at = $2, position = $3";

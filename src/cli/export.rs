@@ -1,0 +1,33 @@
+//! `tastemaker export`: writes the whole store to a folder that `import` reads back.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+
+use super::{Settings, import::say, open_store};
+use crate::formats::{ExportFolder, Manifest};
+
+#[derive(Args)]
+pub struct Export {
+    /// The folder to write. An earlier export in it is replaced
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+impl Export {
+    pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
+        let store = open_store(settings).await?;
+        let unwritable = || format!("cannot export to {}", self.folder.display());
+        let mut folder = ExportFolder::create(&self.folder).with_context(unwritable)?;
+        let exported = store.export(|change| folder.add(change).with_context(unwritable)).await?;
+        store.close().await;
+        let manifest = &mut folder.manifest;
+        (manifest.position, manifest.token) = (exported.mark.position, exported.mark.token);
+        (manifest.exported_at, manifest.scale) = (exported.time.timestamp(), exported.scale);
+        for (content, rows) in folder.finish().with_context(unwritable)?.rows {
+            say(format_args!("{}: {rows} rows", self.folder.join(Manifest::file_of(content)).display()));
+        }
+        Ok(())
+    }
+}

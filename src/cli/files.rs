@@ -1,0 +1,218 @@
+//! The flags that name files and say how to read them, for `import` and `evaluate`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use clap::Args;
+use encoding_rs::Encoding;
+
+use super::{Settings, reading::Reading};
+use crate::{
+    dataset::Tables,
+    domain::{Edit, Rating, Scale},
+    formats::{ColumnNames, Content, DateOrder, DeclaredType, Group, Hints, Manifest},
+};
+
+const EXTENSIONS: [&str; 7] = ["csv", "tsv", "txt", "dat", "json", "jsonl", "ndjson"];
+
+#[derive(Debug, Clone, Default, Args)]
+pub struct Files {
+    /// An export, or a folder with files named ratings, interactions, trust, items (or movies), users or tags
+    #[arg(value_name = "DIR")]
+    pub folder: Option<PathBuf>,
+    /// Rows of user, item, rating and perhaps a time. Any FILE may be - for standard input
+    #[arg(long, value_name = "FILE")]
+    pub ratings: Option<PathBuf>,
+    /// Rows of user, item, and perhaps a kind and a time
+    #[arg(long, value_name = "FILE")]
+    pub interactions: Option<PathBuf>,
+    /// Rows of truster, trustee and perhaps a weight
+    #[arg(long, value_name = "FILE")]
+    pub trust: Option<PathBuf>,
+    /// Items and their attributes. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub items: Vec<PathBuf>,
+    /// Users and their attributes. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub users: Vec<PathBuf>,
+    /// Rows of user, item and tag, which give both sides a `tags` attribute
+    #[arg(long, value_name = "FILE")]
+    pub tags: Option<PathBuf>,
+    /// The range of the ratings, such as 1..5 [default: the store's, else the file's]
+    #[arg(long, value_name = "LOW..HIGH", allow_hyphen_values = true)]
+    pub scale: Option<Scale>,
+    /// The rating that means "had it, did not rate it". Such rows become interactions
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    pub unrated: Option<String>,
+    /// The kind of --unrated rows, and of interactions without a kind column [default: purchase]
+    #[arg(long)]
+    pub kind: Option<String>,
+    /// The ratings' columns in order, as user,item,-,rating, or by their headers, as user=Buyer,rating=Mark
+    #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
+    pub columns: Option<ColumnNames>,
+    /// The same for --interactions: user, item, kind, timestamp
+    #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
+    pub interaction_columns: Option<ColumnNames>,
+    /// The same for --trust: truster, trustee, weight
+    #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
+    pub trust_columns: Option<ColumnNames>,
+    /// The same for --items: item, and names of attributes. The first goes with the first file, and so on
+    #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
+    pub item_columns: Vec<ColumnNames>,
+    /// The same for --users: user, and names of attributes
+    #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
+    pub user_columns: Vec<ColumnNames>,
+    /// The same for --tags: user, item, tag
+    #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
+    pub tag_columns: Option<ColumnNames>,
+    /// Attributes' types, such as zip=text,authors=list: text, number, decimal-comma, boolean or list
+    #[arg(long, value_name = "NAME=TYPE", value_delimiter = ',')]
+    pub types: Vec<DeclaredType>,
+    /// Makes one list of 0/1 columns, such as genres=Action..Western. May be repeated
+    #[arg(long, value_name = "NAME=COLUMNS")]
+    pub group: Vec<Group>,
+    /// Whether 03/04/2021 has the day or the month first [default: what the file's other dates show]
+    #[arg(long, value_name = "dmy|mdy")]
+    pub date_order: Option<DateOrder>,
+    /// Such as windows-1252 [default: what the bytes suggest]
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
+    /// Goes on past bad rows, and writes them to a file
+    #[arg(long)]
+    pub skip_bad_rows: bool,
+    /// Where skipped rows go [default: bad-rows.csv]
+    #[arg(long, value_name = "FILE", requires = "skip_bad_rows")]
+    pub bad_rows: Option<PathBuf>,
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes()).ok_or("write a name such as utf-8, utf-16le or windows-1252")
+}
+
+/// A file to read, and how.
+pub(super) struct Input {
+    pub path: PathBuf,
+    pub content: Content,
+    pub hints: Hints,
+    /// How many rows the manifest says that it has.
+    pub promised: Option<u64>,
+}
+
+impl Files {
+    pub fn is_empty(&self) -> bool {
+        self.folder.is_none() && self.flags().iter().all(|(_, paths, _)| paths.is_empty())
+    }
+
+    fn flags(&self) -> [(Content, &[PathBuf], &[ColumnNames]); 6] {
+        [
+            (Content::Ratings, self.ratings.as_slice(), self.columns.as_slice()),
+            (Content::Interactions, self.interactions.as_slice(), self.interaction_columns.as_slice()),
+            (Content::Trust, self.trust.as_slice(), self.trust_columns.as_slice()),
+            (Content::Items, &self.items, &self.item_columns),
+            (Content::Users, &self.users, &self.user_columns),
+            (Content::Tags, self.tags.as_slice(), self.tag_columns.as_slice()),
+        ]
+    }
+
+    /// The files that flags name, and the folder's for the other kinds.
+    pub(super) fn inputs(&self, manifest: Option<&Manifest>) -> anyhow::Result<Vec<Input>> {
+        let mut inputs = Vec::new();
+        for (content, named, columns) in self.flags() {
+            let promised =
+                manifest.and_then(|manifest| manifest.rows.get(&content)).copied().filter(|_| named.is_empty());
+            let paths = match &self.folder {
+                Some(folder) if promised.is_some() => vec![folder.join(Manifest::file_of(content))],
+                Some(folder) if named.is_empty() => find(folder, content)?,
+                _ => named.to_vec(),
+            };
+            ensure!(
+                columns.len() <= paths.len(),
+                "{} has no file of {} to go with",
+                columns_flag(content),
+                content.name()
+            );
+            for (place, path) in paths.into_iter().enumerate() {
+                let hints = Hints {
+                    columns: columns.get(place).cloned(),
+                    date_order: self.date_order,
+                    types: self.types.clone(),
+                    groups: self.group.clone(),
+                    unrated: self.unrated.clone(),
+                    kind: Some(self.kind.as_deref().unwrap_or("purchase").into()),
+                };
+                inputs.push(Input { path, content, hints, promised });
+            }
+        }
+        ensure!(
+            !inputs.is_empty(),
+            "no file to read: give --ratings FILE, or a folder with a file such as ratings.csv"
+        );
+        let piped = inputs.iter().filter(|input| input.path == Path::new("-"));
+        ensure!(piped.count() <= 1, "only one file can come from standard input");
+        Ok(inputs)
+    }
+
+    /// The rows that an import into an empty store would give, with `train` for the ratings, and the ratings of `test`.
+    pub fn read_tables(
+        &self,
+        settings: &Settings,
+        train: Option<&Path>,
+        test: Option<&Path>,
+    ) -> anyhow::Result<(Tables, Vec<Rating>)> {
+        let files = Self { ratings: train.map(Path::to_owned).or(self.ratings.clone()), ..self.clone() };
+        let mut reading = Reading::open(&files, settings)?;
+        let mut tables = Tables::new(reading.scale(None)?.unwrap_or(Scale::STARS));
+        reading.read(tables.scale, |edit| {
+            match edit {
+                Edit::Rate(rating) => drop(tables.add_rating(&rating)),
+                Edit::Interact(interaction) => tables.add_interaction(&interaction),
+                Edit::Trust(edge) => tables.add_edge(&edge),
+                Edit::Describe { entity, id, patch, .. } => {
+                    let attributes = tables.attributes_mut(entity, &id);
+                    *attributes = attributes.merged(&patch, &settings.limits)?;
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        tables.drop_repeats();
+        let mut held_out = Vec::new();
+        if let Some(test) = test {
+            reading.turn_to_ratings(test)?;
+            reading.read(tables.scale, |edit| {
+                held_out.extend(if let Edit::Rate(rating) = edit { Some(rating) } else { None });
+                Ok(())
+            })?;
+        }
+        if let Some(skipped) = reading.finish()? {
+            tracing::warn!("{skipped}");
+        }
+        Ok((tables, held_out))
+    }
+}
+
+pub(super) fn columns_flag(content: Content) -> String {
+    match content {
+        Content::Ratings => "--columns".into(),
+        _ => format!("--{}-columns", content.name().trim_end_matches('s')),
+    }
+}
+
+/// The folder's files with the usual name for this content.
+fn find(folder: &Path, content: Content) -> anyhow::Result<Vec<PathBuf>> {
+    ensure!(!folder.is_file(), "{} is a file: say what it holds, as in --ratings FILE", folder.display());
+    let is_named = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        name.trim_end_matches(".gz").split_once('.').is_some_and(|(stem, extension)| {
+            (stem == content.name() || (content, stem) == (Content::Items, "movies")) && EXTENSIONS.contains(&extension)
+        })
+    };
+    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    paths.retain(is_named);
+    paths.sort();
+    if let [one, other, ..] = &paths[..] {
+        bail!("both {} and {} may hold the {2}: choose with --{2}", one.display(), other.display(), content.name());
+    }
+    Ok(paths)
+}

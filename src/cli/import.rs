@@ -1,0 +1,162 @@
+//! `tastemaker import`: stores files' rows, all or none.
+
+use std::{io::Write, mem::take, time::UNIX_EPOCH};
+
+use anyhow::{Context, bail};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish};
+use jiff::SignedDuration;
+use tokio::sync::mpsc;
+
+use super::{Settings, files::Files, open_store, reading::Reading};
+use crate::{
+    domain::{Invalid, Scale, Time},
+    store::{self, Dumped, ImportOptions, Mark, Replace, Store, Tally},
+};
+
+/// Rows handed from the reading thread to the store at a time.
+const BATCH: usize = 50_000;
+/// How long before a file was last written its dump may have begun.
+const DUMP_LENGTH: SignedDuration = SignedDuration::from_hours(1);
+
+#[derive(Args)]
+pub struct Import {
+    #[command(flatten)]
+    files: Files,
+    /// Shows how the files are read, and with --replace what would change, but stores nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also deletes the rows that the files lack, unless they were written after the dump
+    #[arg(long, conflicts_with = "skip_bad_rows")]
+    replace: bool,
+    /// When the dump began, or `now` [default: an export's own time, else an hour before the file was written]
+    #[arg(long, value_name = "TIME", requires = "replace", value_parser = moment)]
+    dumped_at: Option<Time>,
+    /// The largest share of a table that --replace may delete
+    #[arg(long, value_name = "PERCENT", requires = "replace", default_value = "10", value_parser = share)]
+    max_delete: f64,
+}
+
+fn moment(text: &str) -> Result<Time, Invalid> {
+    if text == "now" { Ok(Time::now()) } else { text.parse() }
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.map(|percent: f64| percent / 100.0).ok_or("write a percentage from 0 to 100")
+}
+
+impl Import {
+    pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
+        let started = Time::now();
+        let mut reading = Reading::open(&self.files, settings)?;
+        for (input, table) in &reading.tables {
+            say(format_args!("{}: {} rows of {}", input.name(), table.rows(), input.content.name()));
+            table.describe().iter().for_each(|line| say(format_args!("  {line}")));
+        }
+        if self.dry_run {
+            reading.bad_rows.path = None;
+        } else if reading.manifest.is_none() && reading.tables.iter().all(|(_, table)| table.rows() == 0) {
+            bail!("there are no rows to import");
+        }
+        let replace = self.replace.then(|| self.replacement(&reading, started)).transpose()?;
+        let store = open_store(settings).await?;
+        let stored = self.store(&store, reading, replace).await;
+        store.close().await;
+        stored
+    }
+
+    async fn store(&self, store: &Store, mut reading: Reading, replace: Option<Replace>) -> anyhow::Result<()> {
+        let stored = store.scale().await?;
+        let scale = reading.scale(stored)?;
+        if let Some(scale) = scale {
+            say(format_args!("scale: {scale}"));
+        }
+        let erasures = reading.manifest.as_mut().map(|manifest| take(&mut manifest.erasures)).unwrap_or_default();
+        let options =
+            ImportOptions { scale: scale.filter(|_| scale != stored), erasures, replace, dry_run: self.dry_run };
+        // A dry run that deletes nothing has no need to keep writers waiting.
+        let mut import = if self.dry_run && !self.replace { None } else { Some(store.import().await?) };
+
+        let rows = reading.tables.iter().map(|(_, table)| table.rows()).sum();
+        let progress = ProgressBar::new(rows).with_finish(ProgressFinish::AndClear);
+        let (sender, mut batches) = mpsc::channel(2);
+        let reader = tokio::task::spawn_blocking(move || {
+            let send = |batch| sender.blocking_send(batch).map_err(|_| Invalid::new("stopped", "the import stopped"));
+            let mut batch = Vec::new();
+            reading.read(scale.unwrap_or(Scale::STARS), |edit| {
+                batch.push(edit);
+                if batch.len() < BATCH { Ok(()) } else { send(take(&mut batch)) }
+            })?;
+            send(batch)?;
+            reading.finish()
+        });
+        while let Some(batch) = batches.recv().await {
+            if let Some(import) = &mut import {
+                import.add(&batch).await.context("nothing was stored")?;
+            }
+            progress.inc(batch.len() as u64);
+        }
+        drop(progress);
+        reader.await?.context("nothing was stored")?.iter().for_each(say);
+
+        if let Some(import) = import {
+            let imported = import.commit(&options).await.map_err(|error| match error {
+                store::Error::OutcomeUnknown => error.into(),
+                store::Error::Invalid(Invalid { code: "too_many_deletions", message }) => {
+                    anyhow::anyhow!("nothing was stored: {message}. If the dump is whole, raise --max-delete")
+                }
+                _ => anyhow::Error::from(error).context("nothing was stored"),
+            })?;
+            imported.tallies().into_iter().filter_map(summary).for_each(say);
+        }
+        if self.dry_run {
+            say("dry run: nothing was stored");
+        }
+        Ok(())
+    }
+
+    /// Refuses files that may be cut off, and works out when they were dumped.
+    fn replacement(&self, reading: &Reading, started: Time) -> anyhow::Result<Replace> {
+        let mut written = started;
+        for (input, table) in reading.tables.iter().filter(|(input, _)| input.promised.is_none()) {
+            if let Some(doubt) = table.doubt() {
+                bail!("nothing was stored: {} may be cut off, since {doubt}", input.name());
+            }
+            if let Some(file) = input.path.metadata().ok().filter(|file| file.is_file()) {
+                written = written.min(Time(file.modified()?.duration_since(UNIX_EPOCH)?.as_millis() as i64));
+            }
+        }
+        let exactly = |time, mark| Dumped { earliest: time, latest: time, mark };
+        let dumped = match (self.dumped_at, &reading.manifest) {
+            (Some(time), _) => exactly(time, None),
+            (None, Some(export)) => exactly(
+                Time(export.exported_at.as_millisecond()),
+                Some(Mark { position: export.position, token: export.token }),
+            ),
+            (None, None) => Dumped { earliest: written.plus(-DUMP_LENGTH), latest: written, mark: None },
+        };
+        say(format_args!("keeping what requests wrote after {}", dumped.earliest));
+        let tables = reading.tables.iter().map(|(input, _)| input.content.name()).collect();
+        Ok(Replace { tables, dumped, most_deleted: self.max_delete })
+    }
+}
+
+fn summary((name, tally): (&str, Tally)) -> Option<String> {
+    let counts = [
+        (tally.written, "written"),
+        (tally.given - tally.written - tally.erased, "repeated, older or unchanged"),
+        (tally.erased, "left out for naming a deleted user"),
+        (tally.named, "created by the rows that name them"),
+        (tally.deleted, "deleted"),
+        (tally.kept, "kept as written after the dump"),
+    ];
+    let parts: Vec<_> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+    (!parts.is_empty()).then(|| format!("{name}: {}", parts.join("; ")))
+}
+
+/// A reader that has gone, such as `head`, is no reason to stop an import.
+pub(super) fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}

@@ -1,0 +1,131 @@
+//! One row's cells, whichever format they came from, and the plain values that a cell can hold.
+
+use std::ops::Range;
+
+use super::{Result, writer::unguarded};
+use crate::domain::{Id, Invalid, Limits, quoted};
+
+/// How databases write a missing value. Without quotes these are no ids.
+pub(super) const SQL_NULLS: [&str; 2] = ["NULL", "\\N"];
+/// What heads the last row of a report. Without quotes, and beside an empty cell, these are no ids.
+pub(super) const TOTALS: [&str; 3] = ["total", "totals", "grand total"];
+const BLANKS: [&str; 11] = ["", "?", "-", "null", "\\n", "n/a", "#n/a", "nan", "nat", "<na>", "(no genres listed)"];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    Bare,
+    Quoted,
+    JsonString,
+    /// Any other JSON value, as it was written.
+    Json,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Cell<'a> {
+    pub text: &'a str,
+    pub form: Form,
+}
+
+/// A reader fills the same record again for each row.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Record {
+    text: String,
+    cells: Vec<(Range<usize>, Form)>,
+    /// A JSON object's field names.
+    pub keys: Vec<String>,
+    /// The row as it was written.
+    pub raw: Vec<u8>,
+    /// Where it starts. The members of a JSON array have no line.
+    pub line: Option<u64>,
+    /// Why it could not be split into cells.
+    pub fault: Option<Invalid>,
+}
+
+impl Record {
+    pub fn start(&mut self, line: Option<u64>) {
+        self.text.clear();
+        self.cells.clear();
+        self.keys.clear();
+        self.raw.clear();
+        (self.line, self.fault) = (line, None);
+    }
+
+    pub fn push(&mut self, text: &str, form: Form) {
+        let start = self.text.len();
+        self.text.push_str(text);
+        self.cells.push((start..self.text.len(), form));
+    }
+
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// An empty cell past the row's end.
+    pub fn cell(&self, column: usize) -> Cell<'_> {
+        let cell = self.cells.get(column).map(|(range, form)| Cell { text: &self.text[range.clone()], form: *form });
+        cell.unwrap_or(Cell::EMPTY)
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
+        (0..self.len()).map(|column| self.cell(column))
+    }
+
+    /// How many cells hold something.
+    pub fn filled(&self) -> usize {
+        self.cells.iter().filter(|(range, _)| !range.is_empty()).count()
+    }
+
+    /// The number of cells, without empty ones at the end.
+    pub fn width(&self) -> usize {
+        self.cells.iter().rposition(|(range, _)| !range.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    pub fn as_written(&self) -> String {
+        String::from_utf8_lossy(self.raw.trim_ascii()).into_owned()
+    }
+}
+
+impl<'a> Cell<'a> {
+    pub const EMPTY: Self = Self { text: "", form: Form::Bare };
+
+    pub fn is_json(self) -> bool {
+        matches!(self.form, Form::Json | Form::JsonString)
+    }
+
+    /// Whether the cell says that there is no value.
+    pub fn is_blank(self) -> bool {
+        match self.form {
+            Form::Json => self.text == "null",
+            Form::JsonString => false,
+            Form::Bare | Form::Quoted => is_blank(self.text),
+        }
+    }
+
+    /// The text, without the apostrophe that kept a spreadsheet from running it.
+    pub fn plain(self) -> &'a str {
+        if self.is_json() { self.text } else { unguarded(self.text) }
+    }
+
+    pub fn id(self, name: &str, limits: &Limits) -> Result<Id> {
+        let is_whole = || self.text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let why = match self.form {
+            Form::Json if !is_whole() => "must be text or a whole number",
+            Form::Bare if SQL_NULLS.contains(&self.text) => "stands for a missing value",
+            _ if self.text.is_empty() => "is empty",
+            _ => return Id::new(self.plain(), limits),
+        };
+        Err(Invalid::new("invalid_id", format!("{name} {} {why}", quoted(self.text))))
+    }
+
+    /// A rating or a weight. Those never have thousands, so a comma is a decimal one.
+    pub fn number(self) -> Option<f64> {
+        let text = self.plain().trim();
+        let with_comma = || text.contains(',').then(|| text.replace(',', ".").parse().ok())?;
+        text.parse().ok().or_else(with_comma).filter(|number: &f64| number.is_finite())
+    }
+}
+
+pub(super) fn is_blank(text: &str) -> bool {
+    let text = text.trim();
+    BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text))
+}

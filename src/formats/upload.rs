@@ -1,0 +1,53 @@
+//! Reads a request's body.
+
+use foldhash::HashMap;
+
+use super::{BadRow, Catalogue, Content, Format, Result, Row, Rules, Table};
+use crate::domain::{Edit, Invalid, Limits};
+
+/// One edit for each row, in order. JSON must have the documented fields and no others; CSV is read as a file is.
+pub fn read_upload(body: &[u8], format: Format, content: Content, rules: &Rules) -> Result<Vec<Edit>> {
+    if body.trim_ascii().is_empty() {
+        return Err(Invalid::new("empty_body", "the body is empty"));
+    }
+    let limits = rules.limits;
+    let table = Table::upload(body, format, content, limits)?;
+    Limits::check("rows", table.rows() as usize, "batch_rows", limits.batch_rows)?;
+    let mut edits = Vec::new();
+    table.read(rules, |row| {
+        Limits::check("rows", edits.len() + 1, "batch_rows", limits.batch_rows)?;
+        match row {
+            Ok(Row::Edit(edit)) => edits.push(edit),
+            Ok(Row::Tagging { .. }) => return Err(Invalid::new("invalid_content", "tags are imported from files")),
+            Err(BadRow { row, line: Some(line), error, .. }) if line != row => {
+                return Err(error.at(format_args!("row {row} (line {line})")));
+            }
+            Err(BadRow { row, error, .. }) => return Err(error.at(format_args!("row {row}"))),
+        }
+        Ok(())
+    })?;
+    if format == Format::Csv && content.entity().is_some() {
+        gather_on_first_rows(&mut edits, limits)?;
+    }
+    Ok(edits)
+}
+
+/// A table may spread one id's values over several rows. Its first row gets them all, so that none replaces another.
+fn gather_on_first_rows(edits: &mut [Edit], limits: &Limits) -> Result<()> {
+    let (mut catalogue, mut first_rows) = (Catalogue::default(), HashMap::default());
+    for (row, edit) in edits.iter_mut().enumerate() {
+        catalogue.absorb(Row::Edit(edit.clone()));
+        if let Edit::Describe { id, patch, .. } = edit {
+            first_rows.entry(id.clone()).or_insert(row);
+            *patch = Default::default();
+        }
+    }
+    for edit in catalogue.into_edits(limits) {
+        let edit = edit?;
+        if let Edit::Describe { id, .. } = &edit {
+            let row = first_rows[id];
+            edits[row] = edit;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! Bulk import: rows wait in temporary tables, then one transaction takes the counter and merges them.
+
+mod erased;
+mod merge;
+mod replace;
+mod stage;
+
+use std::collections::BTreeMap;
+
+pub use replace::{Dumped, Replace};
+
+use self::stage::{INTERACTIONS, RATINGS, Staged, TRUST};
+use super::{
+    Result, Store,
+    connection::{Purpose, Tx, int},
+    write::Writing,
+};
+use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Scale, Time};
+
+/// An import under way. Dropping it stores nothing.
+pub struct Import<'a> {
+    store: &'a Store,
+    tx: Tx,
+    /// Ratings, interactions and edges.
+    staged: [Staged; 3],
+    users: Patches,
+    items: Patches,
+    /// The lowest and highest rating.
+    range: Option<(f64, f64)>,
+}
+
+/// Each id's patch, as JSON.
+type Patches = BTreeMap<Id, Box<str>>;
+
+#[derive(Debug, Clone, Default)]
+pub struct ImportOptions {
+    /// Becomes the store's scale. Without it the store keeps its own, or takes 1..5.
+    pub scale: Option<Scale>,
+    /// Another store's deleted users, to be remembered here too.
+    pub erasures: Vec<Erasure>,
+    pub replace: Option<Replace>,
+    /// Counts everything, then stores nothing.
+    pub dry_run: bool,
+}
+
+/// What became of one kind of row.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub given: u64,
+    /// New or different. The other given rows were repeats, older than the stored ones, or `erased`.
+    pub written: u64,
+    /// Left out because they name a deleted user.
+    pub erased: u64,
+    /// Missing from the dump that replaces them.
+    pub deleted: u64,
+    /// Missing from that dump too, but written since.
+    pub kept: u64,
+    /// Users or items that only other rows name.
+    pub named: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Imported {
+    pub ratings: Tally,
+    pub interactions: Tally,
+    pub trust: Tally,
+    pub users: Tally,
+    pub items: Tally,
+}
+
+impl Imported {
+    pub fn tallies(&self) -> [(&'static str, Tally); 5] {
+        let Self { ratings, interactions, trust, users, items } = *self;
+        [("ratings", ratings), ("interactions", interactions), ("trust", trust), ("users", users), ("items", items)]
+    }
+}
+
+/// An import that holds the counter. Every step is a whole statement, so the idle timeout frees a frozen one.
+struct Merging<'a> {
+    writing: Writing<'a>,
+    staged: [Staged; 3],
+    sides: [Side; 2],
+}
+
+/// The users or the items of an import.
+struct Side {
+    entity: Entity,
+    patches: Patches,
+    tally: Tally,
+}
+
+impl Store {
+    /// Starts an import, which keeps no writer waiting until [`Import::commit`].
+    pub async fn import(&self) -> Result<Import<'_>> {
+        // SQLite takes its write lock for Bulk at once. Temporary tables need none.
+        let purpose =
+            if matches!(self.pool, super::connection::Pool::Sqlite(_)) { Purpose::Read } else { Purpose::Bulk };
+        let mut tx = self.promptly(self.begin(purpose)).await?;
+        let staged = [
+            Staged::create(&mut tx, &RATINGS).await?,
+            Staged::create(&mut tx, &INTERACTIONS).await?,
+            Staged::create(&mut tx, &TRUST).await?,
+        ];
+        Ok(Import { store: self, tx, staged, users: Patches::new(), items: Patches::new(), range: None })
+    }
+}
+
+impl Import<'_> {
+    /// Takes ratings, interactions, edges and attributes to merge, in any number. An undated row stays undated.
+    pub async fn add(&mut self, edits: &[Edit]) -> Result<()> {
+        for edit in edits {
+            match edit {
+                Edit::Rate(rating) => {
+                    let (low, high) = self.range.unwrap_or((rating.value, rating.value));
+                    self.range = Some((low.min(rating.value), high.max(rating.value)));
+                }
+                Edit::Interact(_) | Edit::Trust(_) => {}
+                Edit::Describe { entity, id, patch, replace: false } => {
+                    let patches = if *entity == Entity::User { &mut self.users } else { &mut self.items };
+                    let mut map = patches
+                        .get(id)
+                        .map(|json| serde_json::from_str(json))
+                        .transpose()?
+                        .unwrap_or_else(serde_json::Map::new);
+                    map.extend(patch.as_map().clone());
+                    patches.insert(id.clone(), serde_json::to_string(&map)?.into());
+                }
+                _ => return Err(Invalid::new("invalid_import", "an import only adds and merges rows").into()),
+            }
+        }
+        for staged in &mut self.staged {
+            staged.add(&mut self.tx, edits).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores everything or nothing. Running servers then reload, unless nothing changed.
+    pub async fn commit(self, options: &ImportOptions) -> Result<Imported> {
+        let Self { store, mut tx, staged, users, items, range } = self;
+        if tx.is_postgres() {
+            // Sorts and joins of millions of rows, in temporary tables that nothing else analyses.
+            let settings =
+                "SELECT set_config('work_mem', '128MB', true), set_config('maintenance_work_mem', '256MB', true),
+                            set_config('jit', 'off', true), set_config('statement_timeout', '0', true)";
+            tx.execute(settings, &[]).await?;
+            for staged in &staged {
+                tx.execute(&format!("ANALYZE {}", staged.name), &[]).await?;
+            }
+        } else {
+            tx.execute("UPDATE tastemaker_state SET position = position", &[]).await?;
+        }
+        let counter = tx.lock_counter().await?;
+        let stored_scale = counter.scale;
+        let scale = options.scale.or(stored_scale).or(range.map(|_| Scale::STARS));
+        if let Some((scale, (low, high))) = scale.zip(range) {
+            scale.check(low).and(scale.check(high))?;
+        }
+        let sides = [(Entity::User, users), (Entity::Item, items)].map(|(entity, patches)| Side {
+            entity,
+            tally: Tally { given: patches.len() as u64, ..Tally::default() },
+            patches,
+        });
+        let mut merging = Merging { writing: Writing { store, tx, counter, now: Time::now() }, staged, sides };
+        merging.leave_out_erased().await?;
+        match &options.replace {
+            Some(replace) => merging.replace(replace).await?,
+            None => merging.merge().await?,
+        }
+        let remembered = merging.remember_erasures(&options.erasures).await?;
+
+        let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items] } = merging;
+        let [ratings, interactions, trust] = staged.each_ref().map(|staged| staged.tally);
+        let imported = Imported { ratings, interactions, trust, users: users.tally, items: items.tally };
+        let mut count: u64 = imported.tallies().iter().map(|(_, tally)| tally.written + tally.deleted).sum();
+        if let Some(scale) = scale {
+            count += u64::from(tx.rescale(&mut counter, scale).await?);
+        }
+        if options.dry_run || (count + remembered == 0 && scale == stored_scale) {
+            return Ok(imported);
+        }
+        store.append(&mut tx, &counter, count, None).await?;
+        tx.execute("INSERT INTO tastemaker_history VALUES ($1, {now}, 1)", &[int(counter.position)]).await?;
+        for staged in &staged {
+            tx.execute(&format!("DROP TABLE {}", staged.name), &[]).await?;
+        }
+        tx.commit().await?;
+        Ok(imported)
+    }
+}
