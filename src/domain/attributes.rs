@@ -96,3 +96,9 @@ pub fn boolean(value: &Value) -> Option<bool> {
         _ => None,
     }
 }
+
+impl From<Attributes> for Patch {
+    fn from(attributes: Attributes) -> Self {
+        Self(attributes.to_map())
+    }
+}

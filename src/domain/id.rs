@@ -12,7 +12,7 @@ use super::{Invalid, Limits, quoted};
 pub struct Id(SmolStr);
 
 /// Stands for an erased user where the id itself may not be kept.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digest(pub i64);
 
 /// The two things that have ids and attributes.

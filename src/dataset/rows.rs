@@ -1,0 +1,132 @@
+//! Rows of different lengths in one allocation: a compressed sparse row matrix.
+
+use std::ops::{Index, Range};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// A row past the end is empty.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rows<T> {
+    ends: Vec<usize>,
+    entries: Vec<T>,
+}
+
+impl<T> Default for Rows<T> {
+    fn default() -> Self {
+        Self { ends: Vec::new(), entries: Vec::new() }
+    }
+}
+
+impl<T> Rows<T> {
+    pub fn push(&mut self, row: impl IntoIterator<Item = T>) {
+        self.entries.extend(row);
+        self.ends.push(self.entries.len());
+    }
+
+    /// Puts each entry in its row, keeping their order. There are as many rows as the last one needs.
+    pub fn grouped(entries: impl Iterator<Item = (usize, T)> + Clone) -> Self
+    where
+        T: Default + Clone,
+    {
+        let mut ends = Vec::new();
+        for (row, _) in entries.clone() {
+            ends.resize(ends.len().max(row + 1), 0);
+            ends[row] += 1;
+        }
+        let mut total = 0;
+        for end in &mut ends {
+            total += std::mem::replace(end, total);
+        }
+        let mut grouped = vec![T::default(); total];
+        for (row, entry) in entries {
+            grouped[ends[row]] = entry;
+            ends[row] += 1;
+        }
+        Self { ends, entries: grouped }
+    }
+
+    /// Builds rows on all cores, each thread with its own `scratch`.
+    pub fn build<S>(count: usize, scratch: impl Fn() -> S + Sync, row: impl Fn(&mut S, usize) -> Vec<T> + Sync) -> Self
+    where
+        T: Send,
+    {
+        // Strides spread the long rows, which come first, and bound how much scratch is made.
+        let strides = (4 * rayon::current_num_threads()).min(count);
+        let stride = |first| {
+            let mut scratch = scratch();
+            (first..count).step_by(strides).map(|index| row(&mut scratch, index)).collect::<Vec<_>>().into_iter()
+        };
+        let mut parts: Vec<_> = (0..strides).into_par_iter().map(stride).collect();
+        (0..count).filter_map(|index| parts[index % strides].next()).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// Where a row lies in [`Self::entries`].
+    #[inline(always)]
+    pub fn span(&self, row: usize) -> Range<usize> {
+        match self.ends.get(row) {
+            Some(&end) => (if row == 0 { 0 } else { self.ends[row - 1] })..end,
+            None => 0..0,
+        }
+    }
+
+    pub fn entries(&self) -> &[T] {
+        &self.entries
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[T]> + Clone {
+        (0..self.len()).map(|row| &self[row])
+    }
+
+    /// Every entry with its row.
+    pub fn cells(&self) -> impl Iterator<Item = (usize, &T)> + Clone {
+        self.iter().enumerate().flat_map(|(index, row)| row.iter().map(move |entry| (index, entry)))
+    }
+
+    pub fn rows_mut(&mut self) -> Vec<&mut [T]> {
+        let (mut rest, mut start) = (self.entries.as_mut_slice(), 0);
+        self.ends.iter().filter_map(|&end| rest.split_off_mut(..end - std::mem::replace(&mut start, end))).collect()
+    }
+
+    /// Splits the rows into runs of about equal work. The split depends on the data alone, so that sums over runs do too.
+    pub fn runs(&self) -> Vec<Range<usize>> {
+        let (mut runs, mut first) = (Vec::new(), 0);
+        for row in 0..self.len() {
+            if row + 1 == self.len() || self.ends[row] - self.span(first).start + 16 * (row - first) > 8192 {
+                runs.push(first..row + 1);
+                first = row + 1;
+            }
+        }
+        runs
+    }
+
+    /// Whether it can be indexed, which a decoded one must prove.
+    pub fn is_sound(&self) -> bool {
+        self.ends.is_sorted() && self.ends.last().copied().unwrap_or(0) == self.entries.len()
+    }
+}
+
+impl<T> Index<usize> for Rows<T> {
+    type Output = [T];
+
+    #[inline(always)]
+    fn index(&self, row: usize) -> &[T] {
+        &self.entries[self.span(row)]
+    }
+}
+
+impl<T, R: IntoIterator<Item = T>> FromIterator<R> for Rows<T> {
+    fn from_iter<I: IntoIterator<Item = R>>(rows: I) -> Self {
+        let mut all = Self::default();
+        rows.into_iter().for_each(|row| all.push(row));
+        all
+    }
+}

@@ -1,0 +1,15 @@
+//! Numerical building blocks, which know nothing of ratings.
+
+// Iterator adaptors are not reliably inlined into code for a wider instruction set, and index loops are.
+#![allow(clippy::needless_range_loop)]
+
+pub mod dense;
+mod least_squares;
+mod random;
+mod top;
+mod vector;
+
+pub use least_squares::{LeastSquares, MAX_WIDTH};
+pub use random::{Random, Seed};
+pub use top::Top;
+pub use vector::{Block, LANES, Matrix, MatrixRows, add_scaled, blocks, dot, padded, vectorized};

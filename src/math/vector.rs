@@ -1,0 +1,103 @@
+//! Short vectors in blocks of sixteen, which compile to the widest instructions that the caller was given.
+
+use ndarray::Array2;
+
+pub const LANES: usize = 16;
+pub type Block = [f32; LANES];
+/// Row-major, with a width that is a multiple of [`LANES`].
+pub type Matrix = Array2<f32>;
+
+pub fn padded(width: usize) -> usize {
+    width.next_multiple_of(LANES)
+}
+
+/// Runs `work` with the best vector instructions of this processor. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}
+
+#[inline(always)]
+pub fn blocks(vector: &[f32]) -> &[Block] {
+    vector.as_chunks().0
+}
+
+/// Sums in a fixed order, so the result is the same on every processor.
+#[inline(always)]
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let (a, b, mut sums) = (blocks(a), blocks(b), [0.0; 8]);
+    for block in 0..a.len().min(b.len()) {
+        for lane in 0..8 {
+            sums[lane] += a[block][lane] * b[block][lane] + a[block][lane + 8] * b[block][lane + 8];
+        }
+    }
+    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
+}
+
+#[inline(always)]
+pub fn add_scaled(sum: &mut [f32], scale: f32, vector: &[f32]) {
+    let (sums, vector) = (sum.as_chunks_mut::<LANES>().0, blocks(vector));
+    for block in 0..sums.len().min(vector.len()) {
+        let (mut sum, part) = (sums[block], vector[block]);
+        for lane in 0..LANES {
+            sum[lane] += scale * part[lane];
+        }
+        sums[block] = sum;
+    }
+}
+
+/// A matrix as plain slices.
+pub trait MatrixRows {
+    fn flat(&self) -> &[f32];
+    fn flat_mut(&mut self) -> &mut [f32];
+    fn at(&self, row: usize) -> &[f32];
+    fn at_mut(&mut self, row: usize) -> &mut [f32];
+    /// Sixteen columns of every row.
+    fn column_block(&self, block: usize) -> Vec<Block>;
+}
+
+impl MatrixRows for Matrix {
+    #[inline(always)]
+    fn flat(&self) -> &[f32] {
+        self.as_slice().expect("matrices are row-major")
+    }
+
+    #[inline(always)]
+    fn flat_mut(&mut self) -> &mut [f32] {
+        self.as_slice_mut().expect("matrices are row-major")
+    }
+
+    #[inline(always)]
+    fn at(&self, row: usize) -> &[f32] {
+        &self.flat()[row * self.ncols()..][..self.ncols()]
+    }
+
+    #[inline(always)]
+    fn at_mut(&mut self, row: usize) -> &mut [f32] {
+        let width = self.ncols();
+        &mut self.flat_mut()[row * width..][..width]
+    }
+
+    fn column_block(&self, block: usize) -> Vec<Block> {
+        blocks(self.flat()).iter().skip(block).step_by(self.ncols() / LANES).copied().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::Seed;
+
+    #[test]
+    fn vector_kernels_agree_with_plain_loops() {
+        let mut random = Seed::new(1).random();
+        for width in [16, 32, 64] {
+            let [a, b]: [Vec<f32>; 2] = std::array::from_fn(|_| (0..width).map(|_| random.normal()).collect());
+            let plain: f32 = a.iter().zip(&b).map(|(a, b)| a * b).sum();
+            assert!((vectorized(|| dot(&a, &b)) - plain).abs() < 1e-4);
+            let mut sum = a.clone();
+            vectorized(|| add_scaled(&mut sum, 0.5, &b));
+            assert_eq!(sum, a.iter().zip(&b).map(|(a, b)| a + 0.5 * b).collect::<Vec<_>>());
+        }
+    }
+}

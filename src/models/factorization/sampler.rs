@@ -1,0 +1,336 @@
+//! The default solver: Gibbs sampling of the model whose Gaussian prior is the paper's penalty.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Method,
+    centroid::{Centroid, Similarity},
+    prior::{Features, Precisions, Prior},
+};
+use crate::{
+    dataset::{Dataset, Rows, Seconds, Side},
+    math::{LeastSquares, MAX_WIDTH, Matrix, MatrixRows, Seed, add_scaled, dot, padded, vectorized},
+    models::{
+        Biases, Progress, Start, Stopped, knob,
+        offsets::{Bins, ITEM_SPANS, USER_SPANS},
+    },
+};
+
+/// A user's own noise level is believed as if the common one had been seen in this many ratings.
+const NOISE_BELIEF: f64 = 12.0;
+/// Draws of the prior that recover Y from a warm start's vectors.
+const RECOVERY_DRAWS: usize = 4;
+
+/// What one run of the sampler does.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub method: Method,
+    pub rank: usize,
+    pub burn_in: usize,
+    pub sweeps: usize,
+    /// A lone candidate is used as it is, unless `must_earn` is set. Of several, the best is taken.
+    pub similarities: Vec<Similarity>,
+    pub must_earn: bool,
+    pub history: bool,
+    pub trust: bool,
+    pub time: bool,
+    pub seed: Seed,
+}
+
+/// What the sampler has learned besides the vectors, by side: users, then items.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Learned {
+    pub noise_precision: f32,
+    pub priors: [Precisions; 2],
+    pub offset_precisions: [Vec<f32>; 2],
+    pub similarities: [Option<Similarity>; 2],
+}
+
+/// The state of one side.
+struct Chain<'a> {
+    side: &'a Side,
+    spans: &'static [Seconds],
+    rank: usize,
+    /// Bias, then factors.
+    vectors: Matrix,
+    /// The same as the other side multiplies them: a one, then factors.
+    design: Matrix,
+    /// Each entity's bias, and the root of its ratings' relative precision.
+    terms: Vec<(f32, f32)>,
+    /// Each rating's time offsets on this side.
+    shifts: Vec<f32>,
+    /// The sum of conditional means since the burn-in.
+    sum: Matrix,
+    prior: Prior,
+    offset_precisions: Vec<f32>,
+    has_own_noise: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Sweep {
+    mean: f32,
+    noise_precision: f32,
+    kept: bool,
+    seed: Seed,
+}
+
+/// Sums for the precisions of the noise and of each level of offsets.
+#[derive(Default)]
+struct Squares {
+    errors: f64,
+    offsets: [(f64, f64); 3],
+}
+
+/// Returns the posterior means of the users' and the items' vectors.
+pub fn fit(
+    data: &Dataset,
+    plan: &Plan,
+    start: Option<(Start, &Learned)>,
+    progress: &Progress,
+) -> Result<([Matrix; 2], Learned), Stopped> {
+    let sides = [&data.ratings.users, &data.ratings.items];
+    let mut learned = start.as_ref().map_or_else(Learned::default, |(_, learned)| (*learned).clone());
+    let warm = start.is_some();
+    let [users, items] = match start {
+        Some((start, _)) => start,
+        None => {
+            let biases = Biases::fit(data);
+            learned.noise_precision = 1.0 / biases.variance;
+            biases.with_random_factors(plan.rank, plan.seed)
+        }
+    };
+    let mut chains = [Chain::new(data, 0, users, plan, &learned), Chain::new(data, 1, items, plan, &learned)];
+    let traits = [&data.users.traits, &data.items.traits];
+    let pull = plan.method.pull();
+    if warm {
+        for (index, chain) in chains.iter_mut().enumerate() {
+            chain.prior.centroid = learned.similarities[index]
+                .map(|chosen| (Centroid::new(traits[index], sides[index].rows.len(), chosen), pull));
+            for draw in 0..RECOVERY_DRAWS {
+                chain.prior.draw(&chain.vectors, false, plan.seed.named("recover").at(index).at(draw));
+            }
+        }
+    }
+    for number in 0..plan.burn_in + plan.sweeps {
+        progress.step()?;
+        let mut errors = 0.0;
+        for index in 0..2 {
+            let [users, items] = &mut chains;
+            let (own, other) = if index == 0 { (users, &*items) } else { (items, &*users) };
+            // By now the vectors have taken shape, and no centroid has shaped them.
+            if !warm && number == plan.burn_in * 2 / 3 {
+                learned.similarities[index] = own.choose_centroid(traits[index], plan);
+            }
+            let seed = plan.seed.at(number).at(index);
+            // Starting vectors are too smooth to tell how widely vectors spread.
+            own.prior.draw(&own.vectors, number > 0, seed.named("prior"));
+            errors = own.draw(
+                other,
+                Sweep { mean: data.mean, noise_precision: learned.noise_precision, kept: number >= plan.burn_in, seed },
+            );
+        }
+        learned.noise_precision =
+            plan.seed.at(number).random().precision(1.0 + data.ratings.count() as f64, 1.0 + errors);
+    }
+    learned.priors = chains.each_ref().map(|chain| chain.prior.precisions());
+    learned.offset_precisions = chains.each_ref().map(|chain| chain.offset_precisions.clone());
+    Ok((chains.map(|chain| chain.sum / plan.sweeps as f32), learned))
+}
+
+impl<'a> Chain<'a> {
+    fn new(data: &'a Dataset, index: usize, vectors: Matrix, plan: &Plan, learned: &Learned) -> Self {
+        let (side, other, spans) = match index {
+            0 => (&data.ratings.users, &data.activity().items, USER_SPANS),
+            _ => (&data.ratings.items, &data.activity().users, ITEM_SPANS),
+        };
+        let (count, width) = (side.rows.len(), padded(plan.rank + 1));
+        let rated = move |holder: &u32| (*holder as usize) < count;
+        let mut groups = Vec::new();
+        if plan.history {
+            groups.push(Features::new(
+                other.rows.iter().map(|row| row.iter().map(|entry| entry.other).filter(rated)).collect(),
+                count,
+            ));
+        }
+        if plan.trust && index == 0 {
+            let edges = data.trust.cells().map(|(truster, &(trustee, _))| (trustee as usize, truster as u32));
+            let trusters = Rows::grouped(edges.filter(|(_, truster)| rated(truster)));
+            groups.push(Features::new(
+                trusters.iter().filter(|row| !row.is_empty()).map(|row| row.iter().copied()).collect(),
+                count,
+            ));
+        }
+        let mut offset_precisions = learned.offset_precisions[index].clone();
+        offset_precisions.resize(if plan.time { spans.len() } else { 0 }, 50.0);
+        let mut design = vectors.clone();
+        design.column_mut(0).fill(1.0);
+        Self {
+            side,
+            spans,
+            rank: plan.rank,
+            terms: vectors.column(0).iter().map(|&bias| (bias, 1.0)).collect(),
+            vectors,
+            design,
+            shifts: vec![0.0; side.mirror.len()],
+            sum: Matrix::zeros((count, width)),
+            prior: Prior::new(count, width, groups, &learned.priors[index]),
+            offset_precisions,
+            has_own_noise: index == 0 && knob("NU", 12.0) > 0.0,
+        }
+    }
+
+    fn choose_centroid(&mut self, traits: &Rows<u32>, plan: &Plan) -> Option<Similarity> {
+        let first = *plan.similarities.first().filter(|_| !traits.entries().is_empty())?;
+        let (mut centroid, pull) = (Centroid::new(traits, self.side.rows.len(), first), plan.method.pull());
+        let chosen = if plan.must_earn {
+            self.prior.best_similarity(&self.vectors, &mut centroid, &plan.similarities, pull)?
+        } else {
+            first
+        };
+        centroid.reweigh(chosen);
+        self.prior.centroid = Some((centroid, pull));
+        Some(chosen)
+    }
+
+    /// Draws every vector of this side with its time offsets. Returns the weighted sum of squared errors.
+    fn draw(&mut self, other: &Chain, sweep: Sweep) -> f64 {
+        let width = self.vectors.ncols();
+        let (mut vectors, mut design, mut sum) = (self.vectors.flat_mut(), self.design.flat_mut(), self.sum.flat_mut());
+        let (mut terms, mut shifts) = (&mut self.terms[..], &mut self.shifts[..]);
+        let rows = &self.side.rows;
+        let run = |entities: Range<usize>| {
+            let (numbers, ratings) =
+                (..entities.len() * width, ..rows.span(entities.end - 1).end - rows.span(entities.start).start);
+            Some(Run {
+                vectors: vectors.split_off_mut(numbers)?,
+                design: design.split_off_mut(numbers)?,
+                sum: sum.split_off_mut(numbers)?,
+                terms: terms.split_off_mut(..entities.len())?,
+                shifts: shifts.split_off_mut(ratings)?,
+                entities,
+            })
+        };
+        let runs: Vec<Run> = rows.runs().into_iter().filter_map(run).collect();
+        let step = Step {
+            side: self.side,
+            spans: self.spans,
+            rank: self.rank,
+            prior: &self.prior,
+            precision: self.prior.precisions().vectors,
+            offset_precisions: &self.offset_precisions,
+            has_own_noise: self.has_own_noise,
+            other,
+            sweep,
+        };
+        let squares: Vec<Squares> = runs.into_par_iter().with_max_len(1).map(|run| step.draw(run)).collect();
+        let mut random = sweep.seed.named("offsets").random();
+        for (level, precision) in self.offset_precisions.iter_mut().enumerate() {
+            let (count, squares) = squares
+                .iter()
+                .fold((1.0, 1.0), |sum, run| (sum.0 + run.offsets[level].0, sum.1 + run.offsets[level].1));
+            *precision = random.precision(count, squares);
+        }
+        squares.iter().map(|run| run.errors).sum()
+    }
+}
+
+/// The part of a chain that one thread changes.
+struct Run<'a> {
+    entities: Range<usize>,
+    vectors: &'a mut [f32],
+    design: &'a mut [f32],
+    sum: &'a mut [f32],
+    terms: &'a mut [(f32, f32)],
+    shifts: &'a mut [f32],
+}
+
+/// The part that all threads read.
+struct Step<'a> {
+    side: &'a Side,
+    spans: &'static [Seconds],
+    rank: usize,
+    prior: &'a Prior,
+    precision: Vec<f32>,
+    offset_precisions: &'a [f32],
+    has_own_noise: bool,
+    other: &'a Chain<'a>,
+    sweep: Sweep,
+}
+
+impl Step<'_> {
+    fn draw(&self, mut run: Run) -> Squares {
+        let (width, Sweep { mean, noise_precision, kept, seed }) = (self.precision.len(), self.sweep);
+        let (others, noise_root) = (self.other.design.flat(), noise_precision.sqrt());
+        let (mut system, mut bins, mut squares) = (LeastSquares::new(width), Bins::default(), Squares::default());
+        let mut random = seed.at(run.entities.start).random();
+        let belief = f64::from(knob("NU", NOISE_BELIEF as f32));
+        // For each rating: what this side has to explain, and the root of its precision.
+        let mut observed: Vec<(f32, f32)> = Vec::new();
+        for (place, entity) in run.entities.clone().enumerate() {
+            let (entries, mirror) = (&self.side.rows[entity], &self.side.mirror[self.side.rows.span(entity)]);
+            let shifts = run.shifts.split_off_mut(..entries.len()).unwrap_or_default();
+            let (numbers, own_root) = (place * width..(place + 1) * width, run.terms[place].1);
+            observed.clear();
+            observed.extend(entries.iter().zip(mirror).map(|(entry, &mirror)| {
+                let (bias, root) = self.other.terms[entry.other as usize];
+                (entry.stars - mean - bias - self.other.shifts[mirror as usize], root * own_root * noise_root)
+            }));
+            system.add(
+                entries.len(),
+                #[inline(always)]
+                |index, row| {
+                    row.copy_from_slice(&others[entries[index].other as usize * row.len()..][..row.len()]);
+                    (observed[index].0 - shifts[index], observed[index].1)
+                },
+            );
+            let (expected, vector) = (&mut [0.0; MAX_WIDTH][..width], &mut run.vectors[numbers.clone()]);
+            self.prior.mean_of(entity, expected);
+            system.solve(&self.precision, expected, Some((&mut random, vector)));
+            expected[self.rank + 1..].fill(0.0);
+            vector[self.rank + 1..].fill(0.0);
+
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (entry, (residual, _)) in entries.iter().zip(&mut observed) {
+                        *residual -= dot(vector, &others[entry.other as usize * width..][..width]);
+                    }
+                },
+            );
+            // Its mean time offset belongs to an entity's bias, or a prediction for now would lose it.
+            expected[0] += shifts.iter().sum::<f32>() / entries.len().max(1) as f32;
+            let weigh =
+                |(weight, sum), &(residual, root): &(f32, f32)| (weight + root * root, sum + root * root * residual);
+            bins.gather(entries, self.spans, self.offset_precisions, |run| {
+                observed[run].iter().fold((0.0, 0.0), weigh)
+            });
+            let count = |level: usize, offset: f32| {
+                squares.offsets[level] =
+                    (squares.offsets[level].0 + 1.0, squares.offsets[level].1 + f64::from(offset * offset))
+            };
+            bins.settle(self.offset_precisions, || random.normal(), count);
+            bins.bins.iter().for_each(|bin| shifts[bin.entries.clone()].fill(bin.total));
+
+            let errors: f32 = observed
+                .iter()
+                .zip(&*shifts)
+                .map(|((residual, root), shift)| ((residual - shift) * root).powi(2))
+                .sum();
+            squares.errors += f64::from(errors / noise_precision);
+            let own_noise = || {
+                random
+                    .precision(belief + entries.len() as f64, belief + f64::from(errors / (own_root * own_root)))
+                    .sqrt()
+            };
+            run.terms[place] = (vector[0], self.has_own_noise.then(own_noise).unwrap_or(1.0));
+            run.design[numbers.clone()][1..].copy_from_slice(&vector[1..]);
+            if kept {
+                add_scaled(&mut run.sum[numbers], 1.0, expected);
+            }
+        }
+        squares
+    }
+}

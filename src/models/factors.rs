@@ -1,0 +1,285 @@
+//! What every trained model has in common: a vector for each user and item, and the way to update a user's.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Placement, Tensor,
+    factorization::sampler::Learned,
+    knob,
+    offsets::{Bins, ITEM_SPANS, USER_SPANS},
+};
+use crate::{
+    dataset::{Dataset, Entry, Rows, Seconds, Side, UNDATED},
+    math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, dot},
+};
+
+/// Trusted users pull a prior toward their mean as if this much trust were placed in the average user as well.
+const TRUST_IN_AVERAGE: f32 = 3.0;
+
+/// Column 0 of a vector is its bias. Rows reach as far as the last user or item that had a rating.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Factors {
+    pub mean: f32,
+    pub users: Matrix,
+    pub items: Matrix,
+    pub user_placement: Placement,
+    pub item_placement: Placement,
+    pub learned: Learned,
+    /// Only MCA-BTD has one.
+    pub tensor: Option<Tensor>,
+    /// The precision of a user's vector around its placement.
+    precision: Vec<f32>,
+    /// Where each user's rows at training pull their trained vector. An update leaves that much out.
+    anchors: Matrix,
+    /// Each item's offsets, by time bin.
+    item_offsets: Rows<(Seconds, f32)>,
+}
+
+/// What is known of a user now.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    /// In order of time.
+    pub ratings: &'a [Entry],
+    pub traits: &'a [u32],
+    /// The trusted users that the model has a vector for, with weights.
+    pub trusted: &'a [(u32, f32)],
+}
+
+impl Factors {
+    /// Completes trained vectors.
+    pub fn new(
+        data: &Dataset,
+        mean: f32,
+        [users, items]: [Matrix; 2],
+        learned: Learned,
+        tensor: Option<Tensor>,
+    ) -> Self {
+        let sides = &data.ratings;
+        let weights =
+            |side: &Side, weigh: fn(usize) -> f32| side.rows.iter().map(|row| weigh(row.len())).collect::<Vec<_>>();
+        let mut factors = Self {
+            mean,
+            user_placement: Placement::fit(
+                &users,
+                &weights(&sides.users, |count| count.min(1) as f32),
+                &data.users.traits,
+            ),
+            // The next new item to be rated is more like a much rated one than like an obscure one.
+            item_placement: Placement::fit(
+                &items,
+                &weights(&sides.items, |count| (count as f32).powf(knob("IW", 1.0))),
+                &data.items.traits,
+            ),
+            users,
+            items,
+            learned,
+            tensor,
+            ..Self::untrained()
+        };
+        for item in (0..sides.items.rows.len()).filter(|&item| sides.items.rows[item].is_empty()) {
+            factors.items.at_mut(item).copy_from_slice(&factors.item_placement.place(&data.items.traits[item]));
+        }
+        factors.precision = factors.spread(data);
+        factors.item_offsets = factors.estimate_item_offsets(&sides.items);
+        factors.anchors = factors.find_anchors(data);
+        factors
+    }
+
+    /// Knows nobody, so that predictions rest on the biases that are learned live.
+    pub fn untrained() -> Self {
+        let nothing = Matrix::zeros((0, LANES));
+        let placement = Placement::fit(&nothing, &[], &Rows::default());
+        Self {
+            mean: 3.0,
+            users: nothing.clone(),
+            items: nothing.clone(),
+            user_placement: placement.clone(),
+            item_placement: placement,
+            learned: Learned { noise_precision: 1.0, ..Learned::default() },
+            tensor: None,
+            precision: vec![4.0; LANES],
+            anchors: nothing,
+            item_offsets: Rows::default(),
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.items.ncols()
+    }
+
+    /// An item's vector as it was trained, or the average item's.
+    #[inline(always)]
+    pub fn item(&self, item: u32) -> &[f32] {
+        if (item as usize) < self.items.nrows() { self.items.at(item as usize) } else { &self.item_placement.centre }
+    }
+
+    /// `μ + b_u + b_i + p·q`, which is the whole of gAB and TG but for time offsets.
+    #[inline(always)]
+    pub fn product(&self, user: &[f32], item: &[f32]) -> f32 {
+        self.mean + user[0] + item[0] - user[0] * item[0] + dot(user, item)
+    }
+
+    pub fn item_offset(&self, item: u32, time: Seconds) -> f32 {
+        let offsets = &self.item_offsets[item as usize];
+        offsets.binary_search_by_key(&(time / ITEM_SPANS[0]), |offset| offset.0).map_or(0.0, |place| offsets[place].1)
+    }
+
+    /// A user's vector given what is known of them now. It depends on nothing else, least of all on the order in
+    /// which ratings came, and it is the trained vector if nothing has changed.
+    pub fn user_now(&self, trained: Option<usize>, evidence: Evidence) -> Vec<f32> {
+        let placed = self.place_user(evidence);
+        if evidence.ratings.is_empty() {
+            return placed;
+        }
+        let mut vector = trained.map_or_else(|| placed.clone(), |user| self.users.at(user).to_vec());
+        let mut step = placed;
+        add_scaled(&mut step, -1.0, &vector);
+        if let Some(user) = trained {
+            add_scaled(&mut step, -1.0, self.anchors.at(user));
+        }
+        self.observe(&vector, evidence.ratings).solve(&self.precision, &mut step, None);
+        add_scaled(&mut vector, 1.0, &step);
+        vector
+    }
+
+    fn place_user(&self, evidence: Evidence) -> Vec<f32> {
+        let mut placed = self.user_placement.place(evidence.traits);
+        let total = TRUST_IN_AVERAGE + evidence.trusted.iter().map(|edge| edge.1).sum::<f32>();
+        for &(trustee, weight) in evidence.trusted {
+            add_scaled(&mut placed, knob("TP", 1.0) * weight / total, self.users.at(trustee as usize));
+            add_scaled(&mut placed, -knob("TP", 1.0) * weight / total, &self.user_placement.centre);
+        }
+        placed
+    }
+
+    /// Fills in what a user's vector is multiplied by, and returns the rest of the prediction.
+    #[inline(always)]
+    fn design(&self, entry: &Entry, row: &mut [f32]) -> f32 {
+        let item = self.item(entry.other);
+        match &self.tensor {
+            Some(tensor) => self.mean + item[0] + tensor.design(item, tensor.context.cell(entry.time, 0), row),
+            None => {
+                row.copy_from_slice(item);
+                row[0] = 1.0;
+                self.mean + item[0]
+            }
+        }
+    }
+
+    /// The least-squares system for a step away from `vector`, with the user's time offsets integrated out.
+    fn observe(&self, vector: &[f32], ratings: &[Entry]) -> LeastSquares {
+        let (width, precisions) = (self.width(), &self.learned.offset_precisions[0]);
+        let weight = self.learned.noise_precision;
+        let (mut system, mut residuals) = (LeastSquares::new(width), Vec::with_capacity(ratings.len()));
+        system.add(ratings.len(), |index, row| {
+            residuals.push(ratings[index].stars - self.design(&ratings[index], row) - dot(vector, row));
+            (residuals[index], weight.sqrt())
+        });
+        let mut tree = Bins::default();
+        tree.estimate(ratings, USER_SPANS, precisions, &residuals, weight);
+        let mut sums = Matrix::zeros((tree.bins.len(), width));
+        for (index, bin) in tree.bins.iter().enumerate().rev() {
+            let row = &mut [0.0; MAX_WIDTH][..width];
+            for entry in &ratings[bin.entries.clone()] {
+                self.design(entry, row);
+                add_scaled(sums.at_mut(index), weight, row);
+            }
+            if let Some(parent) = bin.parent {
+                row.copy_from_slice(sums.at(index));
+                add_scaled(sums.at_mut(parent), bin.passed_up(precisions), row);
+            }
+        }
+        let mut explained = LeastSquares::new(width);
+        explained.add(tree.bins.len(), |index, row| {
+            let bin = &tree.bins[index];
+            row.copy_from_slice(sums.at(index));
+            // Taking a thousandth less keeps the difference positive through rounding.
+            (bin.sum, (precisions[bin.level] + 1.001 * bin.weight).sqrt().recip())
+        });
+        system.subtract(&mut explained);
+        system
+    }
+
+    /// One over the variance of the trained users around their placement, by dimension.
+    fn spread(&self, data: &Dataset) -> Vec<f32> {
+        let (mut squares, mut count) = (vec![0.05; self.width()], 1.0);
+        for user in (0..self.users.nrows()).filter(|&user| !data.ratings.users.rows[user].is_empty()) {
+            let placed = self.user_placement.place(&data.users.traits[user]);
+            (0..self.width())
+                .for_each(|column| squares[column] += (self.users.at(user)[column] - placed[column]).powi(2));
+            count += 1.0;
+        }
+        // A posterior mean lacks the part of a vector that the ratings leave open.
+        let open = |column: usize| {
+            self.learned.priors[0].vectors.get(column).map_or(0.0, |precision| knob("OPEN", 0.5) / precision)
+        };
+        (0..self.width()).map(|column| 1.0 / (knob("SPREAD", 1.0) * squares[column] / count + open(column))).collect()
+    }
+
+    fn estimate_item_offsets(&self, items: &Side) -> Rows<(Seconds, f32)> {
+        Rows::build(items.rows.len(), Bins::default, |tree, item| {
+            let entries = &items.rows[item];
+            let residual =
+                |entry: &Entry| entry.stars - self.product(self.users.at(entry.other as usize), self.items.at(item));
+            let residuals: Vec<f32> = entries.iter().map(residual).collect();
+            tree.estimate(
+                entries,
+                ITEM_SPANS,
+                &self.learned.offset_precisions[1],
+                &residuals,
+                self.learned.noise_precision,
+            );
+            // An item with one bin has nothing in it that its bias lacks.
+            tree.bins
+                .iter()
+                .filter(|_| tree.bins.len() > 1 || entries[0].time == UNDATED)
+                .map(|bin| (bin.number, bin.total))
+                .collect()
+        })
+    }
+
+    fn find_anchors(&self, data: &Dataset) -> Matrix {
+        let (mut anchors, ratings) = (Matrix::zeros(self.users.dim()), &data.ratings.users.rows);
+        anchors.flat_mut().par_chunks_mut(self.width()).enumerate().for_each(|(user, anchor)| {
+            let trusted: Vec<_> =
+                data.trust[user].iter().copied().filter(|edge| !ratings[edge.0 as usize].is_empty()).collect();
+            let placed = self.place_user(Evidence {
+                ratings: &ratings[user],
+                traits: &data.users.traits[user],
+                trusted: &trusted,
+            });
+            let vector = self.users.at(user);
+            let mut system = self.observe(vector, &ratings[user]);
+            for (column, moment) in system.take_moment().iter().enumerate() {
+                anchor[column] = moment / self.precision[column] + placed[column] - vector[column];
+            }
+        });
+        anchors
+    }
+
+    /// Whether every number is finite.
+    pub fn is_finite(&self) -> bool {
+        let matrices =
+            [&self.users, &self.items, &self.anchors, &self.user_placement.effects, &self.item_placement.effects];
+        let numbers =
+            matrices.into_iter().flatten().chain(&self.precision).chain([&self.mean, &self.learned.noise_precision]);
+        numbers.into_iter().all(|number| number.is_finite()) && self.tensor.as_ref().is_none_or(Tensor::is_finite)
+    }
+
+    /// Whether the shapes fit each other and the counts of `users` and `items` that had ratings.
+    pub(super) fn is_sound(&self, users: usize, items: usize) -> bool {
+        let width = self.width();
+        let matrices =
+            [&self.users, &self.items, &self.anchors, &self.user_placement.effects, &self.item_placement.effects];
+        let vectors = [&self.precision, &self.user_placement.centre, &self.item_placement.centre];
+        width.is_multiple_of(LANES)
+            && (LANES..=MAX_WIDTH).contains(&width)
+            && matrices.iter().all(|matrix| matrix.ncols() == width)
+            && vectors.iter().all(|vector| vector.len() == width)
+            && [self.users.nrows(), self.anchors.nrows(), self.items.nrows()] == [users, users, items]
+            && self.learned.offset_precisions[0].len() <= USER_SPANS.len()
+            && self.item_offsets.is_sound()
+            && self.tensor.as_ref().is_none_or(|tensor| tensor.is_sound(width, users))
+    }
+}

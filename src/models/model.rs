@@ -1,0 +1,224 @@
+//! Everything that one training run produces, and its saved form.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Blend, Factors, Ranker, Start};
+use crate::{
+    dataset::{Dataset, Described, Entry, Register, Seconds, Tables},
+    domain::{Invalid, quoted},
+    math::{Matrix, MatrixRows},
+};
+
+/// The start of a saved model. The last byte is the format's version.
+const MAGIC: &[u8] = b"tastemaker model\x01";
+/// Residuals are summed as whole numbers of this size, so that the order of adding and removing cannot matter.
+pub const RESIDUAL_UNIT: f32 = 1.0 / 65_536.0;
+
+/// A way to predict ratings.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum ModelName {
+    #[default]
+    Blend,
+    Gab,
+    Tg,
+    McaBtd,
+}
+
+impl ModelName {
+    pub const ALL: [Self; 4] = [Self::Blend, Self::Gab, Self::Tg, Self::McaBtd];
+
+    pub fn as_str(self) -> &'static str {
+        ["blend", "gab", "tg", "mca-btd"][self as usize]
+    }
+}
+
+impl fmt::Display for ModelName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for ModelName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let unknown =
+            || Invalid::new("unknown_model", format!("model {} is not blend, gab, tg or mca-btd", quoted(text)));
+        Self::ALL.into_iter().find(|name| name.as_str() == text).ok_or_else(unknown)
+    }
+}
+
+/// The users or the items that a model knew.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Known {
+    pub ids: Register,
+    pub described: Described,
+    /// Ratings at training, as far as the last entity that had any.
+    pub counts: Vec<u32>,
+}
+
+impl Known {
+    pub fn count(&self, index: u32) -> u32 {
+        self.counts.get(index as usize).copied().unwrap_or(0)
+    }
+
+    fn is_sound(&self) -> bool {
+        self.counts.len() <= self.ids.len() && self.described.traits.is_sound()
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Model {
+    /// The log position of the rows that it was trained on.
+    pub position: i64,
+    /// The time of its newest rating.
+    pub newest: Seconds,
+    pub users: Known,
+    pub items: Known,
+    /// The first is gAB or TG. It leads: time offsets, items' live biases and the chance of liking rest on it.
+    pub members: Vec<(ModelName, Factors)>,
+    pub blend: Blend,
+    pub ranker: Ranker,
+    /// Each item's sum of [`Self::frozen_residual`] at training.
+    pub residual_sums: Vec<i64>,
+}
+
+impl Model {
+    /// What answers before the first training.
+    pub fn untrained() -> Self {
+        Self {
+            position: 0,
+            newest: 0,
+            users: Known::default(),
+            items: Known::default(),
+            members: vec![(ModelName::Gab, Factors::untrained())],
+            blend: Blend::even(1),
+            ranker: Ranker::untrained(),
+            residual_sums: Vec::new(),
+        }
+    }
+
+    pub fn new(tables: &Tables, data: &Dataset, members: Vec<(ModelName, Factors)>, ranker: Ranker) -> Self {
+        let known = |ids: &Register, described: &Described, side: &crate::dataset::Side| Known {
+            ids: ids.clone(),
+            described: described.clone(),
+            counts: side.rows.iter().map(|row| row.len() as u32).collect(),
+        };
+        let mut model = Self {
+            position: tables.position,
+            newest: tables.ratings.iter().map(|row| row.time).max().unwrap_or(0),
+            users: known(&tables.users.ids, data.users, &data.ratings.users),
+            items: known(&tables.items.ids, data.items, &data.ratings.items),
+            blend: Blend::even(members.len()),
+            members,
+            ranker,
+            residual_sums: Vec::new(),
+        };
+        let sum = |(row, item): (&[Entry], u32)| {
+            row.iter().map(|entry| model.frozen_residual(Some(entry.other as usize), item, entry.stars)).sum()
+        };
+        model.residual_sums = data.ratings.items.rows.iter().zip(0..).map(sum).collect();
+        model
+    }
+
+    pub fn is_trained(&self) -> bool {
+        !self.items.ids.is_empty()
+    }
+
+    pub fn lead(&self) -> &Factors {
+        &self.members[0].1
+    }
+
+    /// The member's place in `members`, or `None` for the blend. Before training, every name gives the fallback.
+    pub fn member(&self, name: ModelName) -> Result<Option<usize>, Invalid> {
+        match self.members.iter().position(|member| member.0 == name) {
+            None if name != ModelName::Blend && self.is_trained() => {
+                Err(Invalid::new("model_not_trained", format!("model {name} is not among training.members")))
+            }
+            place => Ok(place),
+        }
+    }
+
+    /// The blend, then the members.
+    pub fn names(&self) -> impl Iterator<Item = ModelName> {
+        [ModelName::Blend].into_iter().chain(self.members.iter().map(|member| member.0))
+    }
+
+    /// A rating's residual against the model as it was trained, in [`RESIDUAL_UNIT`]s.
+    pub fn frozen_residual(&self, user: Option<usize>, item: u32, stars: f32) -> i64 {
+        let lead = self.lead();
+        let user = user.map_or(&lead.user_placement.centre[..], |user| lead.users.at(user));
+        ((stars - lead.product(user, lead.item(item))).clamp(-8.0, 8.0) / RESIDUAL_UNIT) as i64
+    }
+
+    /// A member's vectors in the order of newer tables, to start training from. Newcomers are placed at the centre.
+    pub fn start(&self, factors: &Factors, tables: &Tables, data: &Dataset) -> Start {
+        let aligned = |known: &Known, ids: &Register, count: usize, vectors: &Matrix, centre: &[f32]| {
+            let mut start = Matrix::zeros((count, factors.width()));
+            for (index, id) in ids[..count].iter().enumerate() {
+                let old = known.ids.find(id).filter(|&old| known.count(old) > 0);
+                start.at_mut(index).copy_from_slice(old.map_or(centre, |old| vectors.at(old as usize)));
+            }
+            start
+        };
+        [
+            aligned(
+                &self.users,
+                &tables.users.ids,
+                data.ratings.users.rows.len(),
+                &factors.users,
+                &factors.user_placement.centre,
+            ),
+            aligned(
+                &self.items,
+                &tables.items.ids,
+                data.ratings.items.rows.len(),
+                &factors.items,
+                &factors.item_placement.centre,
+            ),
+        ]
+    }
+
+    pub fn is_finite(&self) -> bool {
+        self.members.iter().all(|member| member.1.is_finite())
+            && self.blend.is_finite()
+            && self.ranker.is_sound(self.items.ids.len())
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_extend(self, MAGIC.to_vec()).expect("a model holds only what postcard can write")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
+        let Some(body) = bytes.strip_prefix(MAGIC) else {
+            return Err(if bytes.starts_with(&MAGIC[..MAGIC.len() - 1]) {
+                Undecodable::Newer
+            } else {
+                Undecodable::Damaged
+            });
+        };
+        postcard::from_bytes(body).ok().filter(Self::is_sound).ok_or(Undecodable::Damaged)
+    }
+
+    /// Whether serving it cannot index out of bounds.
+    fn is_sound(&self) -> bool {
+        (1..=3).contains(&self.members.len())
+            && self.users.is_sound()
+            && self.items.is_sound()
+            && self.members.iter().all(|member| member.1.is_sound(self.users.counts.len(), self.items.counts.len()))
+            && self.is_finite()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Undecodable {
+    #[error("the saved model is in a newer release's format")]
+    Newer,
+    #[error("the saved model is damaged")]
+    Damaged,
+}

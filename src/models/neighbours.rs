@@ -1,0 +1,63 @@
+//! The nearest users or items by what they have in common, through an inverted index with bounded work.
+
+use crate::{
+    dataset::{Entry, Rows, Side},
+    math::Top,
+};
+
+/// For each row, some other rows with a weight each.
+pub type Links = Rows<(u32, f32)>;
+
+/// Sums by index, where few of the indexes are used at a time.
+pub struct Tally {
+    sums: Vec<f32>,
+    used: Vec<u32>,
+}
+
+impl Tally {
+    pub fn new(size: usize) -> Self {
+        Self { sums: vec![0.0; size], used: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, index: u32, amount: f32) {
+        let sum = &mut self.sums[index as usize];
+        if *sum == 0.0 {
+            self.used.push(index);
+        }
+        *sum += amount;
+    }
+
+    /// Empties the tally into the `count` entries, other than `own`, whose `finish`ed sums are furthest from zero.
+    pub fn take_strongest(&mut self, count: usize, own: usize, finish: impl Fn(usize, f32) -> f32) -> Vec<(u32, f32)> {
+        let sums = self.used.drain(..).map(|index| (index, std::mem::take(&mut self.sums[index as usize])));
+        strongest(
+            count,
+            sums.filter(|&(index, _)| index as usize != own).map(|(index, sum)| (index, finish(index as usize, sum))),
+        )
+    }
+}
+
+/// The `count` links furthest from zero, in order of index.
+pub fn strongest(count: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
+    let mut top = Top::new(count, |a: &(u32, f32), b| a.0.cmp(&b.0));
+    links.filter(|link| link.1 != 0.0).for_each(|link| top.offer(link.1.abs(), link));
+    let mut kept: Vec<_> = top.finish().into_iter().map(|(_, link)| link).collect();
+    kept.sort_unstable_by_key(|link| link.0);
+    kept
+}
+
+/// Adds `weigh(size of the column)` for each column that `row` shares with another row. Past about `budget` steps it
+/// reads an even sample of the largest columns, and scales that up.
+pub fn tally_shared(tally: &mut Tally, row: &[Entry], columns: &Side, budget: usize, weigh: impl Fn(usize) -> f32) {
+    let mut shared: Vec<&[Entry]> =
+        row.iter().step_by(1 + row.len() * 8 / budget).map(|entry| &columns.rows[entry.other as usize]).collect();
+    shared.sort_by_key(|column| column.len());
+    let mut left = budget;
+    for (done, column) in shared.iter().enumerate() {
+        let stride = column.len().div_ceil((left / (shared.len() - done)).max(1)).max(1);
+        let amount = weigh(column.len()) * stride as f32;
+        column.iter().skip(done % stride).step_by(stride).for_each(|entry| tally.add(entry.other, amount));
+        left = left.saturating_sub(column.len() / stride);
+    }
+}

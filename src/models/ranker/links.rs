@@ -1,0 +1,154 @@
+//! Three ways in which having one item speaks for another.
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use crate::{
+    dataset::{Rows, Sides, UNDATED},
+    math::{MatrixRows, dense},
+    models::{
+        Stopped, knob,
+        neighbours::{Links, Tally, strongest, tally_shared},
+    },
+};
+
+/// The most links that an item keeps.
+pub const PER_ITEM: usize = 256;
+/// An item with few users keeps this many links for each, so that a long tail stays small.
+const PER_USER: usize = 24;
+/// Pairs of items counted for the linear model. Past that, users are sampled.
+const MOST_PAIRS: usize = 3_000_000_000;
+/// How many places apart two items of a user's history still count as close.
+const REACH: usize = 10;
+
+pub fn kept(activity: &Sides, item: usize) -> usize {
+    (activity.items.rows[item].len() * PER_USER).min(knob("KEEP", PER_ITEM as f32) as usize)
+}
+
+/// EASE (Steck, 2019): a ridge regression of who has each item on who has the others. Its dense solve is cubic, so it
+/// covers the head of the catalogue.
+pub struct Linear<'a> {
+    activity: &'a Sides,
+    head: Vec<u32>,
+    gram: Array2<f32>,
+}
+
+impl<'a> Linear<'a> {
+    pub fn new(activity: &'a Sides, size: usize) -> Self {
+        let (users, items) = (&activity.users.rows, &activity.items.rows);
+        let counts = items.iter().zip(0..).filter(|(row, _)| row.len() > 1).map(|(row, item)| (item, row.len() as f32));
+        let head: Vec<u32> = strongest(size, counts).into_iter().map(|link| link.0).collect();
+        let mut places =
+            Rows::grouped(head.iter().zip(0_u32..).flat_map(|(&item, place)| {
+                items[item as usize].iter().map(move |entry| (entry.other as usize, place))
+            }));
+        let stride = 1 + places.iter().map(|row| row.len().pow(2) / 2).sum::<usize>() / MOST_PAIRS;
+        places = places
+            .iter()
+            .enumerate()
+            .map(|(user, row)| row.iter().copied().filter(move |_| user % stride == 0))
+            .collect();
+        // Heavy users would otherwise decide everything.
+        let damping = knob("DAMP", 0.5);
+        let weight = |user: usize| (users[user].len() as f32 + 10.0).powf(-damping);
+        let mean = (0..users.len()).map(weight).sum::<f32>() / users.len().max(1) as f32;
+        let weights: Vec<f32> = (0..users.len()).map(|user| stride as f32 * weight(user) / mean).collect();
+        let mut gram = Array2::zeros((head.len(), head.len()));
+        gram.flat_mut().par_chunks_mut(head.len().max(1)).enumerate().with_max_len(16).for_each(|(line, sums)| {
+            for entry in &items[head[line] as usize] {
+                let user = entry.other as usize;
+                places[user]
+                    .iter()
+                    .take_while(|&&place| place as usize <= line)
+                    .for_each(|&place| sums[place as usize] += weights[user]);
+            }
+        });
+        for line in 0..head.len() {
+            (0..line).for_each(|place| gram[[place, line]] = gram[[line, place]]);
+        }
+        Self { activity, head, gram }
+    }
+
+    pub fn links(&self, penalty: f32) -> Result<Links, Stopped> {
+        let mut gram = self.gram.clone();
+        let share = knob("EDLAE", 0.0);
+        gram.diag_mut().mapv_inplace(|count| count * (1.0 + share) + penalty);
+        let inverse = if self.head.is_empty() { Some(gram) } else { dense::invert(&gram) };
+        let inverse = inverse
+            .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
+        let scales = inverse.diag().mapv(|value| -1.0 / value);
+        Ok(Rows::build(
+            self.activity.items.rows.len(),
+            || (),
+            |(), item| {
+                let Ok(line) = self.head.binary_search(&(item as u32)) else { return Vec::new() };
+                let weights = self
+                    .head
+                    .iter()
+                    .zip(inverse.row(line))
+                    .zip(&scales)
+                    .map(|((&other, value), scale)| (other, value * scale));
+                strongest(kept(self.activity, item), weights.filter(|link| link.0 as usize != item))
+            },
+        ))
+    }
+}
+
+/// How often two items come soon after one another in a user's history, against how common each is.
+pub fn in_sequence(activity: &Sides) -> Links {
+    let (users, items) = (&activity.users.rows, &activity.items);
+    let (reach, power) = (knob("REACH", REACH as f32) as usize, knob("SEQP", 0.5));
+    Rows::build(
+        items.rows.len(),
+        || Tally::new(items.rows.len()),
+        |tally, item| {
+            let stride = 1 + items.rows[item].len() / 20_000;
+            for (entry, &place) in items.rows[item].iter().zip(&items.mirror[items.rows.span(item)]).step_by(stride) {
+                let (history, place) = (users.span(entry.other as usize), place as usize);
+                let near = &users.entries()
+                    [place.saturating_sub(reach).max(history.start)..(place + reach + 1).min(history.end)];
+                near.iter()
+                    .filter(|other| other.time != UNDATED)
+                    .for_each(|other| tally.add(other.other, stride as f32));
+            }
+            let size = |item: usize| items.rows[item].len() as f32 + 20.0;
+            tally.take_strongest(kept(activity, item), item, |other, count| {
+                count / (2.0 * reach as f32 * size(item).powf(1.0 - power) * size(other).powf(power))
+            })
+        },
+    )
+}
+
+/// How often two items share a user, against how common each is. Unlike the linear model, it reaches the tail.
+pub fn together(activity: &Sides) -> Links {
+    let items = &activity.items.rows;
+    let power = knob("TOGP", 0.25);
+    Rows::build(
+        items.len(),
+        || Tally::new(items.len()),
+        |tally, item| {
+            tally_shared(tally, &items[item], &activity.users, 200 * kept(activity, item).max(1), |history| {
+                1.0 / (history as f32 + 10.0)
+            });
+            let size = |item: usize| items[item].len() as f32 + 5.0;
+            tally.take_strongest(kept(activity, item), item, |other, sum| {
+                sum / (size(item).powf(1.0 - power) * size(other).powf(power))
+            })
+        },
+    )
+}
+
+/// The weighted sum of several sets of links, cut to each item's strongest.
+pub fn merged(activity: &Sides, parts: &[(&Links, f32)]) -> Links {
+    let items = activity.items.rows.len();
+    Rows::build(
+        items,
+        || Tally::new(items),
+        |tally, item| {
+            for (links, weight) in parts {
+                links[item].iter().for_each(|link| tally.add(link.0, weight * link.1));
+            }
+            tally.take_strongest(kept(activity, item), item, |_, sum| sum)
+        },
+    )
+}
