@@ -1,0 +1,136 @@
+//! How likely a person is to choose each item.
+
+use foldhash::HashMap;
+
+use super::{Engine, Person};
+use crate::{
+    math::{Top, vectorized},
+    models::{
+        Links,
+        ranker::{FRESHEST, Mix},
+    },
+};
+
+/// How many of the traits of a history draw other items.
+const PROFILE: usize = 8;
+/// Items that a profile may visit, rarest traits first.
+const PROFILE_STEPS: usize = 100_000;
+/// How many of a trusted user's latest items count.
+const LATEST_OF_TRUSTED: usize = 300;
+
+impl Engine {
+    /// Fills `scores`. It is linear in each weight of the mix, which is how training tells the signals apart.
+    pub fn affinity(&self, person: &Person, links: &Links, mix: &Mix, scores: &mut Vec<f32>) {
+        self.start_with_popularity(person, mix, scores);
+        let scores = &mut scores[..];
+        for (item, weight) in self.weighted_history(person, mix) {
+            links[item as usize].iter().for_each(|&(other, link)| scores[other as usize] += weight * link);
+        }
+        let trusted = person.user.trusted();
+        let share = mix.trust / (trusted.len() as f32 + 3.0);
+        for &(trustee, trust) in trusted.iter().filter(|_| share > 0.0) {
+            self.latest(trustee).for_each(|(item, weight)| scores[item as usize] += share * trust * weight);
+        }
+        if mix.content > 0.0 {
+            self.add_content(person, mix.content, scores);
+        }
+    }
+
+    /// The scores that lists are made from.
+    pub(super) fn served_affinity(&self, person: &Person, scores: &mut Vec<f32>) {
+        let (ranker, user) = (&self.model.ranker, &person.user);
+        if !self.model.is_trained() {
+            return self.start_with_popularity(&self.person(None), &Mix::NEWCOMER, scores);
+        }
+        if user.size() > 0 {
+            return self.affinity(person, &ranker.links, &ranker.mix, scores);
+        }
+        self.affinity(person, &ranker.links, &ranker.mix.for_newcomer(), scores);
+        for &held in &user.traits {
+            ranker.segments[held as usize]
+                .iter()
+                .for_each(|&(item, share)| scores[item as usize] += 0.3 * share / user.traits.len() as f32);
+        }
+    }
+
+    pub(super) fn weighted_history<'a>(&'a self, person: &'a Person, mix: &'a Mix) -> impl Iterator<Item = (u32, f32)> {
+        let boost = mix.recency / FRESHEST as f32;
+        person
+            .user
+            .history()
+            .map(move |(item, weight, time)| (item, weight * (1.0 + boost * self.model.ranker.freshness(time) as f32)))
+    }
+
+    /// A trusted user's latest items with their weights. Ties in time come or stay out together.
+    pub(super) fn latest(&self, user: u32) -> impl Iterator<Item = (u32, f32)> {
+        let user = &self.users[user as usize];
+        let since = user.ratings.len().checked_sub(LATEST_OF_TRUSTED).map_or(0, |first| user.ratings[first].time);
+        let rated = user.history().rev().take(user.ratings.len()).take_while(move |entry| entry.2 >= since);
+        rated.chain(user.history().take(user.touches.len())).map(|(item, weight, _)| (item, weight))
+    }
+
+    pub(super) fn start_with_popularity(&self, person: &Person, mix: &Mix, scores: &mut Vec<f32>) {
+        let catalogue = &self.catalogue;
+        let latest = person.user.history().map(|entry| entry.2).max();
+        let active = latest.map_or(1.0, |time| self.model.ranker.freshness(time) as f32 / FRESHEST as f32);
+        let per_user = 1.0 / self.counts.users.max(1) as f32;
+        // Trends are scaled to the same total as popularity.
+        let stretch = catalogue.total_popularity as f32 / catalogue.total_trend.max(1) as f32;
+        let (popularity, trend) = (mix.popularity * per_user, (mix.trend + mix.current * active) * per_user * stretch);
+        scores.resize(catalogue.items.len(), 0.0);
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((score, &ever), &lately) in scores.iter_mut().zip(&catalogue.popularity).zip(&catalogue.trend) {
+                    // The half lets the chance of liking order the items that nobody has.
+                    *score = popularity * (ever as f32 + 0.5) + trend * lately as f32;
+                }
+            },
+        );
+    }
+
+    /// The traits that mark out some weighted items, each with how strongly, strongest first.
+    pub(super) fn profile(&self, items: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
+        let (catalogue, mut sums, mut count) = (&self.catalogue, HashMap::<u32, f32>::default(), 0.0);
+        for (item, weight) in items {
+            catalogue.items[item as usize].traits.iter().for_each(|&held| *sums.entry(held).or_default() += weight);
+            count += 1.0;
+        }
+        let mut top =
+            Top::new(PROFILE, |a: &(u32, f32), b| catalogue.traits[a.0 as usize].cmp(&catalogue.traits[b.0 as usize]));
+        for (held, sum) in sums.into_iter().filter(|(held, _)| catalogue.holders[*held as usize].len() > 1) {
+            let rarity = (1.0 + self.counts.items as f32 / catalogue.holders[held as usize].len() as f32).ln();
+            // Rounding keeps the order of adding from deciding a tie.
+            let strength = (sum * 1024.0).round() / 1024.0 / (count + 1.0) * rarity;
+            top.offer(strength.abs(), (held, strength));
+        }
+        let mut steps = 0;
+        let affordable = |&(held, _): &(u32, f32)| {
+            let within = steps < PROFILE_STEPS;
+            steps += catalogue.holders[held as usize].len();
+            within
+        };
+        top.finish().into_iter().map(|(_, each)| each).filter(affordable).collect()
+    }
+
+    /// An item that the model has no links to also gets a share of what its traits' other items have.
+    fn add_content(&self, person: &Person, weight: f32, scores: &mut [f32]) {
+        let (profile, linked) = (
+            self.profile(person.user.history().map(|(item, weight, _)| (item, weight))),
+            self.model.ranker.links.len() as u32,
+        );
+        let holders = |held: u32| &self.catalogue.holders[held as usize];
+        let split = |held: u32| holders(held).split_at(holders(held).partition_point(|&item| item < linked));
+        let inherited = |&(held, _): &(u32, f32)| match split(held) {
+            (_, []) => 0.0,
+            (old, _) => old.iter().map(|&item| scores[item as usize]).sum::<f32>() / (old.len() as f32 + 1.0),
+        };
+        let inherited: Vec<f32> = profile.iter().map(inherited).collect();
+        for (&(held, strength), inherited) in profile.iter().zip(inherited) {
+            holders(held).iter().for_each(|&item| scores[item as usize] += weight * strength);
+            split(held).1.iter().for_each(|&item| {
+                scores[item as usize] += inherited / self.catalogue.items[item as usize].traits.len() as f32
+            });
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Why an item is in a list, from the terms of its score.
+
+use super::{Engine, Person, recommend::LIKED};
+use crate::{dataset::ItemIx, math::Top};
+
+const MOST_REASONS: usize = 3;
+/// A smaller count would give a trusted person's rating away.
+const FEWEST_TRUSTED: usize = 3;
+
+/// They name no other user, and no other user's rating.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reasons {
+    /// The person's items that raised the score most, with their rating, if any, and their part of the affinity.
+    pub items: Vec<(ItemIx, Option<f64>, f32)>,
+    /// Names and values that the item shares with the person's history.
+    pub attributes: Vec<(String, String)>,
+    pub trusted_likes: Option<usize>,
+}
+
+impl Engine {
+    pub fn explain(&self, person: &Person, items: impl Iterator<Item = ItemIx>) -> Vec<Reasons> {
+        if !self.model.is_trained() {
+            return items.map(|_| Reasons::default()).collect();
+        }
+        let (ranker, user) = (&self.model.ranker, &person.user);
+        let profile = self.profile(user.history().map(|(item, weight, _)| (item, weight)));
+        let reasons = |item: ItemIx| {
+            let mut top = Top::new(MOST_REASONS, |a: &ItemIx, b: &ItemIx| self.item_id(*a).cmp(self.item_id(*b)));
+            for (own, weight) in self.weighted_history(person, &ranker.mix).filter(|(_, weight)| *weight > 0.0) {
+                let links = &ranker.links[own as usize];
+                if let Ok(place) = links.binary_search_by_key(&item.0, |link| link.0) {
+                    top.offer(weight * links[place].1, ItemIx(own));
+                }
+            }
+            let rating = |own: ItemIx| {
+                user.ratings().find(|rating| rating.0 == own).map(|rating| self.scale.to_rating(rating.1))
+            };
+            let mut items: Vec<(ItemIx, Option<f64>, f32)> = Vec::new();
+            for (part, own) in top.finish().into_iter().filter(|(part, _)| *part > 0.0) {
+                // An item can be in a history twice, as when it was bought and then rated.
+                match items.iter_mut().find(|reason| reason.0 == own) {
+                    Some(reason) => reason.2 += part,
+                    None => items.push((own, rating(own), part)),
+                }
+            }
+            let shared =
+                profile.iter().filter(|(held, strength)| *strength > 0.0 && self.item(item).traits.contains(held));
+            let label = |&(held, _): &(u32, f32)| {
+                let held = &self.catalogue.traits[held as usize];
+                (held.name.to_string(), self.model.items.described.vocabulary.label(held))
+            };
+            let likes = |edge: &&(u32, f32)| self.item(item).stars_from(edge.0).is_some_and(|stars| stars > LIKED);
+            let trusted_likes =
+                Some(user.trusted().iter().filter(likes).count()).filter(|&count| count >= FEWEST_TRUSTED);
+            Reasons { items, attributes: shared.take(MOST_REASONS).map(label).collect(), trusted_likes }
+        };
+        items.map(reasons).collect()
+    }
+}

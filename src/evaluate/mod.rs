@@ -1,0 +1,169 @@
+//! Experiments: train on some rows, score on the others, and set baselines beside the result.
+
+pub mod papers;
+mod scores;
+mod splits;
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use scores::Guess;
+pub use scores::{Group, Outcome, Scores};
+pub use splits::{Cut, thinned};
+
+use crate::{
+    dataset::{Dataset, Described, ItemIx, Tables},
+    domain::{Id, Kinds, Rating, Time},
+    engine::{
+        Engine,
+        drift::{Monitor, Standard},
+    },
+    math::{MatrixRows, Seed, dot},
+    models::{Biases, ModelName, Progress, Stopped, factorization::paper::truncated_svd},
+    scoring::{ListScores, Split, inputs_for, replay, score_lists},
+    training::{self, Run, top_ten},
+};
+
+pub struct Experiment<'a> {
+    pub settings: &'a training::Settings,
+    pub kinds: &'a Kinds,
+    /// What to train and score. The blend brings its members and the ranker with it.
+    pub models: &'a [ModelName],
+    /// Learn each test rating once it has been scored, and watch for drift with this tolerance.
+    pub replay: Option<f32>,
+    /// Add the truncated SVD of the gAB and TG paper to the baselines.
+    pub svd: bool,
+}
+
+/// What the folds have given so far.
+#[derive(Default)]
+struct Sheet {
+    seconds: Vec<f64>,
+    models: BTreeMap<String, Vec<Guess>>,
+    baselines: BTreeMap<String, Vec<Guess>>,
+    lists: [Vec<ListScores>; 2],
+    alarm_after: Option<usize>,
+}
+
+impl Experiment<'_> {
+    /// The test ratings of all splits are pooled.
+    pub fn run<E: From<Stopped>>(&self, splits: impl IntoIterator<Item = Result<Split, E>>) -> Result<Outcome, E> {
+        let (mut sheet, mut scale) = (Sheet::default(), crate::domain::Scale::STARS);
+        for split in splits {
+            let split = split?;
+            scale = split.train.scale;
+            self.fold(split, &mut sheet)?;
+        }
+        let scores = |guesses: BTreeMap<String, Vec<Guess>>| {
+            guesses.into_iter().filter_map(|(name, guesses)| Some((name, Scores::of(&guesses, scale)?))).collect()
+        };
+        let [ranking, popularity] = sheet.lists.map(|folds| {
+            let mean = |of: fn(&ListScores) -> f64| folds.iter().map(of).sum::<f64>() / folds.len() as f64;
+            (!folds.is_empty()).then(|| ListScores {
+                ndcg: mean(|fold| fold.ndcg),
+                recall: mean(|fold| fold.recall),
+                coverage: mean(|fold| fold.coverage),
+            })
+        });
+        let train_seconds = sheet.seconds.iter().sum::<f64>() / sheet.seconds.len().max(1) as f64;
+        Ok(Outcome {
+            train_seconds,
+            models: scores(sheet.models),
+            baselines: scores(sheet.baselines),
+            ranking,
+            popularity,
+            alarm_after: sheet.alarm_after,
+        })
+    }
+
+    fn fold(&self, Split { mut train, mut test }: Split, sheet: &mut Sheet) -> Result<(), Stopped> {
+        let whole = self.models.contains(&ModelName::Blend);
+        let members = if whole { self.settings.members.clone() } else { self.models.to_vec() };
+        let settings = training::Settings { members, ..self.settings.clone() };
+        let (model, report) =
+            Run { settings: &settings, kinds: self.kinds, earlier: None, whole, progress: &Progress::default() }
+                .train(&mut train)?;
+        sheet.seconds.push(report.train_seconds);
+        let mut engine = Engine::new(model, &train, self.kinds);
+        test.sort_by_key(|rating| rating.time);
+        let counts = |rating: &Rating| {
+            let item = engine.find_item(&rating.item).map_or(0, |item| engine.item(item).rating_count());
+            [engine.find_user(&rating.user).map_or(0, |user| engine.user(user).ratings().len()), item]
+        };
+        let blank = |rating: &Rating| Guess {
+            stars: train.scale.to_stars(rating.value),
+            predicted: 0.0,
+            without_time: None,
+            half_width: None,
+            counts: counts(rating),
+        };
+        let blanks: Vec<Guess> = test.iter().map(blank).collect();
+        self.baselines(&train, &test, &blanks, sheet)?;
+        if whole {
+            sheet.lists[0].extend(score_lists(&engine, &test, |user| top_ten(&engine, user)));
+            sheet.lists[1].extend(most_used(&engine, &train, &test));
+        }
+        let (told, untold) = match self.replay {
+            None => (inputs_for(&engine, &test, true), inputs_for(&engine, &test, false)),
+            Some(tolerance) => {
+                let standard = Standard { version: 0, baseline: report.baseline(train.scale), tolerance };
+                let (mut monitor, mut scores) = (Monitor::default(), Vec::new());
+                let told = replay(&mut engine, &test, |engine, rating| scores.extend(engine.score(rating, true)));
+                let raised = scores.chunks(10).position(|some| {
+                    monitor.add(some, Time::default(), standard);
+                    tracing::trace!(evidence = monitor.evidence(standard));
+                    monitor.alarm
+                });
+                sheet.alarm_after = sheet.alarm_after.or(raised.map(|chunk| (10 * chunk + 10).min(scores.len())));
+                (told, Vec::new())
+            }
+        };
+        for name in engine.model.names().filter(|name| self.models.contains(name)) {
+            let member = engine.model.member(name).ok().flatten();
+            let guess = |(index, blank): (usize, &Guess)| Guess {
+                predicted: engine.stars(&told[index].0, member),
+                without_time: untold.get(index).map(|untold| engine.stars(&untold.0, member)),
+                half_width: whole.then(|| engine.model.blend.half_width(&told[index].0)),
+                ..*blank
+            };
+            sheet.models.entry(name.to_string()).or_default().extend(blanks.iter().enumerate().map(guess));
+        }
+        Ok(())
+    }
+
+    fn baselines(&self, train: &Tables, test: &[Rating], blanks: &[Guess], sheet: &mut Sheet) -> Result<(), Stopped> {
+        let plain = Described::default();
+        let data = Dataset::new(train, [&plain; 2], self.kinds);
+        let mut add = |name: &str, predict: &dyn Fn(usize, usize) -> f32| {
+            let index = |found: Option<u32>| found.map_or(usize::MAX, |index| index as usize);
+            let predicted = test.iter().map(|rating| {
+                predict(index(train.users.ids.find(&rating.user)), index(train.items.ids.find(&rating.item)))
+            });
+            sheet
+                .baselines
+                .entry(name.into())
+                .or_default()
+                .extend(predicted.zip(blanks).map(|(predicted, blank)| Guess { predicted, ..*blank }));
+        };
+        let biases = Biases::fit(&data);
+        add("biases", &|user, item| biases.predict(user, item));
+        if self.svd {
+            let [users, items] = truncated_svd(&data, self.settings.paper.rank, Seed::new(self.settings.seed))?;
+            add("svd", &|user, item| {
+                if user < users.nrows() && item < items.nrows() { dot(users.at(user), items.at(item)) } else { 0.0 }
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Scores lists of the most used items that each user has not seen. The engine's indexes are those of `train`.
+fn most_used(engine: &Engine, train: &Tables, test: &[Rating]) -> Option<ListScores> {
+    let mut uses: Vec<_> = (0..train.items.ids.len() as u32).map(|item| (Reverse(0), ItemIx(item))).collect();
+    let used = train.ratings.iter().map(|row| row.item).chain(train.interactions.iter().map(|row| row.item));
+    used.for_each(|item| uses[item.get()].0.0 += 1);
+    uses.sort_unstable();
+    score_lists(engine, test, |user: &Id| {
+        let seen: foldhash::HashSet<_> = engine.person(Some(user)).seen().collect();
+        uses.iter().map(|each| each.1).filter(|item| !seen.contains(item)).take(10).collect()
+    })
+}

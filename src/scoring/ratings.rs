@@ -1,0 +1,57 @@
+//! How close predicted ratings come.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    domain::{Change, Rating, Scale, Time},
+    engine::{Engine, drift::Errors},
+    models::Inputs,
+};
+
+/// On the store's scale.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Accuracy {
+    pub rmse: f64,
+    pub mae: f64,
+    /// How many ratings were scored.
+    pub ratings: u64,
+}
+
+impl Accuracy {
+    /// From errors in stars. `None` if there are none.
+    pub fn of(errors: Errors, scale: Scale) -> Option<Self> {
+        Some(Self { rmse: errors.rmse()? * scale.star(), mae: errors.mae()? * scale.star(), ratings: errors.count })
+    }
+
+    /// From pairs of predicted and true stars.
+    pub fn between(pairs: impl Iterator<Item = (f32, f32)>, scale: Scale) -> Option<Self> {
+        Self::of(pairs.map(|(predicted, stars)| f64::from(predicted.clamp(1.0, 5.0) - stars)).collect(), scale)
+    }
+}
+
+fn inputs(engine: &Engine, rating: &Rating, at: Option<Time>) -> (Inputs, f32) {
+    let person = engine.person(Some(&rating.user));
+    // The far future stands for now, so that a score does not depend on the day on which it is computed.
+    (
+        engine.predictor(&person, at, Time(i64::MAX)).inputs(engine.find_item(&rating.item)),
+        engine.scale.to_stars(rating.value),
+    )
+}
+
+/// What the engine would predict each rating from, with its true stars.
+pub fn inputs_for(engine: &Engine, ratings: &[Rating], told_time: bool) -> Vec<(Inputs, f32)> {
+    ratings.par_iter().map(|rating| inputs(engine, rating, rating.time.filter(|_| told_time))).collect()
+}
+
+/// The same for ratings in order of time, each learned once it has been scored, as a server does.
+/// `before` sees the engine before it learns each rating.
+pub fn replay(engine: &mut Engine, ratings: &[Rating], mut before: impl FnMut(&Engine, &Rating)) -> Vec<(Inputs, f32)> {
+    let step = |rating: &Rating| {
+        before(engine, rating);
+        let inputs = inputs(engine, rating, rating.time);
+        engine.apply(&Change::Rated(rating.clone()));
+        inputs
+    };
+    ratings.iter().map(step).collect()
+}

@@ -1,0 +1,216 @@
+//! Fits the members of a model, with the settings that the data's shape calls for.
+
+use super::{Effort, Settings, Solver};
+use crate::{
+    dataset::{Dataset, RatingRow, Tables},
+    math::{Seed, padded},
+    models::{
+        Biases, Factors, Model, ModelName, Progress, Stopped,
+        factorization::{
+            Method, Similarity, paper,
+            sampler::{self, Learned},
+        },
+        knob,
+        tensor::{self, Choice},
+    },
+};
+
+/// θ and c to choose among. The first is the paper's.
+const LOGISTICS: [(f32, f32); 5] = [(1.0, 1.0), (3.0, 2.0), (6.0, 1.0), (6.0, 2.0), (3.0, 3.0)];
+
+/// One pass of fitting.
+pub struct Fit<'a> {
+    pub settings: &'a Settings,
+    pub tables: &'a Tables,
+    pub data: &'a Dataset<'a>,
+    /// A model to start from, which has settled what a cold start chooses.
+    pub earlier: Option<&'a Model>,
+    /// Held-out ratings to choose on, in order of user.
+    pub validation: &'a [RatingRow],
+    /// The share of the usual sweeps to run.
+    pub length: f32,
+    pub seed: Seed,
+    pub progress: &'a Progress,
+}
+
+/// The rank of gAB and TG. The sampler switches off dimensions that it cannot use, so too many cost only time.
+pub fn rank(settings: &Settings, data: &Dataset) -> usize {
+    let (ratings, entities) = (data.ratings.count(), data.ratings.users.rows.len() + data.ratings.items.rows.len());
+    settings.sampler.rank.0.unwrap_or(match (settings.effort, ratings / entities.max(1)) {
+        (Effort::Fast, _) | (_, ..20) => 15,
+        (Effort::Thorough, 60..) => 63,
+        _ => 31,
+    })
+}
+
+impl Fit<'_> {
+    /// Small sets mix slowly and sweep quickly, so they get more sweeps.
+    fn sweeps(&self) -> usize {
+        let sides = &self.data.ratings;
+        let work = sides.count() + 3 * (sides.users.rows.len() + sides.items.rows.len());
+        let normal = (knob("WORK", 5e7) as usize / work.max(1)).clamp(50, 200);
+        let usual = self.settings.sampler.sweeps.0.unwrap_or(match self.settings.effort {
+            Effort::Fast => 5,
+            Effort::Normal => normal,
+            Effort::Thorough => 3 * normal,
+        });
+        ((usual as f32 * self.length) as usize).max(usual.min(5))
+    }
+
+    fn burn_in(&self) -> usize {
+        match (self.earlier, self.settings.effort) {
+            (Some(_), _) => knob("WB", 3.0) as usize,
+            (None, Effort::Fast) => 6,
+            (None, _) => (self.sweeps() / 2).clamp(15, 45),
+        }
+    }
+
+    /// About how many steps of progress [`Self::members`] takes.
+    pub fn steps(&self) -> usize {
+        let steps = |name: &ModelName| {
+            if *name == ModelName::McaBtd {
+                self.tensor_sweeps() * self.tensor_choices().len()
+            } else {
+                self.burn_in() + self.sweeps()
+            }
+        };
+        self.settings.members.iter().map(steps).sum()
+    }
+
+    /// gAB comes along with MCA-BTD, whose slices it fills.
+    pub fn members(&self) -> Result<Vec<(ModelName, Factors)>, Stopped> {
+        let wanted = |name| self.settings.members.contains(&name);
+        let fit = |name, method, wanted: bool| {
+            wanted.then(|| self.factorization(name, method).map(|factors| (name, factors))).transpose()
+        };
+        let (gab, tg) = rayon::join(
+            || fit(ModelName::Gab, Method::Gab, wanted(ModelName::Gab) || wanted(ModelName::McaBtd)),
+            || fit(ModelName::Tg, Method::Tg, wanted(ModelName::Tg)),
+        );
+        let mut members: Vec<_> = [gab?, tg?].into_iter().flatten().collect();
+        tracing::debug!("fitted the factorizations");
+        if wanted(ModelName::McaBtd) {
+            members.push((ModelName::McaBtd, self.tensor(&members[0].1)?));
+        }
+        Ok(members)
+    }
+
+    fn earlier(&self, name: ModelName) -> Option<(&Model, &Factors)> {
+        let model = self.earlier?;
+        Some((model, &model.members.iter().find(|member| member.0 == name)?.1))
+    }
+
+    fn factorization(&self, name: ModelName, method: Method) -> Result<Factors, Stopped> {
+        let (settings, data, seed) = (&self.settings.sampler, self.data, self.seed.named(name.as_str()));
+        if self.settings.solver == Solver::Paper {
+            let vectors = paper::fit(data, method, &self.settings.paper, seed, self.progress)?;
+            let learned = Learned { noise_precision: 1.0 / Biases::fit(data).variance, ..Learned::default() };
+            return Ok(Factors::new(data, 0.0, vectors, learned, None));
+        }
+        let logistic = |(theta, c)| Similarity::Logistic {
+            theta: settings.theta.0.unwrap_or(theta),
+            c: settings.c.0.unwrap_or(c),
+        };
+        let given = settings.attributes.0 == Some(true)
+            || (method == Method::Gab && settings.theta.0.or(settings.c.0).is_some());
+        let earlier = self.earlier(name);
+        // A warm start keeps its width, even if the data has since crossed a threshold.
+        let rank = Some(rank(self.settings, data))
+            .filter(|&rank| earlier.is_none_or(|earlier| earlier.1.width() == padded(rank + 1)));
+        let plan = sampler::Plan {
+            method,
+            rank: rank.or(earlier.map(|earlier| earlier.1.width() - 1)).unwrap_or(1),
+            burn_in: self.burn_in(),
+            sweeps: self.sweeps(),
+            similarities: match (settings.attributes.0, method) {
+                (Some(false), _) => Vec::new(),
+                (_, Method::Gab) => LOGISTICS.map(logistic).to_vec(),
+                (_, Method::Tg) => vec![Similarity::Cosine],
+            },
+            must_earn: !given,
+            history: settings.history,
+            trust: match earlier {
+                Some((_, factors)) => factors.learned.priors[0].groups.len() > usize::from(settings.history),
+                None => settings.trust.0.unwrap_or_else(|| trust_tells(data)),
+            },
+            time: settings.time,
+            seed,
+        };
+        let start = earlier.map(|(model, factors)| (model.start(factors, self.tables, data), &factors.learned));
+        let (vectors, learned) = sampler::fit(data, &plan, start, self.progress)?;
+        tracing::debug!(%name, plan.rank, plan.burn_in, plan.sweeps, plan.trust, ?learned.similarities, ?learned.offset_precisions, learned.noise_precision, "sampled");
+        Ok(Factors::new(data, data.mean, vectors, learned, None))
+    }
+
+    fn tensor_sweeps(&self) -> usize {
+        let cold = [4, 8, 14][self.settings.effort as usize];
+        if self.earlier.is_some() { knob("TW", 3.0) as usize } else { knob("TC", cold as f32) as usize }
+    }
+
+    fn tensor_choices(&self) -> Vec<Choice> {
+        if let Some(tensor) = self.earlier(ModelName::McaBtd).and_then(|earlier| earlier.1.tensor.as_ref()) {
+            return vec![tensor.choice];
+        }
+        let (settings, sides) = (&self.settings.tensor, &self.data.ratings);
+        // Filling helps where the factorization knows the items well, and costs in proportion.
+        let fill = if sides.count() < 10 * sides.items.rows.len() {
+            0.3
+        } else {
+            (1e6 / sides.count() as f32).clamp(0.1, 3.0)
+        };
+        let pairs = match self.settings.effort {
+            _ if self.validation.is_empty() => vec![(fill, 8.0)],
+            Effort::Thorough => [0.0, 0.3, 1.0, 3.0]
+                .into_iter()
+                .flat_map(|fill| [2.0, 4.0, 10.0, 30.0].map(|penalty| (fill, penalty)))
+                .collect(),
+            Effort::Normal if sides.count() < 500_000 => vec![(fill, 4.0), (fill, 12.0), (fill / 3.0, 30.0)],
+            _ => vec![(fill, 8.0)],
+        };
+        let mut choices: Vec<_> = pairs
+            .into_iter()
+            .map(|(fill, penalty)| Choice {
+                fill: settings.fill.0.unwrap_or(fill),
+                penalty: settings.penalty.0.unwrap_or(penalty),
+            })
+            .collect();
+        choices.sort_by(|a, b| a.fill.total_cmp(&b.fill).then(a.penalty.total_cmp(&b.penalty)));
+        choices.dedup();
+        choices
+    }
+
+    fn tensor(&self, teacher: &Factors) -> Result<Factors, Stopped> {
+        let plan = tensor::Plan {
+            settings: &self.settings.tensor,
+            choices: self.tensor_choices(),
+            validation: self.validation,
+            teacher,
+            sweeps: self.tensor_sweeps(),
+            seed: self.seed.named("tensor"),
+        };
+        let start = self.earlier(ModelName::McaBtd).and_then(|(model, factors)| {
+            Some((model.start(factors, self.tables, self.data), factors.tensor.as_ref()?))
+        });
+        tensor::fit(self.data, &plan, start, self.progress)
+    }
+}
+
+/// Whether users rate more like those whom they trust than chance would have it, by four standard errors.
+fn trust_tells(data: &Dataset) -> bool {
+    let (biases, users) = (Biases::fit(data), &data.ratings.users.rows);
+    let lean = |user: usize| f64::from(biases.predict(user, usize::MAX) - data.mean);
+    let centre = (0..users.len()).map(lean).sum::<f64>() / users.len().max(1) as f64;
+    let agreement = |(user, edges): (usize, &[(u32, f32)])| {
+        let known = edges.iter().filter(|edge| !users[edge.0 as usize].is_empty() && !users[user].is_empty());
+        (lean(user) - centre) * known.map(|edge| lean(edge.0 as usize) - centre).sum::<f64>()
+            / (edges.len().max(1) as f64).sqrt()
+    };
+    let (sum, squares) = data
+        .trust
+        .iter()
+        .enumerate()
+        .map(agreement)
+        .fold((0.0, 0.0), |sums, each| (sums.0 + each, sums.1 + each * each));
+    tracing::debug!(z = sum / squares.sqrt(), "trust");
+    sum > 4.0 * squares.sqrt()
+}

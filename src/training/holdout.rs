@@ -1,0 +1,76 @@
+//! Chooses the rows that a run validates on.
+
+use foldhash::HashSet;
+
+use crate::{
+    dataset::{ItemIx, RatingRow, Seconds, Tables, UserIx},
+    math::Seed,
+    scoring::{RELEVANT, pair_fraction, time_cut},
+};
+
+/// With fewer rows than this to choose from, scores would be noise.
+const FEWEST_ELIGIBLE: usize = 2000;
+const MOST_NEWEST: usize = 20_000;
+const MOST_SCATTERED: usize = 80_000;
+
+/// Two sets, since a service is asked both about the future and about what its history lacks.
+pub struct Holdout {
+    pub train: Tables,
+    /// A random sample, in order of user.
+    pub scattered: Part,
+    /// The latest rows, in order of time. Empty if times cannot tell them.
+    pub newest: Part,
+}
+
+#[derive(Default)]
+pub struct Part {
+    pub ratings: Vec<RatingRow>,
+    /// The pairs that a good list would hold.
+    pub wanted: Vec<(UserIx, ItemIx)>,
+}
+
+impl Holdout {
+    /// After a warm start only `fresh` ratings qualify, since the earlier model has seen the rest.
+    pub fn pick(tables: &Tables, only_fresh: bool, welcome: impl Fn(u32) -> bool, seed: Seed) -> Option<Self> {
+        let eligible = |user, item| !only_fresh || tables.fresh.binary_search(&(user, item)).is_ok();
+        let rated = tables.ratings.iter().map(|row| (row.user, row.item, row.time));
+        let rows =
+            rated.chain(tables.interactions.iter().filter(|_| !only_fresh).map(|row| (row.user, row.item, row.time)));
+        let times: Vec<Seconds> = rows.clone().filter(|row| eligible(row.0, row.1)).map(|row| row.2).collect();
+        let (count, total) = (times.len(), tables.ratings.len() + tables.interactions.len());
+        if count < FEWEST_ELIGIBLE {
+            return None;
+        }
+        let cut = time_cut(times, (total * 3 / 100).min(count / 2).min(MOST_NEWEST));
+        let newest: HashSet<_> =
+            rows.filter(|row| row.2 > cut && eligible(row.0, row.1)).map(|row| (row.0, row.1)).collect();
+        let share = (total * 8 / 100).min(MOST_SCATTERED) as f64 / count as f64;
+        let is_newest = |user, item| newest.contains(&(user, item));
+        let is_scattered =
+            |user, item| pair_fraction(seed, user, item) < share && eligible(user, item) && !is_newest(user, item);
+        let part = |holds: &dyn Fn(UserIx, ItemIx) -> bool| {
+            let ratings: Vec<_> = tables.ratings.iter().filter(|row| holds(row.user, row.item)).copied().collect();
+            let touched = tables
+                .interactions
+                .iter()
+                .filter(|row| welcome(row.kind) && holds(row.user, row.item))
+                .map(|row| (row.user, row.item));
+            let mut wanted: Vec<_> = ratings
+                .iter()
+                .filter(|row| row.stars >= RELEVANT)
+                .map(|row| (row.user, row.item))
+                .chain(touched)
+                .collect();
+            wanted.sort_unstable();
+            wanted.dedup();
+            Part { ratings, wanted }
+        };
+        let mut holdout = Self {
+            train: tables.filtered(|user, item, _| !is_newest(user, item) && !is_scattered(user, item)),
+            scattered: part(&is_scattered),
+            newest: part(&is_newest),
+        };
+        holdout.newest.ratings.sort_by_key(|row| row.time);
+        Some(holdout)
+    }
+}

@@ -1,0 +1,236 @@
+//! Trains the ranker's links, and chooses its penalty and mix on held-out rows.
+
+use rayon::prelude::*;
+
+use super::{Effort, Settings, holdout::Holdout};
+use crate::{
+    dataset::{ItemIx, Sides, UserIx},
+    engine::Engine,
+    math::Top,
+    models::{
+        Links, Progress, Ranker, Stopped, knob,
+        ranker::{
+            Mix,
+            links::{self, Linear},
+        },
+    },
+};
+
+/// Steps of progress that [`link`] takes. [`tune`] takes twice as many.
+pub const STEPS: usize = 3;
+const MOST_USERS: usize = 2500;
+const CANDIDATES: usize = 100;
+/// A change of the mix must gain this share, or it is taken for noise.
+const LEAST_GAIN: f64 = 0.001;
+
+/// The linear model's penalty before validation: it grows with the counts that it is added to.
+pub fn usual_penalty(settings: &Settings, activity: &Sides) -> f32 {
+    let head: Vec<f32> = activity.items.rows.iter().take(1000).map(|row| row.len() as f32).collect();
+    settings
+        .ranker
+        .penalty
+        .0
+        .unwrap_or(knob("PEN", 12.0) * (head.iter().sum::<f32>() / head.len().max(1) as f32).sqrt().max(1.0))
+}
+
+fn head(settings: &Settings) -> usize {
+    if settings.effort == Effort::Fast { settings.ranker.head.min(2000) } else { settings.ranker.head }
+}
+
+/// Gives the ranker the links for its penalty and mix.
+pub fn link(ranker: &mut Ranker, settings: &Settings, activity: &Sides, progress: &Progress) -> Result<(), Stopped> {
+    let mix = ranker.mix;
+    let linear = Linear::new(activity, head(settings));
+    progress.step()?;
+    let linear = linear.links(ranker.penalty)?;
+    progress.step()?;
+    let sequence = if mix.sequence > 0.0 { links::in_sequence(activity) } else { Links::default() };
+    ranker.links = links::merged(
+        activity,
+        &[(&linear, mix.linear), (&sequence, mix.sequence), (&links::together(activity), mix.together)],
+    );
+    progress.step()
+}
+
+/// One item in one user's list, by signal.
+struct Candidate {
+    /// For each set of links: its sum over the history, and the same weighted by freshness.
+    links: Vec<[f32; 2]>,
+    /// Popularity, trend, current trend, trust and content.
+    others: [f32; 5],
+    log_liking: f32,
+    wanted: bool,
+}
+
+struct Trial {
+    candidates: Vec<Candidate>,
+    /// The DCG of a perfect list.
+    ideal: f32,
+}
+
+/// Sets the penalty, the mix and the links of the engine's ranker.
+pub fn tune(
+    engine: &mut Engine,
+    settings: &Settings,
+    activity: &Sides,
+    holdout: &Holdout,
+    progress: &Progress,
+) -> Result<(), Stopped> {
+    let usual = usual_penalty(settings, activity);
+    let factors: &[f32] = match settings.effort {
+        _ if settings.ranker.penalty.0.is_some() => &[1.0],
+        Effort::Fast => &[1.0],
+        Effort::Normal => &[1.0, 0.4, 2.5],
+        Effort::Thorough => &[1.0, 0.15, 0.4, 2.5, 6.0],
+    };
+    let linear = Linear::new(activity, head(settings));
+    let mut sets = vec![links::in_sequence(activity), links::together(activity)];
+    for factor in factors {
+        progress.step()?;
+        sets.push(linear.links(usual * factor)?);
+    }
+    drop(linear);
+    tracing::debug!("linked");
+    let merged = |mix: &Mix, set: usize| {
+        links::merged(activity, &[(&sets[set], mix.linear), (&sets[0], mix.sequence), (&sets[1], mix.together)])
+    };
+    engine.model.ranker.links = merged(&Mix::START, 2);
+    let parts = [&holdout.scattered.wanted, &holdout.newest.wanted].map(|wanted| trials(engine, &sets, wanted));
+    progress.step()?;
+    tracing::debug!("trials");
+    let (mix, set) = search(&parts, sets.len(), progress)?;
+    tracing::debug!(?mix, usual, factor = factors[set - 2], "tuned");
+    let ranker = &mut engine.model.ranker;
+    (ranker.links, ranker.mix, ranker.penalty) = (merged(&mix, set), mix, usual * factors[set - 2]);
+    Ok(())
+}
+
+/// The engine's indexes are those of the tables that its model was trained on.
+fn trials(engine: &Engine, sets: &[Links], wanted: &[(UserIx, ItemIx)]) -> Vec<Trial> {
+    let by_user: Vec<_> = wanted.chunk_by(|a, b| a.0 == b.0).collect();
+    let most = MOST_USERS.min(400_000_000 / engine.counts().items.max(1));
+    let chosen: Vec<_> = by_user.iter().step_by(by_user.len().div_ceil(most.max(1)).max(1)).collect();
+    let (none, zero) = (Links::default(), Mix::default());
+    let trial = |scores: &mut Vec<f32>, pairs: &&&[(UserIx, ItemIx)]| {
+        let person = engine.person(Some(engine.user_id(pairs[0].0)));
+        engine.affinity(&person, &engine.model.ranker.links, &Mix { current: 0.5, trust: 0.3, ..Mix::START }, scores);
+        let mut seen = vec![false; scores.len()];
+        person.seen().for_each(|item| seen[item.get()] = true);
+        let mut top = Top::new(CANDIDATES, u32::cmp);
+        scores
+            .iter()
+            .zip(0..)
+            .filter(|(_, item)| !seen[*item as usize])
+            .for_each(|(&score, item)| top.offer(score, item));
+        let blank = |(_, item)| Candidate {
+            links: Vec::new(),
+            others: [0.0; 5],
+            log_liking: engine.log_liking(&person, 0, item),
+            wanted: pairs.iter().any(|pair| pair.1.0 == item),
+        };
+        let top = top.finish();
+        let mut candidates: Vec<_> = top.iter().copied().map(blank).collect();
+        if !candidates.iter().any(|candidate| candidate.wanted) {
+            return None;
+        }
+        let mut signal = |links: &Links, mix: Mix| -> Vec<f32> {
+            engine.affinity(&person, links, &mix, scores);
+            top.iter().map(|&(_, item)| scores[item as usize]).collect()
+        };
+        for links in sets {
+            let (plain, recent) = (signal(links, zero), signal(links, Mix { recency: 1.0, ..zero }));
+            candidates
+                .iter_mut()
+                .zip(plain.iter().zip(recent))
+                .for_each(|(candidate, (&plain, recent))| candidate.links.push([plain, recent - plain]));
+        }
+        let others = [
+            Mix { popularity: 1.0, ..zero },
+            Mix { trend: 1.0, ..zero },
+            Mix { current: 1.0, ..zero },
+            Mix { trust: 1.0, ..zero },
+            Mix { content: 1.0, ..zero },
+        ];
+        for (index, mix) in others.into_iter().enumerate() {
+            candidates
+                .iter_mut()
+                .zip(signal(&none, mix))
+                .for_each(|(candidate, value)| candidate.others[index] = value);
+        }
+        Some(Trial { candidates, ideal: (0..pairs.len().min(10)).map(|rank| gain(rank as f32)).sum() })
+    };
+    chosen.par_iter().map_init(Vec::new, trial).flatten().collect()
+}
+
+/// NDCG's discount, fading out around the tenth place where NDCG@10 cuts it.
+fn gain(rank: f32) -> f32 {
+    1.0 / ((rank + 2.0).log2() * (1.0 + (rank / 12.0).powi(3)))
+}
+
+impl Trial {
+    /// A smooth NDCG, which has less noise to be fitted to: an item that scores about the same is half ahead.
+    fn quality(&self, mix: &Mix, set: usize) -> f64 {
+        let score = |candidate: &Candidate| {
+            let link = |set: usize| candidate.links[set][0] + mix.recency * candidate.links[set][1];
+            let others =
+                [mix.popularity, mix.trend, mix.current, mix.trust, mix.content].into_iter().zip(candidate.others);
+            let affinity = mix.linear * link(set)
+                + mix.sequence * link(0)
+                + mix.together * link(1)
+                + others.map(|(weight, value)| weight * value).sum::<f32>();
+            Mix::score(affinity, (mix.liking * candidate.log_liking).exp())
+        };
+        let scores: Vec<f32> = self.candidates.iter().map(score).collect();
+        let spread = 0.04 * scores.iter().fold(1e-12, |most, score| score.max(most));
+        let rank = |own: f32| {
+            scores.iter().map(|other| (0.5 + (other - own) / (2.0 * spread)).clamp(0.0, 1.0)).sum::<f32>() - 0.5
+        };
+        let wanted = self.candidates.iter().zip(&scores).filter(|(candidate, _)| candidate.wanted);
+        (wanted.map(|(_, &own)| gain(rank(own))).sum::<f32>() / self.ideal).into()
+    }
+}
+
+/// Tries one weight at a time. The two parts count by their relative gain, and a small one counts less.
+fn search(parts: &[Vec<Trial>; 2], sets: usize, progress: &Progress) -> Result<(Mix, usize), Stopped> {
+    let quality = |mix: &Mix, set: usize| -> f64 {
+        let part = |(trials, weight): (&Vec<Trial>, f64)| {
+            let each: Vec<f64> = trials.par_iter().map(|trial| trial.quality(mix, set)).collect();
+            weight * trials.len() as f64 / (trials.len() as f64 + 100.0) * (each.iter().sum::<f64>() + 1.0).ln()
+        };
+        parts.iter().zip([1.0, f64::from(knob("TIMEW", 0.5))]).map(part).sum()
+    };
+    // Each weight's range. Those that reach the tail and new items never fall to zero.
+    let weights: [(fn(&mut Mix) -> &mut f32, f32, f32); 9] = [
+        (|mix| &mut mix.sequence, 0.0, 30.0),
+        (|mix| &mut mix.together, 0.02, 100.0),
+        (|mix| &mut mix.liking, 0.25, 2.0),
+        (|mix| &mut mix.current, 0.0, 10.0),
+        (|mix| &mut mix.popularity, 0.002, 3.0),
+        (|mix| &mut mix.trust, 0.01, 3.0),
+        (|mix| &mut mix.content, 0.001, 0.3),
+        (|mix| &mut mix.trend, 0.0, 3.0),
+        (|mix| &mut mix.recency, 0.0, 10.0),
+    ];
+    let mut best = (quality(&Mix::START, 2), Mix::START, 2);
+    let consider = |best: &mut (f64, Mix, usize), mix: Mix, set: usize| {
+        let quality = quality(&mix, set);
+        if quality > best.0 + LEAST_GAIN {
+            *best = (quality, mix, set);
+        }
+    };
+    for factors in [[0.0, 0.25, 4.0, 12.0], [0.0, 0.4, 2.0, 4.0], [0.0, 0.5, 0.7, 1.5]] {
+        progress.step()?;
+        for (weight, least, most) in weights {
+            let mut mix = best.1;
+            let current = *weight(&mut mix);
+            for factor in factors {
+                *weight(&mut mix) = (factor * if current > 0.0 { current } else { 0.1 }).clamp(least, most);
+                let set = best.2;
+                consider(&mut best, mix, set);
+            }
+        }
+        let mix = best.1;
+        (2..sets).for_each(|set| consider(&mut best, mix, set));
+    }
+    Ok((best.1, best.2))
+}

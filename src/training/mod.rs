@@ -1,0 +1,144 @@
+//! One training run: fit without some rows, validate and tune on those, then go on fitting with all of them.
+
+mod fit;
+mod holdout;
+mod lists;
+mod report;
+mod settings;
+mod validate;
+
+use std::time::Instant;
+
+pub use report::{Report, Validation};
+pub use settings::{Effort, Schedule, Settings, Solver};
+pub use validate::top_ten;
+
+use crate::{
+    dataset::{Dataset, Described, Tables},
+    domain::Kinds,
+    engine::Engine,
+    math::Seed,
+    models::{Biases, Model, Progress, Ranker, Stopped, knob},
+};
+use fit::Fit;
+use holdout::Holdout;
+
+/// Settings are chosen afresh once the data has grown or shrunk by this factor.
+const COLD_AFTER_GROWTH: f64 = 1.25;
+
+pub struct Run<'a> {
+    pub settings: &'a Settings,
+    pub kinds: &'a Kinds,
+    /// The model in service and its report, to warm-start from.
+    pub earlier: Option<(&'a Model, &'a Report)>,
+    /// Without this only the members are fitted: no validation, blend or ranker.
+    pub whole: bool,
+    pub progress: &'a Progress,
+}
+
+impl Run<'_> {
+    /// It sorts the tables.
+    pub fn train(&self, tables: &mut Tables) -> Result<(Model, Report), Stopped> {
+        let started = Instant::now();
+        tables.sort();
+        let described = [&tables.users, &tables.items].map(|entities| Described::learn(entities));
+        let (rows, seed) = (tables.ratings.len() + tables.interactions.len(), Seed::new(self.settings.seed));
+        let earlier = self.earlier.filter(|(_, report)| self.can_start_from(report, rows));
+        let welcome = |kind: u32| self.kinds.get(&tables.kinds[kind as usize]).is_some_and(|kind| kind.weight > 0.0);
+        let holdout =
+            self.whole.then(|| Holdout::pick(tables, earlier.is_some(), welcome, seed.named("holdout"))).flatten();
+        let validated =
+            holdout.map(|holdout| self.validate(&holdout, &described, earlier.map(|earlier| earlier.0))).transpose()?;
+
+        let start = validated.as_ref().map(|(model, _)| model).or(earlier.map(|earlier| earlier.0));
+        let data = Dataset::new(tables, described.each_ref(), self.kinds);
+        let length = if earlier.is_some() { knob("WL", 0.5) } else { 1.0 };
+        let fit = Fit {
+            settings: self.settings,
+            tables,
+            data: &data,
+            earlier: start,
+            validation: &[],
+            length,
+            seed: seed.named("all"),
+            progress: self.progress,
+        };
+        self.progress.plan(if validated.is_some() { 0 } else { fit.steps() + lists::STEPS });
+        let members = fit.members()?;
+        tracing::debug!("fitted all");
+        let mut ranker = Ranker::new(&data);
+        (ranker.mix, ranker.penalty) = match start {
+            Some(start) => (start.ranker.mix, start.ranker.penalty),
+            None => (ranker.mix, lists::usual_penalty(self.settings, data.activity())),
+        };
+        if self.whole {
+            lists::link(&mut ranker, self.settings, data.activity(), self.progress)?;
+        }
+        let mut model = Model::new(tables, &data, members, ranker);
+        model.blend = start.map_or(model.blend, |start| start.blend.clone());
+
+        let before = earlier.and_then(|(_, report)| report.validation.clone());
+        let validation = match (validated.map(|(_, validation)| validation), before) {
+            (Some(now), Some(before)) => {
+                Some(Validation { replay: now.replay.or(before.replay), ranking: before.ranking, ..now })
+            }
+            (now, before) => now.or(before),
+        };
+        let report = Report {
+            train_seconds: started.elapsed().as_secs_f64(),
+            rows,
+            rows_at_cold_start: earlier.map_or(rows, |(_, report)| report.rows_at_cold_start),
+            warm_start: earlier.is_some(),
+            recipe: self.settings.recipe(),
+            blend_weights: model.members.iter().map(|member| member.0).zip(model.blend.weights).collect(),
+            validation,
+        };
+        Ok((model, report))
+    }
+
+    fn can_start_from(&self, report: &Report, rows: usize) -> bool {
+        let growth = rows as f64 / report.rows_at_cold_start.max(1) as f64;
+        self.settings.warm_start
+            && report.validation.is_some()
+            && report.recipe == self.settings.recipe()
+            && growth.max(1.0 / growth) < COLD_AFTER_GROWTH
+    }
+
+    /// A model of the rows outside the holdout, with its blend and ranker tuned unless it is warm, and its scores.
+    fn validate(
+        &self,
+        holdout: &Holdout,
+        described: &[Described; 2],
+        earlier: Option<&Model>,
+    ) -> Result<(Model, Validation), Stopped> {
+        let (tables, progress) = (&holdout.train, self.progress);
+        let data = Dataset::new(tables, described.each_ref(), self.kinds);
+        let (length, seed) =
+            (if earlier.is_some() { 0.1 } else { knob("L1", 0.4) }, Seed::new(self.settings.seed).named("validation"));
+        let fit = Fit {
+            settings: self.settings,
+            tables,
+            data: &data,
+            earlier,
+            validation: &holdout.scattered.ratings,
+            length,
+            seed,
+            progress,
+        };
+        progress.plan(2 * fit.steps() + 3 * lists::STEPS);
+        tracing::debug!("start");
+        let mut engine = Engine::new(Model::new(tables, &data, fit.members()?, Ranker::new(&data)), tables, self.kinds);
+        tracing::debug!("fitted");
+        match earlier {
+            Some(earlier) => {
+                let model = &mut engine.model;
+                (model.blend, model.ranker.mix, model.ranker.penalty) =
+                    (earlier.blend.clone(), earlier.ranker.mix, earlier.ranker.penalty);
+            }
+            None => lists::tune(&mut engine, self.settings, data.activity(), holdout, progress)?,
+        }
+        let validation = validate::validate(&mut engine, holdout, &Biases::fit(&data), earlier.is_none());
+        tracing::debug!(?engine.model.blend, "validated");
+        Ok((engine.model, validation))
+    }
+}
