@@ -1,13 +1,31 @@
 //! Tastemaker, a recommendation service. `docs/architecture.md` maps these modules; each imports only those above it.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod domain;
+
+pub mod math;
 
 pub mod formats;
 
 pub mod dataset;
 
+pub mod sample;
+
+pub mod models;
+
+pub mod engine;
+
+pub mod scoring;
+
+pub mod training;
+
+pub mod evaluate;
+
 pub mod store;
+
+pub mod service;
+
+pub mod http;
 
 pub mod cli;

@@ -1,10 +1,14 @@
 //! The commands, one to a file, and what they all do first.
 
+mod demo;
+mod evaluate;
 mod export;
 pub mod files;
 mod import;
 mod reading;
+mod serve;
 mod settings;
+mod train;
 
 use std::{io::IsTerminal, path::PathBuf};
 
@@ -12,6 +16,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+pub use serve::Server;
 pub use settings::Settings;
 
 use crate::store::Store;
@@ -35,10 +40,18 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serves a made-up catalogue from a temporary store, and prints what to try
+    Demo(serve::Serve),
+    /// Answers over HTTP, and retrains by itself
+    Serve(serve::Serve),
     /// Stores the rows of files: all of them, or none
     Import(Box<import::Import>),
     /// Writes everything in the store to a folder that `import` reads back
     Export(export::Export),
+    /// Trains a model now. Running servers pick it up
+    Train,
+    /// Trains on some ratings and scores on others, beside simple baselines
+    Evaluate(Box<evaluate::Evaluate>),
 }
 
 impl Cli {
@@ -52,8 +65,12 @@ impl Cli {
             tracing::warn!(variable, "ignoring a variable that names no setting");
         }
         match self.command {
+            Command::Demo(serve) => demo::run(serve, &settings).await,
+            Command::Serve(command) => command.run(&settings).await,
+            Command::Train => train::run(&settings).await,
             Command::Import(command) => command.run(&settings).await,
             Command::Export(command) => command.run(&settings).await,
+            Command::Evaluate(command) => command.run(&settings).await,
         }
     }
 }
@@ -73,4 +90,23 @@ async fn open_store(settings: &Settings) -> anyhow::Result<Store> {
     let store = Store::open(&settings.database, &settings.limits).await.context("cannot open the store")?;
     tracing::info!("opened {}", store.name());
     Ok(store)
+}
+
+/// Unlike `println!`, it does not panic when the reader has gone.
+fn print(text: &str) -> anyhow::Result<()> {
+    Ok(std::io::Write::write_all(&mut std::io::stdout(), format!("{}\n", text.trim_end()).as_bytes())?)
+}
+
+/// Resolves on Ctrl-C, or on the SIGTERM that a process manager sends.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()> + use<>> {
+    #[cfg(unix)]
+    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    #[cfg(windows)]
+    let mut terminate = tokio::signal::windows::ctrl_close()?;
+    Ok(async move {
+        tokio::select! {
+            _ = tokio::signal::ctrl_c() => {}
+            _ = terminate.recv() => {}
+        }
+    })
 }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Deserializer};
 
 use crate::{
     domain::{Kinds, Limits, Scale},
-    store,
+    engine::drift,
+    http::{access, server},
+    service, store, training,
 };
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
@@ -18,8 +20,12 @@ const PREFIX: &str = "TASTEMAKER_";
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub database: store::Settings,
+    pub server: server::Settings,
+    pub access: access::Settings,
     pub ratings: Ratings,
     pub interactions: Kinds,
+    pub training: training::Settings,
+    pub drift: drift::Settings,
     pub limits: Limits,
     pub log: Log,
 }
@@ -51,6 +57,11 @@ fn scale<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Scale>, D:
 }
 
 impl Settings {
+    pub fn service(&self) -> service::Settings {
+        let Self { training, interactions: kinds, drift, limits, .. } = self.clone();
+        service::Settings { training, kinds, drift, limits, trains: self.server.role != server::Role::Serve }
+    }
+
     /// The defaults with `key=value` overrides, whatever the environment holds.
     pub fn with<S: AsRef<str>>(overrides: &[S]) -> anyhow::Result<Self> {
         Ok(Self::load(None, [], overrides)?.0)

@@ -11,6 +11,9 @@ pub enum Error {
     /// Nothing was stored, and a retry may work.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
+    /// The service itself is behind. The message is fit for any caller.
+    #[error("{0}")]
+    Busy(&'static str),
     #[error("the database did not confirm the commit, so the write may or may not be stored; it is safe to repeat")]
     OutcomeUnknown,
     #[error("the database failed: {0}")]

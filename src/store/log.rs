@@ -12,7 +12,6 @@ const KEEP_COMMITS: i64 = 100_000;
 const KEEP_MILLISECONDS: i64 = 15 * 60 * 1000;
 /// The least time between two commits whose times are kept for good.
 const HISTORY_MILLISECONDS: i64 = 60 * 1000;
-const PAGE: usize = 64;
 
 /// A place in the log. The random token tells it from the same position in a restored backup's future.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -30,21 +29,31 @@ pub struct Commit {
     pub changes: Vec<Change>,
 }
 
+impl Commit {
+    /// The most that [`Store::commits_after`] returns at once.
+    pub const PAGE: usize = 64;
+}
+
 /// Where the store stands.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Head {
-    pub position: i64,
     /// A running count of changed rows.
     pub changes: i64,
     /// The model that should be serving.
     pub active: Option<ModelKey>,
     pub pinned: bool,
+    /// The running count when the active model read its rows.
+    pub trained_changes: i64,
+    /// When a model was last accepted.
+    pub last_trained: Option<Time>,
 }
 
 /// The locked counter. Its holder stamps the rows it changes with `position`, then calls [`Store::append`].
 pub(super) struct Counter {
     pub position: i64,
     pub scale: Option<Scale>,
+    /// The commit's time, which rows that come without one take too.
+    pub now: Time,
 }
 
 impl Tx {
@@ -52,7 +61,7 @@ impl Tx {
     pub(super) async fn lock_counter(&mut self) -> Result<Counter> {
         let (position, scale): (i64, Option<String>) =
             self.one("SELECT position, scale FROM tastemaker_state {lock}", &[]).await?;
-        Ok(Counter { position: position + 1, scale: scale.map(|text| text.parse()).transpose()? })
+        Ok(Counter { position: position + 1, now: Time::now(), scale: scale.map(|text| text.parse()).transpose()? })
     }
 
     /// Takes a user out of earlier entries. A follower that has yet to read those is about to erase the user anyway.
@@ -94,8 +103,9 @@ impl Store {
     ) -> Result<Mark> {
         let mark = Mark { position: counter.position, token: rand::random() };
         let json = changes.map(serde_json::to_string).transpose()?;
-        let entry = [int(mark.position), int(mark.token), int(self.writer), Arg::Text(json.as_deref())];
-        tx.execute("INSERT INTO tastemaker_log VALUES ($1, $2, $3, {now}, $4)", &entry).await?;
+        let entry =
+            [int(mark.position), int(mark.token), int(self.writer), int(counter.now.0), Arg::Text(json.as_deref())];
+        tx.execute("INSERT INTO tastemaker_log VALUES ($1, $2, $3, $4, $5)", &entry).await?;
         let scale = counter.scale.map(String::from);
         let state = [int(mark.position), int(count as i64), Arg::Text(scale.as_deref())];
         tx.execute("UPDATE tastemaker_state SET position = $1, changes = changes + $2, scale = $3", &state).await?;
@@ -104,13 +114,15 @@ impl Store {
 
     pub async fn head(&self) -> Result<Head> {
         let sql = format!(
-            "SELECT s.position, s.changes, t.pinned, v.version, v.checksum FROM tastemaker_state s CROSS JOIN tastemaker_trainer t
-             LEFT JOIN tastemaker_versions v ON v.version = {ACTIVE}"
+            "SELECT s.changes, t.pinned, v.version, v.checksum, coalesce(v.changes, 0),
+                    (SELECT max(finished_at) FROM tastemaker_versions WHERE state = 'ready')
+             FROM tastemaker_state s CROSS JOIN tastemaker_trainer t LEFT JOIN tastemaker_versions v ON v.version = {ACTIVE}"
         );
-        let rows: Vec<(i64, i64, Option<i64>, Option<i64>, Option<i64>)> = self.fetch(&sql, &[]).await?;
-        let (position, changes, pinned, version, checksum) = rows.into_iter().next().unwrap_or_default();
+        type Row = (i64, Option<i64>, Option<i64>, Option<i64>, i64, Option<i64>);
+        let (changes, pinned, version, checksum, trained_changes, last) =
+            self.fetch::<Row>(&sql, &[]).await?.pop().unwrap_or_default();
         let active = version.zip(checksum).map(|(version, checksum)| ModelKey { version, checksum });
-        Ok(Head { position, changes, active, pinned: pinned.is_some() })
+        Ok(Head { changes, active, pinned: pinned.is_some(), trained_changes, last_trained: last.map(Time) })
     }
 
     /// The next commits after `mark`, or `None` if the log cannot lead on from it and the caller must reload.
@@ -118,7 +130,7 @@ impl Store {
         let sql = "SELECT position, token, writer, committed_at, CASE WHEN position > $1 THEN changes END
                    FROM tastemaker_log WHERE position >= $1 ORDER BY position LIMIT $2";
         let rows: Vec<(i64, i64, i64, i64, Option<String>)> =
-            self.fetch(sql, &[int(mark.position), int(PAGE as i64 + 1)]).await?;
+            self.fetch(sql, &[int(mark.position), int(Commit::PAGE as i64 + 1)]).await?;
         let mut rows = rows.into_iter();
         if rows.next().is_none_or(|(position, token, ..)| Mark { position, token } != mark) {
             return Ok(None);

@@ -78,6 +78,18 @@ pub struct Ending {
     pub model: Option<Vec<u8>>,
 }
 
+impl Ending {
+    pub fn without_model(state: State, reason: impl ToString) -> Self {
+        Self { state, changes: None, reason: Some(reason.to_string()), report: None, model: None }
+    }
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        ["queued", "running", "ready", "refused", "failed"][self as usize]
+    }
+}
+
 fn name(variant: impl Serialize) -> Result<String> {
     Ok(serde_json::from_value(serde_json::to_value(variant)?)?)
 }
@@ -106,12 +118,13 @@ impl Store {
     }
 
     /// Takes the lease and starts the waiting run, or a new one. `None` if another trainer is at work, or if the
-    /// latest version is no longer the one that the caller has `seen` and based its decision on.
-    pub async fn start_training(&self, cause: Cause, seen: Option<i64>) -> Result<Option<Lease>> {
+    /// latest version is no longer as the caller has `seen` it, and based its decision on.
+    pub async fn start_training(&self, cause: Cause, seen: Option<&Version>) -> Result<Option<Lease>> {
         self.promptly(async {
             let (mut tx, fence, held) = self.lock_trainer(Purpose::Write).await?;
-            let (latest,): (Option<i64>,) = tx.one("SELECT max(version) FROM tastemaker_versions", &[]).await?;
-            if held || latest != seen {
+            let sql = "SELECT version, state FROM tastemaker_versions ORDER BY version DESC LIMIT 1";
+ let latest: Option<(i64, String)> = tx.all(sql, &[]).await?.pop();
+            if held || latest != seen.map(|seen| (seen.version, seen.state.name().into())) {
                 return Ok(None);
             }
             let abandon = "UPDATE tastemaker_versions SET state = 'failed', reason = 'its trainer stopped answering', finished_at = {now} WHERE state = 'running'";
@@ -170,20 +183,28 @@ impl Store {
             let mut tx = self.lock_lease(lease, Purpose::Write).await?;
             let sql = "UPDATE tastemaker_versions SET state = $2, changes = $3, reason = $4, report = $5, checksum = $6, progress = 1, finished_at = {now}
                        WHERE version = $1";
-            let (state, reason, report) = (name(ending.state)?, Arg::Text(ending.reason.as_deref()), Arg::Text(ending.report.as_deref()));
-            tx.execute(sql, &[int(lease.version), text(&state), Arg::Int(ending.changes), reason, report, Arg::Int(checksum)]).await?;
+            let (state, reason, report) = (ending.state.name(), Arg::Text(ending.reason.as_deref()), Arg::Text(ending.report.as_deref()));
+            tx.execute(sql, &[int(lease.version), text(state), Arg::Int(ending.changes), reason, report, Arg::Int(checksum)]).await?;
             tx.execute("UPDATE tastemaker_trainer SET expires_at = 0", &[]).await?;
             tx.commit().await
         })
         .await
     }
 
-    /// Newest first.
-    pub async fn versions(&self) -> Result<Vec<Version>> {
+    /// The latest `count` runs, newest first.
+    pub async fn versions(&self, count: i64) -> Result<Vec<Version>> {
+        self.versions_up_to(i64::MAX, count).await
+    }
+
+    pub async fn version(&self, version: i64) -> Result<Option<Version>> {
+        Ok(self.versions_up_to(version, 1).await?.pop().filter(|found| found.version == version))
+    }
+
+    async fn versions_up_to(&self, last: i64, count: i64) -> Result<Vec<Version>> {
         type Row =
             (i64, String, String, f64, i64, Option<i64>, Option<i64>, Option<String>, Option<String>, Option<i64>);
         let sql = "SELECT version, state, cause, progress, requested_at, finished_at, changes, reason, report, checksum
-                   FROM tastemaker_versions ORDER BY version DESC";
+                   FROM tastemaker_versions WHERE version <= $1 ORDER BY version DESC LIMIT $2";
         let version =
             |(version, state, cause, progress, requested, finished, changes, reason, report, checksum): Row| {
                 let (requested_at, finished_at, saved) = (Time(requested), finished.map(Time), checksum.is_some());
@@ -200,7 +221,7 @@ impl Store {
                     saved,
                 })
             };
-        self.fetch(sql, &[]).await?.into_iter().map(version).collect()
+        self.fetch(sql, &[int(last), int(count)]).await?.into_iter().map(version).collect()
     }
 
     pub async fn model(&self, key: ModelKey) -> Result<Vec<u8>> {

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Error, Mark, Result, Store,
+    Error, Result, Store,
     connection::{Purpose, Tx, int, rows, text},
     log::{self, Counter},
 };
@@ -13,13 +13,14 @@ use crate::domain::{
     Attributes, Change, Edge, Edit, Entity, Erasure, Id, Interaction, Invalid, Patch, Rating, Scale, Time,
 };
 
-/// The result of one commit.
-#[derive(Debug)]
-pub struct Written {
-    /// Once a follower has reached this position, it reflects every edit.
-    pub position: i64,
-    /// For each edit, whether it changed anything.
-    pub changed: Vec<bool>,
+/// What became of one edit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Changed,
+    /// A repeat, older than the stored row, or the deletion of nothing.
+    Unchanged,
+    /// Taken for a late retry on behalf of a deleted user.
+    Ignored,
 }
 
 pub(super) fn table(entity: Entity) -> &'static str {
@@ -42,12 +43,12 @@ type Outcomes = Vec<Option<Change>>;
 
 impl Store {
     /// Stores all of the edits, in order, or none.
-    pub async fn write(&self, edits: &[&Edit]) -> Result<Written> {
+    pub async fn write(&self, edits: &[&Edit]) -> Result<Vec<Outcome>> {
         let mut writing = self
             .promptly(async {
                 let mut tx = self.begin(Purpose::Write).await?;
                 let counter = tx.lock_counter().await?;
-                Ok(Writing { store: self, tx, counter, now: Time::now() })
+                Ok(Writing { store: self, tx, now: counter.now, counter })
             })
             .await?;
         let late = |_| Error::Unavailable("the write took longer than limits.request_time".into());
@@ -75,7 +76,7 @@ macro_rules! payloads {
 }
 
 impl Writing<'_> {
-    async fn apply(&mut self, edits: &[&Edit]) -> Result<Written> {
+    async fn apply(&mut self, edits: &[&Edit]) -> Result<Vec<Outcome>> {
         let (mut changed, mut changes) = (Vec::new(), Vec::new());
         for run in edits.chunk_by(same_run) {
             let admitted = self.admit(run).await?;
@@ -116,16 +117,18 @@ impl Writing<'_> {
             let mut outcomes = outcomes.into_iter();
             for admitted in admitted {
                 let change = if admitted { outcomes.next().flatten() } else { None };
-                changed.push(change.is_some());
+                changed.push(match change {
+                    Some(_) => Outcome::Changed,
+                    None if admitted => Outcome::Unchanged,
+                    None => Outcome::Ignored,
+                });
                 changes.extend(change);
             }
         }
-        if changes.is_empty() {
-            return Ok(Written { position: self.counter.position - 1, changed });
-        }
-        let Mark { position, .. } =
+        if !changes.is_empty() {
             self.store.append(&mut self.tx, &self.counter, changes.len() as u64, Some(&changes)).await?;
-        Ok(Written { position, changed })
+        }
+        Ok(changed)
     }
 
     /// Turns away what may be a late retry for an erased user: anything dated before the erasure, and anything undated

@@ -1,0 +1,37 @@
+//! `tastemaker demo`: serves a made-up catalogue from a temporary store.
+
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Settings, open_store, print,
+    serve::{Serve, Server},
+    stop_signal,
+    train::train,
+};
+use crate::{sample::Sample, store::ImportOptions, training::Effort};
+
+pub async fn run(serve: Serve, settings: &Settings) -> anyhow::Result<()> {
+    let (folder, mut settings, stop) = (tempfile::tempdir()?, serve.applied_to(settings), stop_signal()?);
+    // Made-up rows must never reach a store that the environment happens to name.
+    settings.database.url = format!("sqlite://{}", folder.path().join("demo.db").display());
+    (settings.ratings.scale, settings.training.effort) = (None, Effort::Fast);
+    let (store, sample) = (open_store(&settings).await?, Sample::new(600, 360, settings.training.seed));
+    let mut import = store.import().await?;
+    import.add(&sample.edits()).await?;
+    import.commit(&ImportOptions::default()).await?;
+    train(&store, &settings, &CancellationToken::new()).await?;
+    let server = Server::start(store, &settings).await?;
+    let (url, counts) = (format!("http://{}", server.address), server.service.read().engine.counts());
+    print(&format!(
+        "Serving {} films, {} users and {} ratings. All of them are made up, and are gone when you stop it.
+
+  A list, with reasons   curl '{url}/recommend/42?n=3&explain=true'
+  A predicted rating     curl {url}/predict/42/7
+  Rate a film            curl {url}/ratings -H 'Content-Type: application/json' -d '{{\"user\": \"42\", \"item\": \"7\", \"rating\": 5}}'
+  Live error             curl {url}/metrics
+  The whole API          {url}/docs",
+        counts.items, counts.users, counts.ratings
+    ))?;
+    server.run(axum::Router::new(), stop).await;
+    Ok(())
+}

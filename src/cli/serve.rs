@@ -1,0 +1,66 @@
+//! `tastemaker serve`: answers over HTTP, and retrains by itself.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+use super::{Settings, open_store, stop_signal};
+use crate::{
+    http::{Access, App, server},
+    service::Service,
+    store::Store,
+};
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Any address but loopback needs a key [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    listen: Option<SocketAddr>,
+}
+
+/// A service that is loaded and listening.
+pub struct Server {
+    pub address: SocketAddr,
+    pub service: Arc<Service>,
+    listener: TcpListener,
+    app: App,
+}
+
+impl Serve {
+    pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
+        let server = Server::start(open_store(settings).await?, &self.applied_to(settings)).await?;
+        server.run(axum::Router::new(), stop_signal()?).await;
+        Ok(())
+    }
+
+    pub(super) fn applied_to(&self, settings: &Settings) -> Settings {
+        let mut settings = settings.clone();
+        settings.server.listen = self.listen.unwrap_or(settings.server.listen);
+        settings
+    }
+}
+
+impl Server {
+    pub async fn start(store: Store, settings: &Settings) -> anyhow::Result<Self> {
+        let (access, address) = (Access::new(&settings.access), settings.server.listen);
+        // A wrong address fails before the store is loaded, and until then a probe is refused, not kept waiting.
+        let socket = server::bind(address, &access).with_context(|| format!("cannot listen on {address}"))?;
+        if let Some(scale) = settings.ratings.scale {
+            store.set_scale(scale).await?;
+        }
+        let service = Service::start(store, settings.service()).await.context("cannot load the store")?;
+        let listener = socket.listen(4096).with_context(|| format!("cannot listen on {address}"))?;
+        let (address, app) = (listener.local_addr()?, App::new(service.clone(), access, &settings.server));
+        Ok(Self { address, service, listener, app })
+    }
+
+    /// Serves the API, with any `extra` routes, until `stop`.
+    pub async fn run(self, extra: axum::Router<App>, stop: impl Future<Output = ()>) {
+        let version = self.service.read().version;
+        tracing::info!(model_version = version, "listening on http://{}", self.address);
+        server::serve(self.listener, self.app.clone(), self.app.router(extra), stop).await;
+        self.service.stop().await;
+        tracing::info!("stopped");
+    }
+}

@@ -1,0 +1,217 @@
+//! Who is calling, and what they may do.
+
+use std::{
+    num::NonZeroU32,
+    sync::atomic::{AtomicU32, Ordering},
+};
+
+use axum::{
+    extract::FromRequestParts,
+    http::{HeaderMap, header, request::Parts},
+};
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::{App, Error, Result};
+use crate::domain::{Id, quoted};
+
+/// `config/default.toml` explains each setting. Secrets never print.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub admin_key: Vec<SecretString>,
+    pub write_key: Vec<SecretString>,
+    pub read_key: Vec<SecretString>,
+    pub metrics_key: Vec<SecretString>,
+    pub token_secret: Vec<SecretString>,
+    pub token_rows_per_minute: NonZeroU32,
+    pub public_attributes: Vec<String>,
+    pub origins: Vec<String>,
+}
+
+/// Each may do all that those before it may.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Metrics,
+    Read,
+    Write,
+    Admin,
+}
+
+pub struct Access {
+    pub settings: Settings,
+    /// Digests, so that a comparison takes the same time whatever a key's length.
+    keys: Vec<([u8; 32], Role)>,
+    secrets: Vec<DecodingKey>,
+    validation: Validation,
+    limiter: DefaultKeyedRateLimiter<Id>,
+    charges: AtomicU32,
+}
+
+#[derive(Debug, Clone)]
+pub enum Caller {
+    Key(Role),
+    /// A token, which acts as one user.
+    User(Id),
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    sub: serde_json::Value,
+    iat: Option<f64>,
+}
+
+impl Access {
+    pub fn new(settings: &Settings) -> Self {
+        let roles = [
+            (&settings.admin_key, Role::Admin),
+            (&settings.write_key, Role::Write),
+            (&settings.read_key, Role::Read),
+            (&settings.metrics_key, Role::Metrics),
+        ];
+        let keys = roles.into_iter().flat_map(|(keys, role)| keys.iter().map(move |key| (key.expose_secret(), role)));
+        let mut validation = Validation::new(Algorithm::HS256);
+        (validation.leeway, validation.validate_nbf) = (0, true);
+        Self {
+            keys: keys
+                .filter(|(key, _)| !key.is_empty())
+                .map(|(key, role)| (Sha256::digest(key).into(), role))
+                .collect(),
+            secrets: settings
+                .token_secret
+                .iter()
+                .filter_map(|secret| DecodingKey::from_secret(secret.expose_secret().as_bytes()).ok())
+                .collect(),
+            validation,
+            limiter: RateLimiter::keyed(Quota::per_minute(settings.token_rows_per_minute)),
+            charges: AtomicU32::new(0),
+            settings: settings.clone(),
+        }
+    }
+
+    /// With no key or secret set, everyone on loopback may do everything.
+    pub fn is_open(&self) -> bool {
+        self.keys.is_empty() && self.secrets.is_empty()
+    }
+
+    pub fn role_of(&self, key: &str) -> Option<Role> {
+        let digest = Sha256::digest(key);
+        self.keys.iter().filter(|(known, _)| known.ct_eq(&digest).into()).map(|(_, role)| *role).max()
+    }
+
+    /// Counts rows that a user's token writes against its rate limit.
+    pub fn charge(&self, user: &Id, rows: usize) -> Result<()> {
+        if self.charges.fetch_add(1, Ordering::Relaxed).is_multiple_of(4096) {
+            self.limiter.retain_recent();
+        }
+        let rows = NonZeroU32::new(rows.try_into().unwrap_or(u32::MAX)).unwrap_or(NonZeroU32::MIN);
+        let wait = match self.limiter.check_key_n(user, rows) {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(until)) => until.wait_time_from(self.limiter.clock().now()).as_secs() + 1,
+            Err(_) => 60,
+        };
+        let limit = self.settings.token_rows_per_minute;
+        Err(Error::new(
+            "rate_limited",
+            format!("a token may write access.token_rows_per_minute ({limit}) rows a minute"),
+        )
+        .retry_after(wait))
+    }
+}
+
+impl App {
+    fn identify(&self, headers: &HeaderMap) -> Result<Caller> {
+        let access = &self.access;
+        if access.is_open() {
+            return Ok(Caller::Key(Role::Admin));
+        }
+        let refuse = |why: &str| Error::new("unauthorized", why);
+        let sent = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let (_, credential) = sent
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(|| refuse("send Authorization: Bearer KEY"))?;
+        if let Some(role) = access.role_of(credential.trim()) {
+            return Ok(Caller::Key(role));
+        }
+        let token = access
+            .secrets
+            .iter()
+            .find_map(|secret| jsonwebtoken::decode::<Claims>(credential.trim(), secret, &access.validation).ok());
+        let Claims { sub, iat } = token
+            .ok_or_else(|| {
+                refuse("the key is unknown, or the token is expired or not signed with HS256 and the token secret")
+            })?
+            .claims;
+        let user =
+            super::extract::id_from_json(&sub, self.limits()).map_err(|_| refuse("the token's sub is no user id"))?;
+        let live = self.service.read();
+        let outlived = live.engine.erased_at(&user).is_some_and(|erased| {
+            iat.map_or_else(|| live.engine.find_user(&user).is_none(), |iat| iat <= erased.seconds())
+        });
+        if outlived { Err(refuse("the token's user has been deleted")) } else { Ok(Caller::User(user)) }
+    }
+}
+
+impl Caller {
+    /// Refuses a token that is not this user's.
+    pub fn act_as(&self, user: &Id) -> Result<()> {
+        match self {
+            Self::User(own) if own != user => Err(Error::new("forbidden", "a token may act only as its own user")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn may_see(&self, access: &Access, attribute: &str) -> bool {
+        matches!(self, Self::Key(_)) || access.settings.public_attributes.iter().any(|public| public == attribute)
+    }
+
+    pub fn check_sees<'a>(&self, access: &Access, mut attributes: impl Iterator<Item = &'a str>) -> Result<()> {
+        let private = attributes.find(|name| !self.may_see(access, name));
+        private.map_or(Ok(()), |name| {
+            Err(Error::new("forbidden", format!("attribute {} is not among access.public_attributes", quoted(name))))
+        })
+    }
+}
+
+/// Declares an extractor that lets in keys of a role or above, and perhaps user tokens.
+macro_rules! permission {
+    ($(#[$doc:meta])* $name:ident, $role:ident, tokens: $tokens:literal) => {
+        $(#[$doc])*
+        pub struct $name(pub Caller);
+
+        impl FromRequestParts<App> for $name {
+            type Rejection = Error;
+
+            async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+                permit(app.identify(&parts.headers)?, Role::$role, $tokens).map(Self)
+            }
+        }
+    };
+}
+
+fn permit(caller: Caller, least: Role, tokens: bool) -> Result<Caller> {
+    match caller {
+        Caller::Key(role) if role >= least => Ok(caller),
+        Caller::User(_) if tokens => Ok(caller),
+        _ => {
+            Err(Error::new("forbidden", format!("this needs at least the {} key", format!("{least:?}").to_lowercase())))
+        }
+    }
+}
+
+permission!(MetricsKey, Metrics, tokens: false);
+permission!(ReadKey, Read, tokens: false);
+permission!(WriteKey, Write, tokens: false);
+permission!(AdminKey, Admin, tokens: false);
+permission!(
+    /// The handler must check whose data a token asks for, with [`Caller::act_as`].
+    Reader, Read, tokens: true
+);
+permission!(
+    /// A token's edits are checked as they are stored.
+    Writer, Write, tokens: true
+);

@@ -1,0 +1,181 @@
+//! Reads the parts of a request, and refuses what is wrong with them in the API's own error shape.
+
+use axum::{
+    extract::{FromRequest, FromRequestParts, Path, Request},
+    http::{HeaderMap, header, request::Parts},
+};
+use futures_util::StreamExt;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{App, Error, Result};
+use crate::{
+    domain::{Id, Invalid, Limits, Time, quoted},
+    formats::Format,
+};
+
+/// The ids in the path.
+pub struct Ids<const N: usize>(pub [Id; N]);
+
+impl<const N: usize> FromRequestParts<App> for Ids<N> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Path(texts) = Path::<Vec<String>>::from_request_parts(parts, app)
+            .await
+            .map_err(|_| Error::new("invalid_id", "an id in the path is not UTF-8"))?;
+        let ids = texts.iter().map(|text| Id::new(text, app.limits())).collect::<Result<Vec<_>, _>>()?;
+        ids.try_into().map(Self).map_err(|_| Error::new("internal", "the route has another number of ids"))
+    }
+}
+
+/// The query string. `T` must deny unknown fields.
+pub struct Params<T>(pub T);
+
+/// For a route that takes no parameters, so that it refuses them.
+pub type NoParams = Params<Nothing>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Params<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
+        let query = serde_html_form::Deserializer::from_bytes(parts.uri.query().unwrap_or_default().as_bytes());
+        serde_path_to_error::deserialize(query).map(Self).map_err(|error| malformed("invalid_parameter", error))
+    }
+}
+
+/// The message may quote the request, so its length is bounded.
+fn malformed(code: &'static str, error: impl ToString) -> Error {
+    Error::new(code, error.to_string().chars().take(600).collect::<String>())
+}
+
+/// A body within `limits.body_bytes`.
+pub struct Upload {
+    pub bytes: Vec<u8>,
+    pub format: Format,
+    /// Its share of the memory that all bodies may take.
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+fn format_of(headers: &HeaderMap) -> Result<Format> {
+    let sent = headers
+        .get(header::CONTENT_TYPE)
+        .map_or("application/json".into(), |value| String::from_utf8_lossy(value.as_bytes()));
+    match sent.split(';').next().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        "application/json" | "application/merge-patch+json" => Ok(Format::Json),
+        "application/x-ndjson"
+        | "application/ndjson"
+        | "application/jsonl"
+        | "application/x-jsonlines"
+        | "application/jsonlines" => Ok(Format::JsonLines),
+        "text/csv" | "application/csv" | "text/tab-separated-values" => Ok(Format::Csv),
+        _ => Err(Error::new(
+            "unsupported_media_type",
+            format!("Content-Type {} is not application/json, application/x-ndjson or text/csv", quoted(&sent)),
+        )),
+    }
+}
+
+impl FromRequest<App> for Upload {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        let (format, limit) = (format_of(request.headers())?, app.limits().body_bytes);
+        let too_large = || Error::new("body_too_large", format!("the body is larger than limits.body_bytes ({limit})"));
+        let announced = request
+            .headers()
+            .get(header::CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+        if announced.is_some_and(|length| length > limit) {
+            return Err(too_large());
+        }
+        let (mut chunks, mut upload) =
+            (request.into_body().into_data_stream(), Self { bytes: Vec::new(), format, _room: None });
+        let slow = |_| Error::new("request_timeout", "the body stalled for longer than server.stall_time");
+        while let Some(chunk) =
+            tokio::time::timeout(app.server.stall_time.unsigned_abs(), chunks.next()).await.map_err(slow)?
+        {
+            let chunk = chunk.map_err(|_| Error::new("invalid_body", "the body was cut short"))?;
+            if upload.bytes.len() + chunk.len() > limit {
+                return Err(too_large());
+            }
+            // Small bodies always get in, so that large ones cannot crowd them out.
+            if upload.bytes.len() + chunk.len() > 64 * 1024 {
+                let busy = |_| Error::new("unavailable", "too many large bodies are being read at once");
+                let room = app.room_for_bodies.clone().try_acquire_many_owned(chunk.len() as u32).map_err(busy)?;
+                match &mut upload._room {
+                    Some(held) => held.merge(room),
+                    none => *none = Some(room),
+                }
+            }
+            upload.bytes.extend_from_slice(&chunk);
+        }
+        Ok(upload)
+    }
+}
+
+/// A JSON body. `T` must deny unknown fields.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        let upload = Upload::from_request(request, app).await?;
+        if upload.format != Format::Json {
+            return Err(Error::new("unsupported_media_type", "this route takes application/json"));
+        }
+        // Serde would also fill a struct from an array.
+        if !upload.bytes.trim_ascii_start().starts_with(b"{") {
+            return Err(Error::new("invalid_body", "the body must be a JSON object"));
+        }
+        let mut json = serde_json::Deserializer::from_slice(&upload.bytes);
+        let body = serde_path_to_error::deserialize(&mut json).map_err(|error| malformed("invalid_body", error))?;
+        json.end().map(|()| Self(body)).map_err(|error| malformed("invalid_body", error))
+    }
+}
+
+/// An id in a body: text, or a whole number, which stands for its digits.
+#[derive(Deserialize, utoipa::ToSchema)]
+#[serde(untagged, expecting = "an id, as text or a whole number")]
+#[schema(as = Id)]
+pub enum WireId {
+    Text(String),
+    Number(i64),
+}
+
+impl WireId {
+    pub fn check(&self, limits: &Limits) -> Result<Id, Invalid> {
+        match self {
+            Self::Text(text) => Id::new(text, limits),
+            Self::Number(number) => Id::new(&number.to_string(), limits),
+        }
+    }
+}
+
+pub fn id_from_json(value: &Value, limits: &Limits) -> Result<Id> {
+    Ok(WireId::deserialize(value).map_err(|error| malformed("invalid_id", error))?.check(limits)?)
+}
+
+/// RFC 3339, a date, or Unix seconds or milliseconds. No zone means UTC.
+#[derive(Deserialize, utoipa::ToSchema)]
+#[serde(untagged, expecting = "a time, as text or a number")]
+#[schema(as = Time)]
+pub enum WireTime {
+    Text(String),
+    Number(f64),
+}
+
+impl WireTime {
+    pub fn check(&self) -> Result<Time, Invalid> {
+        match self {
+            Self::Text(text) => text.parse(),
+            Self::Number(number) => Time::from_number(*number),
+        }
+    }
+}

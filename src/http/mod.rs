@@ -1,0 +1,124 @@
+//! The HTTP API: routes, access, wire types, errors and the OpenAPI document.
+
+pub mod access;
+mod error;
+mod extract;
+mod middleware;
+mod openapi;
+mod routes;
+pub mod server;
+
+use std::{ops::Deref, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    http::{HeaderValue, Method, header},
+};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tower_http::{
+    compression::{CompressionLayer, CompressionLevel, predicate::SizeAbove},
+    cors::{AllowOrigin, CorsLayer},
+};
+
+pub use access::Access;
+use error::{Error, Result};
+
+use crate::{
+    domain::Limits,
+    service::{Live, Service},
+};
+
+/// A read that visits more items than this leaves the tokio workers to the others.
+const LIGHT_WORK: usize = 50_000;
+/// How many bodies of the largest size may be in memory at once.
+const LARGE_BODIES: usize = 8;
+
+/// What every handler shares.
+#[derive(Clone)]
+pub struct App(Arc<Shared>);
+
+pub struct Shared {
+    service: Arc<Service>,
+    access: Access,
+    server: server::Settings,
+    room_for_bodies: Arc<Semaphore>,
+    room_for_work: Semaphore,
+    draining: CancellationToken,
+}
+
+impl Deref for App {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl App {
+    pub fn new(service: Arc<Service>, access: Access, server: &server::Settings) -> Self {
+        let room_for_bodies = Arc::new(Semaphore::new(
+            service.settings.limits.body_bytes.saturating_mul(LARGE_BODIES).min(Semaphore::MAX_PERMITS),
+        ));
+        let room_for_work = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+        Self(Arc::new(Shared {
+            service,
+            access,
+            server: server.clone(),
+            room_for_bodies,
+            room_for_work,
+            draining: CancellationToken::new(),
+        }))
+    }
+
+    pub fn router(&self, extra: Router<Self>) -> Router {
+        let (router, spec) = routes::all().split_for_parts();
+        let router = router
+            .merge(openapi::viewer(spec))
+            .merge(extra)
+            .fallback(async || Error::new("not_found", "there is no such route; /docs lists them"))
+            .method_not_allowed_fallback(async || {
+                Error::new("method_not_allowed", "this route does not take that method")
+            })
+            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(SizeAbove::new(4096)))
+            .layer(axum::middleware::from_fn_with_state(self.clone(), middleware::around))
+            .with_state(self.clone());
+        if self.access.settings.origins.is_empty() { router } else { router.layer(self.cors()) }
+    }
+
+    fn cors(&self) -> CorsLayer {
+        let app = self.clone();
+        let listed = move |origin: &HeaderValue, _: &_| {
+            app.access
+                .settings
+                .origins
+                .iter()
+                .any(|listed| listed == origin || (listed == "*" && !app.access.is_open()))
+        };
+        CorsLayer::new()
+            .allow_origin(AllowOrigin::predicate(listed))
+            .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
+            .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, middleware::REQUEST_ID])
+            .expose_headers([header::LOCATION, header::RETRY_AFTER, middleware::REQUEST_ID])
+            .max_age(Duration::from_secs(3600))
+    }
+
+    fn limits(&self) -> &Limits {
+        &self.service.settings.limits
+    }
+
+    /// Does work of about `steps` steps. Heavy work takes turns, off the tokio workers.
+    async fn compute<T>(&self, steps: usize, work: impl FnOnce() -> T) -> T {
+        if steps <= LIGHT_WORK {
+            return work();
+        }
+        let _turn = self.room_for_work.acquire().await;
+        tokio::task::block_in_place(work)
+    }
+
+    /// Reads the engine, at a cost of about `steps` for each item of the catalogue.
+    async fn scan<T>(&self, steps: usize, read: impl FnOnce(&Live) -> T) -> T {
+        let items = self.service.read().engine.counts().items;
+        self.compute(items.saturating_mul(steps), || read(&self.service.read())).await
+    }
+}

@@ -1,0 +1,55 @@
+//! The parts of the OpenAPI document that all routes share, and its viewer.
+
+use axum::Router;
+use utoipa::{
+    OpenApi,
+    openapi::{
+        self, Content, Ref, ResponseBuilder,
+        security::{HttpAuthScheme, HttpBuilder, SecurityScheme},
+    },
+};
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::{App, error::ErrorBody};
+use crate::{
+    engine::{Likeness, RankBy},
+    models::ModelName,
+};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Tastemaker", description = "Lists and predicted ratings from your ratings, trust edges and attributes."),
+    components(schemas(ErrorBody, ModelName, RankBy, Likeness)),
+    security(("bearer" = []), ()),
+    tags(
+        (name = "lists", description = "What to show someone"),
+        (name = "predictions", description = "What they would rate an item"),
+        (name = "data", description = "Ratings, interactions, trust, items and users"),
+        (name = "operations", description = "Training, versions and health"),
+    )
+)]
+pub struct Document;
+
+/// Serves the document at `/openapi.json` and its viewer, whose files are in the binary, at `/docs`.
+pub fn viewer(mut spec: openapi::OpenApi) -> Router<App> {
+    let bearer = HttpBuilder::new()
+        .scheme(HttpAuthScheme::Bearer)
+        .description(Some("A key or a user token. A server with no key set needs neither."));
+    spec.components.get_or_insert_default().add_security_scheme("bearer", SecurityScheme::Http(bearer.build()));
+    for path in spec.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten()
+        {
+            for (status, meaning) in [
+                ("4XX", "The request was refused, and nothing was stored"),
+                ("5XX", "The request is safe to repeat after Retry-After"),
+            ] {
+                let response = ResponseBuilder::new()
+                    .description(meaning)
+                    .content("application/json", Content::new(Some(Ref::from_schema_name("ErrorBody"))));
+                operation.responses.responses.insert(status.into(), response.build().into());
+            }
+        }
+    }
+    SwaggerUi::new("/docs").url("/openapi.json", spec).config(Config::default().validator_url("none")).into()
+}

@@ -1,0 +1,205 @@
+//! What all lists of items share: checking what is asked for, and putting the answer into words.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    dataset::ItemIx,
+    domain::{AttributeMap, Id, Invalid, Limits, TITLE, Time},
+    engine::{Basis, Filter, Likeness, Listed, Query, RankBy, Reasons, Visitor},
+    http::{App, Error, Result, access::Caller},
+    models::ModelName,
+    service::Live,
+};
+
+const USUAL_LENGTH: usize = 10;
+
+/// A request for a list, from whichever route.
+#[derive(Default)]
+pub struct Listing {
+    pub user: Option<Id>,
+    pub visitor: Visitor,
+    /// Makes it a list of this item's neighbours.
+    pub like: Option<(Id, Likeness)>,
+    pub n: Option<usize>,
+    pub offset: Option<usize>,
+    pub filter: Filter,
+    pub include_seen: bool,
+    pub explain: bool,
+    /// Names, or `true` for all.
+    pub attributes: Vec<String>,
+    pub model: ModelName,
+    pub rank_by: RankBy,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(example = json!({"user": "42", "model_version": 7, "basis": "ratings",
+    "items": [{"item": "318", "title": "The Silent Orchard", "score": 0.41, "predicted_rating": 4.6}]}))]
+pub struct List {
+    /// Whom the list is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<String>,
+    /// The item that the others are similar to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    item: Option<String>,
+    /// Null before the first training.
+    #[schema(required)]
+    model_version: Option<i64>,
+    basis: Basis,
+    items: Vec<ListItem>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ListItem {
+    #[schema(value_type = String)]
+    item: Id,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    title: Option<smol_str::SmolStr>,
+    /// Orders the list. It is not comparable between lists.
+    score: f32,
+    /// For the list's user, or else for the average one.
+    predicted_rating: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    attributes: Option<AttributeMap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    explanation: Option<Explanation>,
+}
+
+/// The terms that raised the item's score. It names no other user, and no other user's rating.
+#[derive(Serialize, ToSchema)]
+struct Explanation {
+    /// The user's own items that count most for this one.
+    because_of: Vec<OwnItem>,
+    /// What it has in common with the user's items.
+    shared_attributes: Vec<SharedAttribute>,
+    /// How many trusted users liked it. Left out below three, which would give a person away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trusted_likes: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct OwnItem {
+    item: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
+    /// Left out for an interaction or a seed item.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rating: Option<f64>,
+    /// Its part of the affinity.
+    contribution: f32,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SharedAttribute {
+    name: String,
+    value: String,
+}
+
+/// Checks the texts of a request's filter.
+pub fn filter(limits: &Limits, [with, without, max_per]: [&[String]; 3], exclude: Vec<Id>) -> Result<Filter, Invalid> {
+    fn parsed<T: std::str::FromStr<Err = Invalid>>(parameter: &str, texts: &[String]) -> Result<Vec<T>, Invalid> {
+        texts.iter().map(|text| text.parse().map_err(|error: Invalid| error.at(parameter))).collect()
+    }
+    Limits::check("filters", with.len() + without.len() + max_per.len(), "filters", limits.filters)?;
+    Ok(Filter {
+        with: parsed("with", with)?,
+        without: parsed("without", without)?,
+        caps: parsed("max_per", max_per)?,
+        exclude,
+        candidates: None,
+    })
+}
+
+/// Checks a request's list of ids.
+pub fn ids<T>(
+    limits: &Limits,
+    parameter: &str,
+    given: &[T],
+    check: impl Fn(&T) -> Result<Id, Invalid>,
+) -> Result<Vec<Id>, Invalid> {
+    Limits::check(&format!("ids in {parameter}"), given.len(), "candidates", limits.candidates)?;
+    given.iter().map(|id| check(id).map_err(|error| error.at(parameter))).collect()
+}
+
+pub fn length(limits: &Limits, n: Option<usize>, usual: usize) -> Result<usize, Invalid> {
+    let n = n.unwrap_or(usual.min(limits.list_length));
+    if n == 0 {
+        return Err(Invalid::new("invalid_parameter", "n must be at least 1"));
+    }
+    Limits::check("entries (n)", n, "list_length", limits.list_length).map(|()| n)
+}
+
+impl Listing {
+    pub async fn answer(mut self, app: &App, caller: &Caller) -> Result<List> {
+        self.user.iter().try_for_each(|user| caller.act_as(user))?;
+        self.attributes.retain(|name| name != "false");
+        caller.check_sees(
+            &app.access,
+            self.filter.names().chain(self.attributes.iter().map(String::as_str).filter(|name| *name != "true")),
+        )?;
+        let (n, offset) = (length(app.limits(), self.n, USUAL_LENGTH)?, self.offset.unwrap_or(0));
+        let thorough =
+            self.rank_by == RankBy::Rating || self.like.as_ref().is_some_and(|like| like.1 == Likeness::Cooccurrence);
+        let steps = if thorough || !self.visitor.ratings.is_empty() { 100 } else { 1 + n.saturating_add(offset) / 20 };
+        let filter = std::mem::take(&mut self.filter);
+        let query = Query { n, offset, filter, include_seen: self.include_seen, member: None, rank_by: self.rank_by };
+        let list = app.scan(steps, |live| self.compute(live, query, &|name| caller.may_see(&app.access, name))).await?;
+        app.service.metrics.count_answer(list.basis);
+        Ok(list)
+    }
+
+    fn compute(&self, live: &Live, mut query: Query, visible: &dyn Fn(&str) -> bool) -> Result<List> {
+        let engine = &live.engine;
+        query.member = engine.model.member(self.model)?;
+        let person = engine.visiting(self.user.as_ref(), &self.visitor);
+        let predictor = engine.predictor(&person, None, Time::now());
+        let (listed, basis) = match &self.like {
+            None => (engine.recommend(&predictor, &query), engine.basis(&person, true)),
+            Some((id, likeness)) => {
+                let item = engine.find_item(id).ok_or_else(|| Error::not_found("item", id))?;
+                (engine.similar_items(item, *likeness, &person, &query), engine.item_basis(item))
+            }
+        };
+        let reasons =
+            if self.explain { engine.explain(&person, listed.iter().map(|listed| listed.item)) } else { Vec::new() };
+        let mut reasons = reasons.into_iter();
+        let title = |item: ItemIx| engine.item(item).title.clone().filter(|_| visible(TITLE));
+        let explanation = |reasons: Reasons| {
+            let own = |(item, rating, contribution)| OwnItem {
+                item: engine.item_id(item).to_string(),
+                title: title(item).map(String::from),
+                rating,
+                contribution,
+            };
+            let shared = reasons
+                .attributes
+                .into_iter()
+                .filter(|(name, _)| visible(name))
+                .map(|(name, value)| SharedAttribute { name, value });
+            Explanation {
+                because_of: reasons.items.into_iter().map(own).collect(),
+                shared_attributes: shared.collect(),
+                trusted_likes: reasons.trusted_likes,
+            }
+        };
+        let attributes = |item: ItemIx| {
+            let mut all = engine.item(item).attributes.to_map();
+            all.retain(|name, _| {
+                visible(name) && self.attributes.iter().any(|wanted| wanted == name || wanted == "true")
+            });
+            all
+        };
+        let entry = |Listed { item, score }| ListItem {
+            item: engine.item_id(item).clone(),
+            title: title(item),
+            score,
+            predicted_rating: engine.prediction(&predictor.inputs(Some(item)), query.member).rating,
+            attributes: (!self.attributes.is_empty()).then(|| attributes(item)),
+            explanation: reasons.next().map(explanation),
+        };
+        let (user, item) = (self.user.as_ref().map(Id::to_string), self.like.as_ref().map(|like| like.0.to_string()));
+        Ok(List { user, item, model_version: live.version, basis, items: listed.into_iter().map(entry).collect() })
+    }
+}

@@ -1,0 +1,202 @@
+//! The routes that page through one user's rows, or delete one row.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{entities::delete, listing::length};
+use crate::{
+    domain::{Edit, Id, Time, quoted},
+    http::{
+        App, Error, Result,
+        access::{Caller, Reader, Writer},
+        extract::{Ids, NoParams, Params},
+    },
+};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Page {
+    /// How many, 100 unless given.
+    #[param(minimum = 1)]
+    n: Option<usize>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+impl Page {
+    /// The id to start after, and the page's length. A token's own user always exists for it.
+    fn open(&self, app: &App, caller: &Caller, user: &Id) -> Result<(String, usize)> {
+        caller.act_as(user)?;
+        if matches!(caller, Caller::Key(_)) && app.service.read().engine.find_user(user).is_none() {
+            return Err(Error::not_found("user", user));
+        }
+        let cursor = self.cursor.as_deref().unwrap_or_default();
+        let bytes: Option<Vec<u8>> =
+            (0..cursor.len()).step_by(2).map(|at| u8::from_str_radix(cursor.get(at..at + 2)?, 16).ok()).collect();
+        let after = bytes.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|id| !id.contains('\0'));
+        let after = after
+            .ok_or_else(|| Error::new("invalid_parameter", format!("cursor {} is no next_cursor", quoted(cursor))))?;
+        Ok((after, length(app.limits(), self.n, 100)?))
+    }
+}
+
+/// Cuts rows that were read for `n + 1` ids down to `n`, and gives the cursor if that left any out.
+/// It is the last id in hexadecimal, which needs no escaping in a URL.
+fn cut<T>(rows: &mut Vec<T>, n: usize, id: impl Fn(&T) -> &Id) -> Option<String> {
+    let kept: usize = rows.chunk_by(|a, b| id(a) == id(b)).take(n).map(<[T]>::len).sum();
+    let cursor =
+        (kept < rows.len()).then(|| id(&rows[kept - 1]).as_str().bytes().map(|byte| format!("{byte:02x}")).collect());
+    rows.truncate(kept);
+    cursor
+}
+
+fn stamp(time: Option<Time>) -> Option<String> {
+    time.map(|time| time.to_string())
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RatingPage {
+    user: String,
+    ratings: Vec<StoredRating>,
+    /// Null on the last page.
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredRating {
+    item: String,
+    rating: f64,
+    /// RFC 3339. Null for an imported rating that had no time.
+    #[schema(required)]
+    timestamp: Option<String>,
+}
+
+/// A user's ratings, by item id
+#[utoipa::path(get, path = "/users/{user}/ratings", tag = "data", params(("user" = String, Path, example = "42"), Page),
+    responses((status = OK, description = "One page", body = RatingPage)))]
+pub async fn list_ratings(
+    Reader(caller): Reader,
+    State(app): State<App>,
+    Ids([user]): Ids<1>,
+    Params(page): Params<Page>,
+) -> Result<Json<RatingPage>> {
+    let (after, n) = page.open(&app, &caller, &user)?;
+    let mut rows = app.service.store.ratings_of(&user, &after, n + 1).await?;
+    let next_cursor = cut(&mut rows, n, |row| &row.item);
+    let ratings = rows
+        .into_iter()
+        .map(|row| StoredRating { item: row.item.to_string(), rating: row.value, timestamp: stamp(row.time) })
+        .collect();
+    Ok(Json(RatingPage { user: user.to_string(), ratings, next_cursor }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct InteractionPage {
+    user: String,
+    interactions: Vec<StoredInteraction>,
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredInteraction {
+    item: String,
+    kind: String,
+    /// Of the latest of this kind.
+    #[schema(required)]
+    timestamp: Option<String>,
+}
+
+/// A user's interactions, by item id
+///
+/// `n` counts items.
+#[utoipa::path(get, path = "/users/{user}/interactions", tag = "data", params(("user" = String, Path, example = "42"), Page),
+    responses((status = OK, description = "One page", body = InteractionPage)))]
+pub async fn list_interactions(
+    Reader(caller): Reader,
+    State(app): State<App>,
+    Ids([user]): Ids<1>,
+    Params(page): Params<Page>,
+) -> Result<Json<InteractionPage>> {
+    let (after, n) = page.open(&app, &caller, &user)?;
+    let mut rows = app.service.store.interactions_of(&user, &after, n + 1).await?;
+    let next_cursor = cut(&mut rows, n, |row| &row.item);
+    let interactions = rows
+        .into_iter()
+        .map(|row| StoredInteraction { item: row.item.to_string(), kind: row.kind.into(), timestamp: stamp(row.time) })
+        .collect();
+    Ok(Json(InteractionPage { user: user.to_string(), interactions, next_cursor }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TrustPage {
+    user: String,
+    trust: Vec<StoredEdge>,
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredEdge {
+    trustee: String,
+    weight: f64,
+}
+
+/// Whom a user trusts, by id
+#[utoipa::path(get, path = "/users/{user}/trust", tag = "data", params(("user" = String, Path, example = "42"), Page),
+    responses((status = OK, description = "One page", body = TrustPage)))]
+pub async fn list_trust(
+    Reader(caller): Reader,
+    State(app): State<App>,
+    Ids([user]): Ids<1>,
+    Params(page): Params<Page>,
+) -> Result<Json<TrustPage>> {
+    let (after, n) = page.open(&app, &caller, &user)?;
+    let mut rows = app.service.store.edges_of(&user, &after, n + 1).await?;
+    let next_cursor = cut(&mut rows, n, |row| &row.trustee);
+    let trust =
+        rows.into_iter().map(|row| StoredEdge { trustee: row.trustee.to_string(), weight: row.weight }).collect();
+    Ok(Json(TrustPage { user: user.to_string(), trust, next_cursor }))
+}
+
+/// Delete a rating
+#[utoipa::path(delete, path = "/ratings/{user}/{item}", tag = "data", params(("user" = String, Path, example = "42"), ("item" = String, Path, example = "1")),
+    responses((status = NO_CONTENT, description = "Deleted")))]
+pub async fn delete_rating(
+    Writer(caller): Writer,
+    State(app): State<App>,
+    Ids([user, item]): Ids<2>,
+    _: NoParams,
+) -> Result<StatusCode> {
+    let missing = Error::not_found("rating by this user of item", &item);
+    delete(&app, &caller, Edit::Unrate { user, item }, missing).await
+}
+
+/// Delete a user's interactions with an item, of every kind
+#[utoipa::path(delete, path = "/interactions/{user}/{item}", tag = "data", params(("user" = String, Path, example = "42"), ("item" = String, Path, example = "2")),
+    responses((status = NO_CONTENT, description = "Deleted")))]
+pub async fn delete_interactions(
+    Writer(caller): Writer,
+    State(app): State<App>,
+    Ids([user, item]): Ids<2>,
+    _: NoParams,
+) -> Result<StatusCode> {
+    let missing = Error::not_found("interaction of this user with item", &item);
+    delete(&app, &caller, Edit::Uninteract { user, item }, missing).await
+}
+
+/// Delete a trust edge
+#[utoipa::path(delete, path = "/trust/{truster}/{trustee}", tag = "data", params(("truster" = String, Path, example = "42"), ("trustee" = String, Path, example = "7")),
+    responses((status = NO_CONTENT, description = "Deleted")))]
+pub async fn delete_trust(
+    Writer(caller): Writer,
+    State(app): State<App>,
+    Ids([truster, trustee]): Ids<2>,
+    _: NoParams,
+) -> Result<StatusCode> {
+    let missing = Error::not_found("edge from this user to", &trustee);
+    delete(&app, &caller, Edit::Untrust { truster, trustee }, missing).await
+}

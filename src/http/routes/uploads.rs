@@ -1,0 +1,144 @@
+//! The routes that take rows: one object, an array, JSON Lines or CSV.
+
+use axum::{Json, extract::State};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    domain::{Edit, Interaction, Rating, Time, quoted},
+    formats::{Content, Rules, read_upload},
+    http::{
+        App, Error, Result,
+        access::{Caller, WriteKey, Writer},
+        extract::{NoParams, Upload, WireId, WireTime},
+    },
+    service::Receipt,
+};
+
+#[derive(Serialize, ToSchema)]
+#[schema(example = json!({"accepted": 2, "changed": 1, "ignored": 0}))]
+pub struct Stored {
+    /// The rows in the request.
+    accepted: usize,
+    /// Those that were new or different. A repeat or an older rating changes nothing.
+    changed: usize,
+    /// Those left out because they name a deleted user. `PUT /users/{user}` creates one anew.
+    ignored: usize,
+}
+
+impl App {
+    /// Stores edits on behalf of a caller. A token may change only its own rows, on items that it could be shown.
+    pub(super) async fn write(&self, caller: &Caller, edits: Vec<Edit>) -> Result<Receipt> {
+        let Caller::User(own) = caller else { return Ok(self.service.write(edits).await?) };
+        self.access.charge(own, edits.len())?;
+        for (edit, row) in edits.iter().zip(1..) {
+            let (user, item) = match edit {
+                Edit::Rate(Rating { user, item, .. }) | Edit::Interact(Interaction { user, item, .. }) => {
+                    (user, Some(item))
+                }
+                Edit::Trust(edge) => (&edge.truster, None),
+                Edit::Unrate { user, .. } | Edit::Uninteract { user, .. } | Edit::Untrust { truster: user, .. } => {
+                    (user, None)
+                }
+                Edit::Describe { .. } | Edit::Delete { .. } => {
+                    return Err(Error::new("forbidden", "this needs at least the write key"));
+                }
+            };
+            caller.act_as(user)?;
+            let engine = &self.service.read().engine;
+            if let Some(item) =
+                item.filter(|item| !engine.find_item(item).is_some_and(|item| engine.is_available(item)))
+            {
+                return Err(Error::new(
+                    "forbidden",
+                    format!(
+                        "row {row}: a token may use only available items, and {} is not one",
+                        quoted(item.as_str())
+                    ),
+                ));
+            }
+        }
+        let receipt = self.service.write(edits).await?;
+        // Otherwise a token could learn who has been deleted, by trusting them.
+        Ok(Receipt { changed: receipt.changed + receipt.ignored, ignored: 0 })
+    }
+}
+
+async fn store(app: &App, caller: &Caller, content: Content, upload: Upload) -> Result<Json<Stored>> {
+    let scale = app.service.read().engine.scale;
+    let rules = Rules { limits: app.limits(), kinds: &app.service.settings.kinds, scale, now: Time::now() };
+    let edits = app.compute(upload.bytes.len(), || read_upload(&upload.bytes, upload.format, content, &rules)).await?;
+    let accepted = edits.len();
+    let Receipt { changed, ignored } = app.write(caller, edits).await?;
+    Ok(Json(Stored { accepted, changed, ignored }))
+}
+
+/// Declares a route with the schema of its rows. `formats` reads the rows, so these types only describe them.
+macro_rules! upload {
+    ($(#[doc = $doc:literal])* $name:ident, $path:literal, $who:ident, $content:ident, $body:ident, $csv:literal, $(#[$example:meta])* $row:ident { $($fields:tt)* }) => {
+        #[derive(ToSchema)]
+        #[allow(dead_code)]
+        $(#[$example])*
+        struct $row { $($fields)* }
+
+        /// One row or many. A batch is stored whole or not at all.
+        #[derive(ToSchema)]
+        #[serde(untagged)]
+        #[allow(dead_code)]
+        enum $body {
+            One($row),
+            Many(Vec<$row>),
+        }
+
+        $(#[doc = $doc])*
+        #[utoipa::path(post, path = $path, tag = "data",
+            request_body(content(($body = "application/json"), (String = "application/x-ndjson"), (String = "text/csv", example = $csv))),
+            responses((status = OK, description = "Committed, and reflected in this replica's next answer", body = Stored)))]
+        pub async fn $name($who(caller): $who, State(app): State<App>, _: NoParams, upload: Upload) -> Result<Json<Stored>> {
+            store(&app, &caller, Content::$content, upload).await
+        }
+    };
+}
+
+upload!(
+    /// Store ratings
+    ///
+    /// There is one rating per user and item, and the later timestamp wins. It creates the users and items that it names.
+    post_ratings, "/ratings", Writer, Ratings, RatingRows, "user,item,rating\n42,1,4.5\n",
+    #[schema(example = json!({"user": "42", "item": "1", "rating": 4.5}))]
+    RatingRow { user: WireId, item: WireId, rating: f64, timestamp: Option<WireTime> }
+);
+
+upload!(
+    /// Store views, purchases and dismissals
+    ///
+    /// They shape lists at once, and never count as ratings.
+    post_interactions, "/interactions", Writer, Interactions, InteractionRows, "user,item,kind\n42,2,purchase\n",
+    #[schema(example = json!({"user": "42", "item": "2", "kind": "purchase"}))]
+    InteractionRow { user: WireId, item: WireId, kind: String, timestamp: Option<WireTime> }
+);
+
+upload!(
+    /// Store trust edges
+    ///
+    /// The weight is above 0 and at most 1, and 1 if left out.
+    post_trust, "/trust", Writer, Trust, EdgeRows, "truster,trustee\n42,7\n",
+    #[schema(example = json!({"truster": "42", "trustee": "7", "weight": 0.5}))]
+    EdgeRow { truster: WireId, trustee: WireId, weight: Option<f64> }
+);
+
+upload!(
+    /// Create items, or merge attributes into them
+    ///
+    /// Null removes an attribute. `title` is for display, and `available: false` keeps an item out of lists.
+    post_items, "/items", WriteKey, Items, ItemRows, "item,title,genres\n900,The Paper Comet,Sci-Fi|Drama\n",
+    #[schema(example = json!({"item": "900", "attributes": {"title": "The Paper Comet", "genres": ["Sci-Fi"]}}))]
+    ItemRow { item: WireId, attributes: Option<std::collections::BTreeMap<String, serde_json::Value>> }
+);
+
+upload!(
+    /// Create users, or merge attributes into them
+    post_users, "/users", WriteKey, Users, UserRows, "user,club\n900,Drama\n",
+    #[schema(example = json!({"user": "900", "attributes": {"club": "Drama"}}))]
+    UserRow { user: WireId, attributes: Option<std::collections::BTreeMap<String, serde_json::Value>> }
+);

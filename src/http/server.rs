@@ -1,0 +1,82 @@
+//! Listens, bounds what a connection can hold, and drains on shutdown.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{Router, serve::Listener};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::graceful::GracefulShutdown,
+    service::TowerToHyperService,
+};
+use jiff::SignedDuration;
+use serde::Deserialize;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::Semaphore,
+};
+
+use super::{Access, App};
+
+/// The most that a request's line and headers may take.
+const HEAD_BYTES: usize = 128 * 1024;
+
+/// `config/default.toml` explains each setting.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub listen: SocketAddr,
+    pub role: Role,
+    pub connections: usize,
+    pub stall_time: SignedDuration,
+    pub idle_time: SignedDuration,
+    pub drain_time: SignedDuration,
+}
+
+/// What a replica is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Both,
+    Serve,
+    Train,
+}
+
+pub fn bind(address: SocketAddr, access: &Access) -> io::Result<TcpSocket> {
+    if access.is_open() && !address.ip().is_loopback() {
+        return Err(io::Error::other(
+            "with no key set the service answers on loopback only; set TASTEMAKER_ADMIN_KEY or another key",
+        ));
+    }
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address).map(|()| socket)
+}
+
+/// After `stop`, it fails `/readyz` but goes on for `server.drain_time`, then finishes the requests under way.
+pub async fn serve(mut listener: TcpListener, app: App, router: Router, stop: impl Future<Output = ()>) {
+    let (connections, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(app.server.connections)));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(app.server.idle_time.unsigned_abs()).max_buf_size(HEAD_BYTES);
+    let accepting = async {
+        while let Ok(place) = room.clone().acquire_owned().await {
+            let (stream, _) = Listener::accept(&mut listener).await;
+            _ = stream.set_nodelay(true);
+            let connection = connections
+                .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone())));
+            tokio::spawn(async move { drop((connection.await, place)) });
+        }
+    };
+    let draining = async {
+        stop.await;
+        app.draining.cancel();
+        tokio::time::sleep(app.server.drain_time.unsigned_abs()).await;
+    };
+    tokio::select! {
+        () = accepting => {}
+        () = draining => {}
+    }
+    drop(listener);
+    let patience = app.limits().request_time.unsigned_abs().min(Duration::from_secs(10));
+    _ = tokio::time::timeout(patience, connections.shutdown()).await;
+}

@@ -1,0 +1,187 @@
+//! A running service: the engine behind its lock, and the tasks that write, follow, train and watch for drift.
+
+mod follower;
+pub mod metrics;
+mod monitor;
+mod schedule;
+mod trainer;
+mod writer;
+
+use std::{
+    sync::{
+        Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    time::Instant,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+pub use trainer::Trainer;
+pub use writer::Receipt;
+
+use crate::{
+    domain::{Change, Kinds, Limits},
+    engine::{Engine, drift},
+    store::{Error, Head, Result, Store},
+    training::{self, Report},
+};
+
+/// The settings that a service needs.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub training: training::Settings,
+    pub kinds: Kinds,
+    pub drift: drift::Settings,
+    pub limits: Limits,
+    /// Whether this replica may train.
+    pub trains: bool,
+}
+
+/// What answers requests.
+pub struct Live {
+    pub engine: Engine,
+    /// Missing before the first training.
+    pub version: Option<i64>,
+    pub report: Report,
+    /// Rows changed since the model read them.
+    pub untrained: i64,
+}
+
+impl Live {
+    fn apply(&mut self, change: &Change) {
+        self.engine.apply(change);
+        self.untrained += 1;
+    }
+}
+
+/// What the follower last saw.
+#[derive(Debug, Clone, Copy)]
+pub struct Status {
+    pub head: Head,
+    pub database_up: bool,
+    /// When the engine was last known to hold every commit.
+    pub caught_up: Instant,
+    /// The last request to catch up that has been met, or has failed.
+    served: u64,
+    failed: u64,
+}
+
+pub struct Service {
+    pub store: Store,
+    pub settings: Settings,
+    pub metrics: metrics::Counters,
+    live: RwLock<Live>,
+    status: watch::Sender<Status>,
+    /// Counts requests to catch up.
+    requested: AtomicU64,
+    wake_follower: Notify,
+    wake_trainer: Notify,
+    writes: mpsc::Sender<writer::Pending>,
+    watchman: monitor::Watchman,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Service {
+    /// Loads the rows and the active model, and starts the tasks.
+    pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
+        let loaded = follower::load(&store, &settings.kinds).await?;
+        let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
+        let service = Arc::new(Self {
+            status: watch::Sender::new(Status {
+                head: loaded.head,
+                database_up: true,
+                caught_up: Instant::now(),
+                served: 0,
+                failed: 0,
+            }),
+            live: RwLock::new(loaded.live),
+            store,
+            settings,
+            metrics: metrics::Counters::default(),
+            requested: AtomicU64::new(0),
+            wake_follower: Notify::new(),
+            wake_trainer: Notify::new(),
+            writes,
+            watchman: monitor::Watchman::default(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        });
+        service.tasks.spawn(follower::follow(service.clone(), loaded.mark, loaded.head.active));
+        service.tasks.spawn(writer::commit_in_groups(service.clone(), queue));
+        service.tasks.spawn(monitor::keep_house(service.clone()));
+        if service.settings.trains {
+            service.tasks.spawn(schedule::train_when_due(service.clone()));
+        }
+        Ok(service)
+    }
+
+    /// Cancels any training, saves the last scores and closes the store.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.store.close().await;
+    }
+
+    /// Hold it briefly, and never across an await.
+    pub fn read(&self) -> RwLockReadGuard<'_, Live> {
+        // After a panic in a change the follower reloads, and until then stale answers beat none.
+        self.live.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Only the follower changes the engine.
+    fn change(&self) -> RwLockWriteGuard<'_, Live> {
+        self.live.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn status(&self) -> Status {
+        *self.status.borrow()
+    }
+
+    /// Returns once the engine reflects everything that was committed before the call.
+    pub async fn catch_up(&self) -> Result<()> {
+        let ticket = self.requested.fetch_add(1, Ordering::SeqCst) + 1;
+        self.wake_follower.notify_one();
+        let mut status = self.status.subscribe();
+        let met = status
+            .wait_for(|status| status.served.max(status.failed) >= ticket)
+            .await
+            .is_ok_and(|status| status.served >= ticket);
+        met.then_some(()).ok_or(Error::Busy("the change is stored, but cannot be read back yet; it is safe to repeat"))
+    }
+
+    /// Pins a version or releases it, and returns once the right model is serving. False if there was nothing to do it to.
+    pub async fn pin(&self, version: i64, pinned: bool) -> Result<bool> {
+        let done = self.store.pin(version, pinned).await?;
+        while done && self.store.head().await?.active.map(|key| key.version) != { self.read().version } {
+            self.catch_up().await?;
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        let head = self.store.head().await?;
+        self.status.send_modify(|status| status.head = head);
+        Ok(done)
+    }
+
+    /// Queues a run, which any replica that trains may take. Returns its version.
+    pub async fn request_training(&self) -> Result<i64> {
+        let version = self.store.request_training(crate::store::Cause::Request).await?;
+        self.wake_trainer.notify_one();
+        Ok(version)
+    }
+
+    /// Waits for `wake` or for `period`. False once the service is stopping.
+    async fn rest(&self, wake: impl Future, period: Duration) -> bool {
+        self.stopping.run_until_cancelled(tokio::time::timeout(period, wake)).await.is_some()
+    }
+}
+
+/// Runs work that takes long off the tokio workers, and turns a panic into an error.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|panic| Error::Failed(panic.to_string()))
+}

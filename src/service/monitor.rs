@@ -1,0 +1,107 @@
+//! Shares live scores with the other replicas through the store, and prunes what the store no longer needs.
+
+use std::{
+    future::pending,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use super::Service;
+use crate::{
+    domain::Time,
+    engine::drift::{Monitor, Scored, Standard},
+    store::Error,
+};
+
+const SHARE_EVERY: Duration = Duration::from_secs(1);
+const PRUNE_EVERY: u32 = 30;
+
+#[derive(Default)]
+pub(super) struct Watchman {
+    unshared: Mutex<Vec<Scored>>,
+    /// As last read from the store.
+    shared: Mutex<Arc<Monitor>>,
+    /// Held while sharing, so that nobody reads the store while scores are on their way to it.
+    turn: tokio::sync::Mutex<()>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Watchman {
+    pub fn note(&self, scored: Option<Scored>) {
+        locked(&self.unshared).extend(scored);
+    }
+
+    pub fn last(&self) -> Arc<Monitor> {
+        locked(&self.shared).clone()
+    }
+}
+
+impl Service {
+    /// The live error of all replicas, with this one's latest scores. The last known, while the store is down.
+    pub async fn monitor(self: &Arc<Self>) -> Arc<Monitor> {
+        if self.status().database_up {
+            let service = self.clone();
+            // As a task it finishes even if the caller gives up, so no score is lost or counted twice.
+            let sharing = self.tasks.spawn(async move { service.share().await });
+            _ = tokio::time::timeout(2 * SHARE_EVERY, sharing).await;
+        }
+        self.watchman.last()
+    }
+
+    async fn share(&self) {
+        let _turn = self.watchman.turn.lock().await;
+        let scores = std::mem::take(&mut *locked(&self.watchman.unshared));
+        let mut monitor = Monitor::default();
+        let shared = if scores.is_empty() {
+            self.store.drift().await.map(|bytes| monitor = Monitor::decode(bytes.as_deref()))
+        } else {
+            let standard = {
+                let live = self.read();
+                Standard {
+                    version: live.version.unwrap_or(0),
+                    baseline: live.report.baseline(live.engine.scale),
+                    tolerance: self.settings.drift.tolerance,
+                }
+            };
+            let add = |bytes: Option<Vec<u8>>| {
+                monitor = Monitor::decode(bytes.as_deref());
+                monitor.add(&scores, Time::now(), standard);
+                monitor.encode()
+            };
+            self.store.update_drift(add).await
+        };
+        match shared {
+            Ok(()) => {
+                match (self.watchman.last().alarm, monitor.alarm) {
+                    (false, true) => tracing::warn!("the drift alarm is raised"),
+                    (true, false) => tracing::info!("the drift alarm has cleared"),
+                    _ => {}
+                }
+                *locked(&self.watchman.shared) = Arc::new(monitor);
+            }
+            Err(Error::OutcomeUnknown) => {}
+            Err(_) => _ = locked(&self.watchman.unshared).splice(..0, scores),
+        }
+    }
+}
+
+pub(super) async fn keep_house(service: Arc<Service>) {
+    for round in 0_u32.. {
+        let running = service.rest(pending::<()>(), SHARE_EVERY).await;
+        if service.status().database_up {
+            service.share().await;
+            if running && round % PRUNE_EVERY == 0 {
+                let pruning = async { service.store.prune_log().await.and(service.store.prune_versions().await) };
+                if let Some(Err(error)) = service.stopping.run_until_cancelled(pruning).await {
+                    tracing::warn!("cannot prune the store: {error}");
+                }
+            }
+        }
+        if !running {
+            break;
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Carries out one training run under the store's lease.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use thread_priority::{ThreadPriority, set_current_thread_priority};
+use tokio_util::sync::CancellationToken;
+
+use super::{Settings, blocking, follower::active_model};
+use crate::{
+    models::{ModelName, Progress, Stopped},
+    store::{Cause, Ending, Error, Lease, Result, State, Store, Version},
+    training::Run,
+};
+
+const HEARTBEAT: Duration = Duration::from_millis(500);
+
+pub struct Trainer<'a> {
+    pub store: &'a Store,
+    pub settings: &'a Settings,
+    pub stopping: &'a CancellationToken,
+}
+
+impl Trainer<'_> {
+    /// Runs the waiting version or a new one, and returns how it ended. `None` if another trainer has the lease, or
+    /// has moved on from the `latest` run that the caller saw.
+    pub async fn take(&self, cause: Cause, latest: Option<&Version>) -> Result<Option<State>> {
+        let Some(lease) = self.store.start_training(cause, latest).await? else { return Ok(None) };
+        tracing::info!(version = lease.version, ?cause, "training");
+        let progress = Arc::new(Progress::default());
+        let mut work = pin!(self.work(progress.clone()));
+        let ending = tokio::select! {
+            ending = &mut work => ending.unwrap_or_else(|error| Ending::without_model(State::Failed, error)),
+            lost = self.keep_alive(lease, &progress) => {
+                progress.cancel();
+                return Err(lost);
+            }
+            () = self.stopping.cancelled() => {
+                progress.cancel();
+                Ending::without_model(State::Failed, "its trainer was shut down")
+            }
+        };
+        self.store.finish_training(lease, &ending).await?;
+        match &ending.reason {
+            Some(reason) => tracing::warn!(version = lease.version, "no new model: {reason}"),
+            None => self.store.prune_versions().await?,
+        }
+        Ok(Some(ending.state))
+    }
+
+    /// Returns only if another trainer has taken over. An outage alone does not end a run.
+    async fn keep_alive(&self, lease: Lease, progress: &Progress) -> Error {
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            if let Err(lost @ Error::LeaseLost) = self.store.heartbeat(lease, progress.fraction()).await {
+                return lost;
+            }
+        }
+    }
+
+    async fn work(&self, progress: Arc<Progress>) -> Result<Ending> {
+        let (_, earlier) = active_model(self.store).await?;
+        let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.position)).await?;
+        let (mut tables, settings) = (snapshot.tables, self.settings.clone());
+        let train = move || {
+            if tables.ratings.is_empty() && tables.interactions.is_empty() {
+                return Ok(Ending::without_model(State::Refused, "the store has no ratings or interactions"));
+            }
+            let earlier = earlier.as_ref().map(|(model, report)| (model, report));
+            let (model, report) =
+                Run { settings: &settings.training, kinds: &settings.kinds, earlier, whole: true, progress: &progress }
+                    .train(&mut tables)?;
+            let rmse = report
+                .validation
+                .as_ref()
+                .and_then(|validation| validation.models.get(&ModelName::Blend))
+                .map(|accuracy| accuracy.rmse);
+            tracing::info!(
+                seconds = report.train_seconds as f32,
+                warm = report.warm_start,
+                validation_rmse = rmse.map(|rmse| rmse as f32),
+                "trained"
+            );
+            let ending = match report.refusal(&model, tables.scale, earlier.is_none()) {
+                Some(reason) => Ending::without_model(State::Refused, reason),
+                None => Ending {
+                    state: State::Ready,
+                    model: Some(model.encode()),
+                    reason: None,
+                    changes: None,
+                    report: None,
+                },
+            };
+            Ok(Ending { report: serde_json::to_string(&report).ok(), ..ending })
+        };
+        let threads = self.settings.training.threads;
+        let ending = blocking(move || isolated(threads, train)).await?;
+        Ok(Ending { changes: Some(snapshot.changes), ..ending })
+    }
+}
+
+/// Runs on a pool of low priority, so that requests come first, and turns a panic into a failed run.
+fn isolated(threads: usize, train: impl FnOnce() -> Result<Ending, Stopped> + Send) -> Ending {
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .thread_name(|index| format!("training-{index}"))
+        .start_handler(|_| _ = set_current_thread_priority(ThreadPriority::Min));
+    let failed = |cause: &str| Stopped::Failed(cause.into());
+    let run = |pool: rayon::ThreadPool| {
+        catch_unwind(AssertUnwindSafe(|| pool.install(train))).unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(failed(message.unwrap_or("a panic")))
+        })
+    };
+    pool.build()
+        .map_err(|error| failed(&error.to_string()))
+        .and_then(run)
+        .unwrap_or_else(|stopped| Ending::without_model(State::Failed, stopped))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_on_any_training_thread_is_a_failed_run() {
+        let ending = isolated(2, || rayon::join(|| Err(Stopped::Cancelled), || panic!("index out of bounds")).0);
+        assert_eq!(
+            (ending.state, ending.reason.as_deref()),
+            (State::Failed, Some("training failed: index out of bounds"))
+        );
+    }
+}

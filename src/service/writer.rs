@@ -1,0 +1,83 @@
+//! The one task that commits writes. Requests that wait together are committed together.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot};
+
+use super::Service;
+use crate::{
+    domain::Edit,
+    store::{Error, Outcome, Result},
+};
+
+/// A group stops growing at this many edits.
+const GROUP: usize = 5000;
+
+pub(super) struct Pending {
+    edits: Vec<Edit>,
+    reply: oneshot::Sender<Result<Receipt>>,
+}
+
+/// What became of a request's rows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Receipt {
+    pub changed: usize,
+    /// Taken for late retries on behalf of a deleted user.
+    pub ignored: usize,
+}
+
+impl Service {
+    /// Stores all of the edits or none, and returns once this process's answers reflect them.
+    pub async fn write(&self, edits: Vec<Edit>) -> Result<Receipt> {
+        let (reply, answer) = oneshot::channel();
+        let full = |_| Error::Busy("more writes are waiting than limits.queued_writes");
+        self.writes.try_send(Pending { edits, reply }).map_err(full)?;
+        let receipt = answer.await.map_err(|_| Error::OutcomeUnknown)??;
+        self.catch_up().await.map(|()| receipt)
+    }
+
+    async fn commit(&self, group: &[Pending]) -> Result<Vec<Receipt>> {
+        let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
+        let mut outcomes = self.store.write(&edits).await?.into_iter();
+        let receipt = |pending: &Pending| {
+            let own: Vec<_> = outcomes.by_ref().take(pending.edits.len()).collect();
+            let count = |wanted| own.iter().filter(|&&outcome| outcome == wanted).count();
+            Receipt { changed: count(Outcome::Changed), ignored: count(Outcome::Ignored) }
+        };
+        Ok(group.iter().map(receipt).collect())
+    }
+}
+
+pub(super) async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pending>) {
+    while let Some(Some(first)) = service.stopping.run_until_cancelled(queue.recv()).await {
+        let (mut size, mut group) = (first.edits.len(), vec![first]);
+        while size < GROUP
+            && let Ok(next) = queue.try_recv()
+        {
+            size += next.edits.len();
+            group.push(next);
+        }
+        match service.commit(&group).await {
+            Ok(receipts) => {
+                group.into_iter().zip(receipts).for_each(|(pending, receipt)| _ = pending.reply.send(Ok(receipt)))
+            }
+            // One request's fault must not fail the others.
+            Err(Error::Invalid(_) | Error::Failed(_)) if group.len() > 1 => {
+                for pending in group {
+                    let alone = service.commit(std::slice::from_ref(&pending)).await;
+                    _ = pending.reply.send(alone.map(|receipts| receipts[0]));
+                }
+            }
+            Err(error) => {
+                group.into_iter().for_each(|pending| _ = pending.reply.send(Err(error.clone())));
+                // Those behind would each wait out the same outage in turn.
+                while matches!(error, Error::Unavailable(_))
+                    && let Ok(pending) = queue.try_recv()
+                {
+                    _ = pending.reply.send(Err(error.clone()));
+                }
+            }
+        }
+    }
+}
