@@ -68,7 +68,7 @@ CREATE TABLE tastemaker_trust (
 ) /*sqlite: WITHOUT ROWID*/;
 CREATE INDEX tastemaker_trust_trustee ON tastemaker_trust (trustee);
 
--- What requests deleted from ratings, interactions, trust or items (with an empty user_id).
+-- What requests lately deleted from ratings, interactions, trust or items (with an empty user_id).
 CREATE TABLE tastemaker_removals (
     user_id TEXT COLLATE "C" NOT NULL,
     other_id TEXT COLLATE "C" NOT NULL,

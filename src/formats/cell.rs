@@ -9,7 +9,23 @@ use crate::domain::{Id, Invalid, Limits, quoted};
 pub(super) const SQL_NULLS: [&str; 2] = ["NULL", "\\N"];
 /// What heads the last row of a report. Without quotes, and beside an empty cell, these are no ids.
 pub(super) const TOTALS: [&str; 3] = ["total", "totals", "grand total"];
-const BLANKS: [&str; 11] = ["", "?", "-", "null", "\\n", "n/a", "#n/a", "nan", "nat", "<na>", "(no genres listed)"];
+const BLANKS: [&str; 15] = [
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#num!",
+    "",
+    "?",
+    "-",
+    "null",
+    "\\n",
+    "n/a",
+    "#n/a",
+    "nan",
+    "nat",
+    "<na>",
+    "(no genres listed)",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Form {

@@ -5,6 +5,9 @@ use std::{convert::Infallible, str::FromStr};
 use super::{Content, Result};
 use crate::domain::{AVAILABLE, Invalid, TITLE, quoted};
 
+/// In a file of items, a column `id` ranks after `item_id` and `item`, and before `isbn`.
+const ID_RANK: usize = 2;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Role {
     User,
@@ -39,7 +42,7 @@ impl Role {
     /// Its usual names in [`simplified`] form, the surest first.
     fn aliases(self) -> &'static str {
         match self {
-            Self::User => "user customer member reviewer account visitor reader profile uid username",
+            Self::User => "user customer reviewer memberid accountid visitorid readerid profileid uid username",
             Self::Item => {
                 "item product movie book film article track song game anime business recipe sku isbn asin iid"
             }
@@ -64,7 +67,8 @@ impl Role {
         let stem = simple.strip_suffix("id").filter(|_| self.is_id());
         let place = |name: &str| self.aliases().split(' ').position(|alias| alias == name);
         // Beside `user_id`, a column `user` is likely to hold names.
-        stem.and_then(place).map(|place| 2 * place).or_else(|| Some(2 * place(simple)? + 1))
+        let rank = stem.and_then(place).map(|place| 2 * place).or_else(|| Some(2 * place(simple)? + 1))?;
+        Some(if rank < ID_RANK { rank } else { rank + 1 })
     }
 
     fn is_id(self) -> bool {
@@ -145,6 +149,10 @@ impl Layout {
         self.places[role as usize]
     }
 
+    pub fn holds_ids(&self, content: Content, column: usize) -> bool {
+        content.all_roles().any(|role| role.is_id() && self.place(role) == Some(column))
+    }
+
     /// For a request's JSON, which must use the documented names and no others.
     pub fn exact(content: Content, names: &[String]) -> Result<Self> {
         let mut layout = Self::default();
@@ -174,8 +182,7 @@ impl Layout {
         for role in content.all_roles() {
             let rank = |column: usize| {
                 let is_own_id = content.entity().is_some() && role.is_id() && simple[column] == "id";
-                // In a catalogue, `id` beats `isbn` but not `item`.
-                let rank = if is_own_id { Some(2) } else { role.rank(&simple[column]) };
+                let rank = if is_own_id { Some(ID_RANK) } else { role.rank(&simple[column]) };
                 Some((renamed(&names[column]).is_none(), rank?))
             };
             let free = (0..names.len()).filter(|&column| !layout.places.contains(&Some(column)));
@@ -184,6 +191,13 @@ impl Layout {
             match fitting[..] {
                 [(best, first), (next, second), ..] if best == next && simple[first] == simple[second] => {
                     return Err(unclear(format!("two columns are named {}", quoted(&names[first]))));
+                }
+                // One of the two refers to another table, as in `id,movie_id,genre` or `id,account_id,age`.
+                [((true, ID_RANK), first), ((true, _), second), ..]
+                    if content.entity().is_some() && simple[first] == "id" && simple[second].ends_with("id") =>
+                {
+                    let either = [&names[first], &names[second]].map(|name| quoted(name)).join(" or ");
+                    return Err(unclear(format!("the {}'s id could be {either}", role.name())));
                 }
                 [(_, column), ..] => layout.places[role as usize] = Some(column),
                 [] if content.roles().0.contains(&role) => {

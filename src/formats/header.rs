@@ -138,7 +138,7 @@ fn is_header(content: Content, layout: &Layout, rows: &[Record]) -> bool {
     let (first, rest) = (&rows[0], &rows[1..]);
     let heads = |(column, cell): (usize, Cell)| {
         let below = || rest.iter().map(|row| row.cell(column)).filter(|cell| !cell.is_blank());
-        let is_name = content.knows(cell.text)
+        let is_name = (layout.holds_ids(content, column) && content.knows(cell.text))
             || layout.names.get(column).is_some_and(|name| name.eq_ignore_ascii_case(cell.text));
         let is_unique = below().all(|other| other.text != cell.text);
         !cell.is_blank() && ((is_name && is_unique) || (below().next().is_some() && below().all(is_value)))

@@ -94,7 +94,10 @@ impl Cells<'_> {
     }
 
     fn edge(&self) -> Result<Edge, Fault> {
-        let given = |cell: Cell| (!cell.is_blank()).then(|| number(cell, "weight", "invalid_weight")).transpose();
+        // In a signed network a dash is distrust, which must not pass for a weight left out.
+        let given = |cell: Cell| {
+            (!cell.is_blank() || cell.text == "-").then(|| number(cell, "weight", "invalid_weight")).transpose()
+        };
         let edge = Edge::new(self.id(Role::Truster)?, self.id(Role::Trustee)?, self.take(Role::Weight, given)?);
         edge.map_err(|error| {
             (self.layout.place(if error.code == "self_trust" { Role::Trustee } else { Role::Weight }), error)

@@ -66,7 +66,11 @@ impl<'a> Source<'a> {
         }
         start.clear();
         self.text()?.take(1024).read_to_end(&mut start).map_err(unreadable)?;
-        let start = start.trim_ascii_start();
+        let mut start = start.trim_ascii_start();
+        // Looking past a comment or a code fence lets JSON's reader name it as the fault.
+        if start.starts_with(b"//") || start.starts_with(b"```") {
+            start = start.splitn(2, |&byte| byte == b'\n').last().unwrap_or_default();
+        }
         let rest = start.get(1..).unwrap_or_default();
         Ok(match (start.first(), rest.trim_ascii_start().first()) {
             (Some(b'['), Some(b'{' | b']')) => Format::Json,

@@ -240,6 +240,13 @@ impl<'a> Table<'a> {
         };
         let mut lines = vec![format!("{}, {form}", self.source)];
         lines.extend((!self.columns.is_empty()).then(|| format!("columns: {}", self.columns)));
+        let has_kinds = self.shape.as_ref().is_none_or(|shape| shape.layout.place(Role::Kind).is_some());
+        let needs_kind = match self.content {
+            Content::Ratings => self.hints.unrated.is_some(),
+            content => content == Content::Interactions && !has_kinds,
+        };
+        lines
+            .extend(self.hints.kind.as_ref().filter(|_| needs_kind).map(|kind| format!("kind of interaction: {kind}")));
         lines.extend(self.hints.date_order.map(|order| match order {
             DateOrder::DayFirst => "dates: day first".to_owned(),
             DateOrder::MonthFirst => "dates: month first".to_owned(),

@@ -106,8 +106,10 @@ pub(super) struct Evidence {
     /// A cell such as 1,234.
     two_readings: Option<String>,
     first_word: Option<String>,
+    currency: Option<char>,
 }
 
+const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 const SEPARATORS: [char; 3] = ['|', ';', ','];
 
 impl Evidence {
@@ -116,7 +118,10 @@ impl Evidence {
         if cell.is_blank() || text == "NA" {
             return;
         }
-        let (with_point, with_comma) = (number(text, '.'), number(text, ','));
+        // Sums in different currencies do not compare.
+        let currency = text.chars().find(|sign| CURRENCIES.contains(sign));
+        let compares = currency.is_none_or(|sign| *self.currency.get_or_insert(sign) == sign);
+        let [with_point, with_comma] = ['.', ','].map(|decimal| number(text, decimal).filter(|_| compares));
         self.cells += 1;
         self.booleans += u64::from(boolean(text).is_some());
         self.with_points += u64::from(with_point.is_some());
@@ -204,7 +209,8 @@ fn boolean(text: &str) -> Option<bool> {
 
 /// Reads a number with this decimal mark, and the other mark between thousands. A code such as 007 is none.
 fn number(text: &str, decimal: char) -> Option<Number> {
-    let thousands = if decimal == '.' { ',' } else { '.' };
+    let thousands = [if decimal == '.' { ',' } else { '.' }, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
+    let text = text.trim_matches(CURRENCIES).trim();
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let whole = unsigned.split([decimal, 'e', 'E']).next()?;
     let mut groups = whole.split(thousands);
@@ -258,6 +264,8 @@ mod tests {
     fn numbers_are_read_by_the_marks_of_their_whole_column() {
         assert_eq!(column("price", &["9.5", "1,200", "12.0", "NA", "?"]), Ok(json!([9.5, 1200, 12, null, null])));
         assert_eq!(column("price", &["9,5", "1.200", "NULL"]), Ok(json!([9.5, 1200, null])));
+        assert_eq!(column("price", &["9,50 €", "12\u{a0}000,5 €", "#DIV/0!"]), Ok(json!([9.5, 12000.5, null])));
+        assert_eq!(column("price", &["$9.50", "£3"]), Ok(json!(["$9.50", "£3"])));
         assert_eq!(column("price", &["1,200", "7"]).unwrap_err().code, "ambiguous_number");
     }
 

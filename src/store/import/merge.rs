@@ -13,7 +13,7 @@ use crate::{
 /// Users or items described in one statement.
 const BATCH: usize = 2000;
 /// From this many rows into an empty table, building its indexes afterwards is worth keeping its readers waiting.
-const REBUILD_ROWS: u64 = 500_000;
+const REBUILD_ROWS: u64 = 100_000;
 /// Earlier than any time, for a row without one.
 const UNDATED: i64 = i64::MIN + 1;
 
@@ -88,16 +88,18 @@ impl Staged {
                 "SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY {order}) AS place FROM {name}) WHERE place = 1"
             ),
         };
-        let insert = format!(
-            "INSERT INTO {table} AS t ({keys}, {}, position) SELECT {keys}, {}, $1 FROM ({latest}) latest",
-            targets.join(", "),
-            sources.join(", ")
-        );
+        let (columns, cells) = (targets.join(", "), sources.join(", "));
+        let insert = |from: &str| {
+            format!("INSERT INTO {table} AS t ({keys}, {columns}, position) SELECT {keys}, {cells}, $1 FROM {from}")
+        };
+        let (sorted, unsorted) = (insert(&format!("({latest}) latest")), insert(name));
         let position = [int(counter.position)];
         if self.tally.given >= REBUILD_ROWS
             && let Some(rebuild) = tx.drop_indexes_if_empty(&table).await?
         {
-            self.tally.written = tx.execute(&insert, &position).await?;
+            // A SQLite table is its own primary key, and fills fastest in that order.
+            let sql = if tx.is_postgres() && !self.may_repeat() { unsorted } else { sorted };
+            self.tally.written = tx.execute(&sql, &position).await?;
             for sql in rebuild {
                 tx.execute(&sql, &[]).await?;
             }
@@ -109,7 +111,7 @@ impl Staged {
             .iter()
             .map(|column| format!("coalesce(excluded.{column} <> t.{column}, excluded.{column} IS NOT NULL)"));
         let sql = format!(
-            "{insert} WHERE true ON CONFLICT ({keys}) DO UPDATE SET {assignments}position = $1 WHERE ({}) AND ({wins})",
+            "{sorted} WHERE true ON CONFLICT ({keys}) DO UPDATE SET {assignments}position = $1 WHERE ({}) AND ({wins})",
             differs.collect::<Vec<_>>().join(" OR ")
         );
         self.tally.written = tx.execute(&sql, &position).await?;

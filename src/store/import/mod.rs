@@ -147,7 +147,10 @@ impl Import<'_> {
                 tx.execute(&format!("ANALYZE {}", staged.name), &[]).await?;
             }
         } else {
-            tx.execute("UPDATE tastemaker_state SET position = position", &[]).await?;
+            // A transaction that has read cannot write once another has. The temporary tables outlive it.
+            for sql in ["COMMIT", "BEGIN", "UPDATE tastemaker_state SET position = position"] {
+                tx.execute(sql, &[]).await?;
+            }
         }
         let counter = tx.lock_counter().await?;
         let stored_scale = counter.scale;

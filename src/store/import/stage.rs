@@ -1,5 +1,8 @@
 //! The temporary tables in which an import's rows wait.
 
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
 use serde::Serialize;
 
 use super::Tally;
@@ -13,6 +16,8 @@ use crate::{
 
 /// Rows in one statement.
 const BATCH: usize = 50_000;
+/// Past this many rows, whose fingerprints take 256 MB, keys are taken to repeat.
+const FINGERPRINTS: usize = 1 << 25;
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 
 /// The columns of ratings, interactions or edges, so that one query text serves all three.
@@ -89,6 +94,8 @@ pub(super) struct Staged {
     pub shape: &'static Shape,
     pub name: String,
     pub tally: Tally,
+    /// A hash of each row's key.
+    fingerprints: Vec<u64>,
 }
 
 impl Staged {
@@ -96,8 +103,19 @@ impl Staged {
         let name = format!("tastemaker_staged_{}", shape.name);
         let keys: String = shape.keys.iter().map(|key| format!("{key} {}, ", id_type(tx))).collect();
         let amount = if shape.value.is_some() { "amount DOUBLE PRECISION, " } else { "" };
+        if !tx.is_postgres() {
+            // An import that failed on this connection may have left it.
+            tx.execute(&format!("DROP TABLE IF EXISTS temp.{name}"), &[]).await?;
+        }
         tx.execute(&format!("CREATE TEMPORARY TABLE {name} ({keys}{amount}moment BIGINT, turn BIGINT)"), &[]).await?;
-        Ok(Self { shape, name, tally: Tally::default() })
+        Ok(Self { shape, name, tally: Tally::default(), fingerprints: Vec::new() })
+    }
+
+    /// False only if no key came twice, which spares the database a sort that takes longer than the insert.
+    pub fn may_repeat(&mut self) -> bool {
+        self.fingerprints.sort_unstable();
+        self.fingerprints.len() as u64 != self.tally.given
+            || self.fingerprints.windows(2).any(|pair| pair[0] == pair[1])
     }
 
     /// Stages those of the edits that belong here.
@@ -106,6 +124,10 @@ impl Staged {
             let numbered = edits.iter().filter_map(self.shape.cells).zip(self.tally.given as i64..);
             let batch: Vec<[Cell; 5]> = numbered.map(|([a, b, c, d], turn)| [a, b, c, d, Int(Some(turn))]).collect();
             self.tally.given += batch.len() as u64;
+            let key = |row: &[Cell; 5]| {
+                FixedState::default().hash_one(row.map(|cell| if let Text(key) = cell { key } else { "" }))
+            };
+            self.fingerprints.extend(batch.iter().map(key).take(FINGERPRINTS - self.fingerprints.len()));
             match tx {
                 _ if batch.is_empty() => {}
                 Tx::Postgres(connection) => {
