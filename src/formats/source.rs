@@ -80,9 +80,9 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Whether nothing shows that the writer got to the end: gzip has a checksum, and a file's writer an exit status.
-    pub(super) fn is_bare_pipe(&self) -> bool {
-        matches!(self.bytes, Bytes::File { piped: true, gzip: false, .. })
+    /// A pipe ends in the same way whether its writer finished or died.
+    pub(super) fn is_pipe(&self) -> bool {
+        matches!(self.bytes, Bytes::File { piped: true, .. })
     }
 }
 

@@ -213,7 +213,7 @@ impl<'a> Table<'a> {
         match self.ending {
             _ if self.rows == 0 => Some("it has no rows"),
             Ending::InsideLine => Some("its last line has no line end"),
-            Ending::AfterLine if self.source.is_bare_pipe() => {
+            Ending::AfterLine if self.source.is_pipe() => {
                 Some("it came through a pipe and does not end with a line holding only \\.")
             }
             _ => None,

@@ -50,10 +50,9 @@ impl Merging<'_> {
 
 impl Side {
     pub(super) async fn describe(&mut self, writing: &mut Writing<'_>, replace: bool) -> Result<()> {
-        let patches: Vec<(&Id, &Box<str>)> = self.patches.iter().collect();
+        let patches: Vec<(&Id, &str)> = self.patches.iter().map(|(id, json)| (id, &**json)).collect();
         for batch in patches.chunks(BATCH) {
-            let parse =
-                |(_, json): &(_, &Box<str>)| Ok(Patch::new(serde_json::from_str(json)?, &writing.store.limits)?);
+            let parse = |(_, json): &(_, &str)| Ok(Patch::new(serde_json::from_str(json)?, &writing.store.limits)?);
             let parsed: Vec<Patch> = batch.iter().map(parse).collect::<Result<_>>()?;
             let batch: Vec<_> = batch.iter().map(|(id, _)| *id).zip(&parsed).collect();
             self.tally.written += writing.describe(self.entity, replace, &batch).await?.iter().flatten().count() as u64;
