@@ -13,7 +13,7 @@ use crate::{
 /// Users or items described in one statement.
 const BATCH: usize = 2000;
 /// From this many rows into an empty table, building its indexes afterwards is worth keeping its readers waiting.
-const REBUILD_ROWS: u64 = 500_000;
+const REBUILD_ROWS: u64 = 100_000;
 /// Earlier than any time, for a row without one.
 const UNDATED: i64 = i64::MIN + 1;
 
@@ -50,10 +50,9 @@ impl Merging<'_> {
 
 impl Side {
     pub(super) async fn describe(&mut self, writing: &mut Writing<'_>, replace: bool) -> Result<()> {
-        let patches: Vec<(&Id, &Box<str>)> = self.patches.iter().collect();
+        let patches: Vec<(&Id, &str)> = self.patches.iter().map(|(id, json)| (id, &**json)).collect();
         for batch in patches.chunks(BATCH) {
-            let parse =
-                |(_, json): &(_, &Box<str>)| Ok(Patch::new(serde_json::from_str(json)?, &writing.store.limits)?);
+            let parse = |(_, json): &(_, &str)| Ok(Patch::new(serde_json::from_str(json)?, &writing.store.limits)?);
             let parsed: Vec<Patch> = batch.iter().map(parse).collect::<Result<_>>()?;
             let batch: Vec<_> = batch.iter().map(|(id, _)| *id).zip(&parsed).collect();
             self.tally.written += writing.describe(self.entity, replace, &batch).await?.iter().flatten().count() as u64;
@@ -88,16 +87,18 @@ impl Staged {
                 "SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY {order}) AS place FROM {name}) WHERE place = 1"
             ),
         };
-        let insert = format!(
-            "INSERT INTO {table} AS t ({keys}, {}, position) SELECT {keys}, {}, $1 FROM ({latest}) latest",
-            targets.join(", "),
-            sources.join(", ")
-        );
+        let (columns, cells) = (targets.join(", "), sources.join(", "));
+        let insert = |from: &str| {
+            format!("INSERT INTO {table} AS t ({keys}, {columns}, position) SELECT {keys}, {cells}, $1 FROM {from}")
+        };
+        let (sorted, unsorted) = (insert(&format!("({latest}) latest")), insert(name));
         let position = [int(counter.position)];
         if self.tally.given >= REBUILD_ROWS
             && let Some(rebuild) = tx.drop_indexes_if_empty(&table).await?
         {
-            self.tally.written = tx.execute(&insert, &position).await?;
+            // A SQLite table is its own primary key, and fills fastest in that order.
+            let sql = if tx.is_postgres() && !self.may_repeat() { unsorted } else { sorted };
+            self.tally.written = tx.execute(&sql, &position).await?;
             for sql in rebuild {
                 tx.execute(&sql, &[]).await?;
             }
@@ -109,7 +110,7 @@ impl Staged {
             .iter()
             .map(|column| format!("coalesce(excluded.{column} <> t.{column}, excluded.{column} IS NOT NULL)"));
         let sql = format!(
-            "{insert} WHERE true ON CONFLICT ({keys}) DO UPDATE SET {assignments}position = $1 WHERE ({}) AND ({wins})",
+            "{sorted} WHERE true ON CONFLICT ({keys}) DO UPDATE SET {assignments}position = $1 WHERE ({}) AND ({wins})",
             differs.collect::<Vec<_>>().join(" OR ")
         );
         self.tally.written = tx.execute(&sql, &position).await?;
