@@ -1,0 +1,222 @@
+//! Who gets in where.
+
+use std::collections::BTreeSet;
+
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use serde_json::{Value, json};
+use tastemaker::domain::Time;
+
+use crate::{
+    app::{App, Client, ratings, trained},
+    database::Database,
+};
+
+const KEYS: [&str; 5] = [
+    "access.admin_key=admin,next-admin",
+    "access.write_key=write",
+    "access.read_key=read",
+    "access.metrics_key=metrics",
+    "access.token_secret=secret",
+];
+
+fn sign(claims: Value, secret: &str, algorithm: Algorithm) -> String {
+    jsonwebtoken::encode(&Header::new(algorithm), &claims, &EncodingKey::from_secret(secret.as_bytes()).unwrap())
+        .unwrap()
+}
+
+fn as_user(app: &App, user: &str) -> Client {
+    app.with_key(&sign(json!({"sub": user, "exp": Time::now().0 / 1000 + 600}), "secret", Algorithm::HS256))
+}
+
+async fn keyed(overrides: &[&str]) -> (Database, App) {
+    trained(&[&KEYS, overrides].concat()).await
+}
+
+/// Each route, with the first of `nobody, metrics, read, write, admin` that gets in, and whether its own user's token does.
+const ROUTES: [(&str, usize, bool); 34] = [
+    ("GET /healthz", 0, true),
+    ("GET /readyz", 0, true),
+    ("GET /metrics", 1, false),
+    ("GET /recommend/{user}", 2, true),
+    ("POST /recommend", 2, true),
+    ("GET /predict/{user}/{item}", 2, true),
+    ("POST /predict", 2, true),
+    ("GET /popular", 2, true),
+    ("GET /items/{item}/similar", 2, true),
+    ("GET /users/{user}/similar", 2, false),
+    ("GET /items/{item}", 2, false),
+    ("GET /users/{user}", 2, false),
+    ("GET /users/{user}/ratings", 2, true),
+    ("GET /users/{user}/interactions", 2, true),
+    ("GET /users/{user}/trust", 2, true),
+    ("GET /versions", 2, false),
+    ("GET /versions/{version}", 2, false),
+    ("POST /ratings", 3, true),
+    ("POST /interactions", 3, true),
+    ("POST /trust", 3, true),
+    ("POST /items", 3, false),
+    ("POST /users", 3, false),
+    ("PUT /items/{item}", 3, false),
+    ("PUT /users/{user}", 3, false),
+    ("PATCH /items/{item}", 3, false),
+    ("PATCH /users/{user}", 3, false),
+    ("DELETE /ratings/{user}/{item}", 3, true),
+    ("DELETE /interactions/{user}/{item}", 3, true),
+    ("DELETE /trust/{truster}/{trustee}", 3, true),
+    ("POST /train", 4, false),
+    ("PUT /versions/{version}/pin", 4, false),
+    ("DELETE /versions/{version}/pin", 4, false),
+    ("DELETE /items/{item}", 3, false),
+    ("DELETE /users/{user}", 3, false),
+];
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_route_of_the_spec_lets_in_exactly_its_roles() {
+    let (_database, app) = keyed(&[]).await;
+    let spec = app.get("/openapi.json").await;
+    let documented = spec["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+        methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
+    });
+    assert_eq!(documented.collect::<BTreeSet<_>>(), ROUTES.iter().map(|route| route.0.to_owned()).collect());
+    let holders = [
+        Client::clone(&app),
+        app.with_key("metrics"),
+        app.with_key("read"),
+        app.with_key("write"),
+        app.with_key("next-admin"),
+    ];
+    for (route, least, token) in ROUTES {
+        let line = ["{user}", "{item}", "{truster}", "{version}"]
+            .iter()
+            .fold(route.replace("{trustee}", "7"), |line, name| line.replace(name, "1"));
+        let callers = [(as_user(&app, "1"), token, 403)].into_iter().chain(
+            holders
+                .iter()
+                .zip(0..)
+                .map(|(holder, rank)| (holder.clone(), rank >= least, if rank == 0 { 401 } else { 403 })),
+        );
+        for (caller, gets_in, refusal) in callers {
+            let (status, answer) = caller.send(&line, Value::Null).await;
+            assert!(
+                if gets_in { ![401, 403].contains(&status) && status < 500 } else { status == refusal },
+                "{line}: {status} {answer}"
+            );
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_cannot_act_as_another_user_by_path_or_by_body() {
+    let (database, app) = keyed(&[]).await;
+    let (me, before) = (as_user(&app, "1"), database.rows("").await);
+    let paths = [
+        "GET /recommend/2",
+        "GET /predict/2/1",
+        "GET /items/1/similar?user=2",
+        "GET /users/2/ratings",
+        "GET /users/2/interactions",
+        "GET /users/2/trust",
+        "GET /users/nobody/ratings",
+        "DELETE /ratings/2/2",
+        "DELETE /interactions/2/2",
+        "DELETE /trust/2/8",
+    ];
+    let bodies = [
+        ("POST /recommend", json!({"user": 2})),
+        ("POST /predict", json!({"pairs": [{"user": 1, "item": 1}, {"user": 2, "item": 1}]})),
+        ("POST /ratings", json!([{"user": 1, "item": 1, "rating": 1}, {"user": 2, "item": 1, "rating": 1}])),
+        ("POST /interactions", json!({"user": 2, "item": 1, "kind": "view"})),
+        ("POST /trust", json!({"truster": 2, "trustee": 1})),
+    ];
+    for (line, body) in paths.map(|line| (line, Value::Null)).into_iter().chain(bodies) {
+        assert_eq!(
+            me.send(line, body).await,
+            (403, json!({"error": {"code": "forbidden", "message": "a token may act only as its own user"}})),
+            "{line}"
+        );
+    }
+    assert_eq!(database.rows("").await, before);
+    app.with_key("write").delete("/users/3").await;
+    for trustee in ["2", "3", "nobody"] {
+        assert_eq!(
+            me.post("/trust", json!({"truster": 1, "trustee": trustee})).await,
+            json!({"accepted": 1, "changed": 1, "ignored": 0})
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_rates_only_available_items_at_a_bounded_rate_and_sees_only_public_attributes() {
+    let (_database, app) = keyed(&["access.public_attributes=genres", "access.token_rows_per_minute=8"]).await;
+    let me = as_user(&app, "1");
+    app.with_key("write").ok("PATCH /items/2", json!({"attributes": {"available": false}})).await;
+    for item in ["2", "unknown"] {
+        assert_eq!(me.send("POST /ratings", ratings("1", [item], 5.0)).await.0, 403);
+    }
+    me.post("/ratings", ratings("1", 3..9, 5.0)).await;
+    let flood = me.request("POST /ratings").json(&ratings("1", 10..18, 5.0)).send().await.unwrap();
+    assert!(flood.status() == 429 && flood.headers().contains_key("retry-after"));
+    as_user(&app, "2").post("/ratings", ratings("2", [3], 5.0)).await;
+
+    let list = me.get("/recommend/1?attributes=true&explain=true&with=genres:Action").await.to_string();
+    assert!(list.contains("Action") && !list.contains("year") && !list.contains("title"), "{list}");
+    for query in ["with=year:1990..", "without=year:1990", "max_per=year:1", "attributes=year"] {
+        assert_eq!(me.send(&format!("GET /popular?{query}"), Value::Null).await.0, 403, "{query}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn expired_unsigned_wrongly_signed_and_outlived_tokens_are_refused() {
+    let (_database, app) = keyed(&[]).await;
+    let now = Time::now().0 / 1000;
+    let good = sign(json!({"sub": "1", "exp": now + 600, "iat": now - 5}), "secret", Algorithm::HS256);
+    let status = async |token: &str| app.with_key(token).send("GET /recommend/1", Value::Null).await.0;
+    let bad = [
+        sign(json!({"sub": "1", "exp": now - 2}), "secret", Algorithm::HS256),
+        sign(json!({"sub": "1"}), "secret", Algorithm::HS256),
+        sign(json!({"exp": now + 600}), "secret", Algorithm::HS256),
+        sign(json!({"sub": "1", "exp": now + 600}), "guess", Algorithm::HS256),
+        sign(json!({"sub": "1", "exp": now + 600}), "secret", Algorithm::HS512),
+        // The header is {"alg":"none"}.
+        format!("eyJhbGciOiJub25lIn0.{}.", good.split('.').nth(1).unwrap()),
+        "secret".into(),
+        "admi".into(),
+    ];
+    for token in bad {
+        assert_eq!(status(&token).await, 401, "{token}");
+    }
+    assert_eq!(status(&good).await, 200);
+    app.with_key("write").delete("/users/1").await;
+    assert_eq!(
+        (status(&good).await, as_user(&app, "1").send("POST /ratings", ratings("1", [1], 5.0)).await.0),
+        (401, 401)
+    );
+    app.with_key("write").ok("PUT /users/1", json!({"attributes": {}})).await;
+    assert_eq!((status(&good).await, as_user(&app, "1").send("GET /recommend/1", Value::Null).await.0), (401, 200));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_listed_origins_get_cors_and_a_keyless_server_refuses_other_pages() {
+    let database = Database::new().await;
+    let app = database.serve(&["access.origins=https://shop.example"]).await;
+    let ask = async |line: &str, name: &str, value: &str| {
+        let response =
+            app.request(line).header(name, value).header("access-control-request-method", "POST").send().await.unwrap();
+        (response.status().as_u16(), response.headers().contains_key("access-control-allow-origin"))
+    };
+    assert_eq!(ask("OPTIONS /ratings", "origin", "https://shop.example").await, (200, true));
+    assert_eq!(ask("GET /nowhere", "origin", "https://shop.example").await, (404, true));
+    assert!(!ask("OPTIONS /ratings", "origin", "https://other.example").await.1);
+    assert_eq!(ask("POST /train", "origin", "https://other.example").await, (403, false));
+    assert_eq!(ask("GET /popular", "host", "other.example").await, (403, false));
+    assert_eq!(ask("GET /popular", "origin", &app.url).await.0, 200);
+}
+
+#[test]
+fn settings_never_print_a_key() {
+    let printed = format!(
+        "{:?}",
+        tastemaker::cli::Settings::with(&["access.admin_key=hunter2", "access.token_secret=hunter2"]).unwrap()
+    );
+    assert!(printed.contains("admin_key") && !printed.contains("hunter2"));
+}

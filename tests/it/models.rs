@@ -1,0 +1,268 @@
+//! What every model must do, and what sets them apart.
+
+use std::sync::Arc;
+
+use tastemaker::{
+    cli::Settings,
+    dataset::Tables,
+    domain::{Attributes, Change, Entity, Id, Rating, Scale, Time},
+    engine::Engine,
+    evaluate::{Cut, Experiment},
+    math::Seed,
+    models::{Model, ModelName, Progress, Stopped},
+    training::{Run, top_ten},
+};
+
+use crate::{
+    app::{ITEMS, QUICK, USERS, sample},
+    database::Database,
+};
+
+fn settings(overrides: &[&str]) -> Settings {
+    Settings::with(&[&QUICK, overrides].concat()).unwrap()
+}
+
+pub fn train(mut tables: Tables, overrides: &[&str]) -> Engine {
+    let settings = settings(overrides);
+    let run = Run {
+        settings: &settings.training,
+        kinds: &settings.interactions,
+        earlier: None,
+        whole: true,
+        progress: &Progress::default(),
+    };
+    Engine::new(run.train(&mut tables).unwrap().0, &tables, &settings.interactions)
+}
+
+fn id(number: usize) -> Id {
+    Id::trusted(&number.to_string())
+}
+
+fn predict(engine: &Engine, name: ModelName, user: &Id, item: &Id) -> f64 {
+    let person = engine.person(Some(user));
+    let inputs = engine.predictor(&person, None, Time::now()).inputs(engine.find_item(item));
+    engine.prediction(&inputs, engine.model.member(name).unwrap()).rating
+}
+
+fn predictions(engine: &Engine, name: ModelName) -> Vec<f64> {
+    (1..=40).map(|number| predict(engine, name, &id(number), &id(number * 4))).collect()
+}
+
+/// Each way to set the models up, with the RMSE that it must reach as a share of mean-and-biases'.
+const VARIANTS: [(&[&str], f64); 7] = [
+    (&[], 0.85),
+    (&["training.solver=paper", "training.paper.epsilon=0.0005"], 1.0),
+    (&["training.tensor.fill_from=slices", "training.tensor.fill=0.3"], 0.98),
+    (&["training.tensor.fill=0"], 0.9),
+    (&["training.tensor.fill=0", "training.tensor.time_bins=1", "training.tensor.time_rank=1"], 0.9),
+    (&["training.tensor.blocks=1", "training.tensor.rank=8"], 0.9),
+    (
+        &[
+            "training.tensor.blocks=15",
+            "training.tensor.rank=1",
+            "training.tensor.time_rank=1",
+            "training.tensor.trust_rank=1",
+        ],
+        0.9,
+    ),
+];
+
+#[test]
+fn every_model_beats_the_baseline_and_its_intervals_hold() {
+    let mut tables = sample().tables();
+    tables.sort();
+    for (overrides, share) in VARIANTS {
+        let settings = settings(overrides);
+        let experiment = Experiment {
+            settings: &settings.training,
+            kinds: &settings.interactions,
+            models: &ModelName::ALL,
+            replay: None,
+            svd: false,
+        };
+        let outcome =
+            experiment.run([Ok::<_, Stopped>(Cut::Random(0.15).split(&tables, 0, Seed::new(1)).unwrap())]).unwrap();
+        for name in ModelName::ALL {
+            let ratio = outcome.models[name.as_str()].accuracy.rmse / outcome.baselines["biases"].accuracy.rmse;
+            assert!(ratio < share, "{name} with {overrides:?}: {ratio}");
+        }
+        assert!((0.74..0.87).contains(&outcome.models["blend"].interval_coverage.unwrap()), "{overrides:?}");
+        assert!(outcome.ranking.unwrap().ndcg > 1.5 * outcome.popularity.unwrap().ndcg, "{overrides:?}");
+    }
+}
+
+#[test]
+fn every_model_answers_for_unknown_ids_learns_live_and_survives_saving() {
+    for (overrides, _) in VARIANTS {
+        let mut engine = train(sample().tables(), overrides);
+        let reloaded = Engine::new(
+            Model::decode(&engine.model.encode()).unwrap(),
+            &sample().tables(),
+            &settings(&[]).interactions,
+        );
+        let (stranger, unknown) = (id(USERS + 1), id(ITEMS + 1));
+        for name in ModelName::ALL {
+            assert_eq!(predictions(&reloaded, name), predictions(&engine, name), "{name} with {overrides:?}");
+            for (user, item) in [(&stranger, &id(1)), (&id(1), &unknown), (&stranger, &unknown)] {
+                assert!(
+                    (2.0..4.6).contains(&predict(&engine, name, user, item)),
+                    "{name} with {overrides:?}: {user}, {item}"
+                );
+            }
+        }
+        let before = ModelName::ALL.map(|name| predict(&engine, name, &stranger, &id(31)));
+        (0..5).for_each(|n| {
+            engine.apply(&Change::Rated(Rating { user: stranger.clone(), item: id(1 + 6 * n), value: 1.0, time: None }))
+        });
+        for (name, before) in ModelName::ALL.into_iter().zip(before) {
+            assert!(predict(&engine, name, &stranger, &id(31)) < before - 0.5, "{name} with {overrides:?}");
+        }
+    }
+}
+
+#[test]
+fn a_user_whose_rows_are_unchanged_keeps_the_trained_vector() {
+    let engine = train(sample().tables(), &["training.sampler.time=false"]);
+    let gab = engine.model.lead();
+    for number in 1..=20 {
+        let (user, item) = (engine.find_user(&id(number)).unwrap(), engine.find_item(&id(number)).unwrap());
+        let trained =
+            gab.product(tastemaker::math::MatrixRows::at(&gab.users, user.get()), gab.item(item.0)).clamp(1.0, 5.0);
+        assert!((predict(&engine, ModelName::Gab, &id(number), &id(number)) - f64::from(trained)).abs() < 1e-3);
+    }
+}
+
+#[test]
+fn the_model_depends_on_the_seed_and_not_on_threads_or_the_order_of_rows() {
+    let on = |threads: usize, tables: Tables, overrides: &[&str]| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+            .install(|| train(tables, overrides).model.encode())
+    };
+    let mut reversed = Tables::new(Scale::STARS);
+    sample().ratings().iter().rev().for_each(|rating| _ = reversed.add_rating(rating));
+    sample().edges().iter().rev().for_each(|edge| reversed.add_edge(edge));
+    sample().attributes().for_each(|(entity, id, attributes)| *reversed.attributes_mut(entity, &id) = attributes);
+    let alone = on(1, sample().tables(), &[]);
+    assert!(alone == on(5, reversed, &[]));
+    assert!(alone != on(1, sample().tables(), &["training.seed=2"]));
+}
+
+#[test]
+fn attribute_weights_change_gab_and_leave_tg_which_differs_from_it() {
+    let [flat, sharp] = ["0.1", "8"].map(|theta| {
+        train(
+            sample().tables(),
+            &[&format!("training.sampler.theta={theta}"), "training.sampler.c=1", "training.sampler.time=false"],
+        )
+    });
+    let gap = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| (a - b).abs()).sum::<f64>() / 40.0;
+    assert!(gap(predictions(&flat, ModelName::Gab), predictions(&sharp, ModelName::Gab)) > 0.01);
+    assert!(gap(predictions(&flat, ModelName::Tg), predictions(&sharp, ModelName::Tg)) < 1e-3);
+    assert!(gap(predictions(&sharp, ModelName::Gab), predictions(&sharp, ModelName::Tg)) > 0.01);
+}
+
+#[test]
+fn the_scale_does_not_change_the_lists() {
+    let lists = |scale: Scale| {
+        let mut tables = sample().tables();
+        let ratings: Vec<_> =
+            std::mem::take(&mut tables.ratings).iter().map(|row| (tables.rating(row), row.stars)).collect();
+        tables.scale = scale;
+        ratings
+            .into_iter()
+            .for_each(|(rating, stars)| _ = tables.add_rating(&Rating { value: scale.to_rating(stars), ..rating }));
+        let engine = train(tables, &[]);
+        (1..=20).map(|user| top_ten(&engine, &id(user))).collect::<Vec<_>>()
+    };
+    let stars = lists(Scale::STARS);
+    assert!(stars == lists("0..1".parse().unwrap()) && stars == lists("0..100".parse().unwrap()));
+}
+
+#[test]
+fn an_item_with_one_five_star_rating_leads_nobodys_list() {
+    let (mut tables, lone) = (sample().tables(), Id::trusted("lone"));
+    tables.add_rating(&Rating { user: id(1), item: lone.clone(), value: 5.0, time: None });
+    let engine = train(tables, &[]);
+    assert!((1..=USERS + 1).all(|user| *engine.item_id(top_ten(&engine, &id(user))[0]) != lone));
+}
+
+#[test]
+fn attributes_place_items_that_have_no_ratings() {
+    let held_out = |rating: &Rating| rating.item.as_str().parse::<usize>().unwrap() % 5 == 0;
+    let error = |with_attributes: bool| {
+        let mut tables = sample().tables();
+        let all = tables.clone();
+        tables.ratings.retain(|row| !held_out(&all.rating(row)));
+        if !with_attributes {
+            Arc::make_mut(&mut tables.items).attributes.fill(Attributes::default());
+        }
+        let engine = train(tables, &[]);
+        sample()
+            .ratings()
+            .iter()
+            .filter(|rating| held_out(rating))
+            .map(|rating| (predict(&engine, ModelName::Blend, &rating.user, &rating.item) - rating.value).powi(2))
+            .sum::<f64>()
+    };
+    assert!(error(true) < 0.8 * error(false));
+}
+
+#[test]
+fn a_new_user_is_placed_by_their_attributes() {
+    let mut engine = train(sample().tables(), &[]);
+    let newcomer = id(USERS + 1);
+    engine.apply(&Change::Described {
+        entity: Entity::User,
+        id: newcomer.clone(),
+        attributes: Attributes::trusted(r#"{"club":"Action"}"#),
+    });
+    let lift = |item| {
+        predict(&engine, ModelName::Blend, &newcomer, &id(item))
+            - predict(&engine, ModelName::Blend, &id(USERS + 2), &id(item))
+    };
+    assert!(lift(1) > 0.2 && lift(4) < -0.2, "{} and {}", lift(1), lift(4));
+}
+
+#[test]
+fn a_damaged_model_is_refused_or_still_serves_without_a_panic() {
+    let tables = tastemaker::sample::Sample::new(12, 12, 1).tables();
+    let (bytes, mut random, kinds) = (
+        train(tables.clone(), &["training.tensor.time_bins=1"]).model.encode(),
+        Seed::new(1).random(),
+        settings(&[]).interactions,
+    );
+    assert!(Model::decode(&bytes[..bytes.len() - 1]).is_err());
+    for _ in 0..1500 {
+        let mut damaged = bytes.clone();
+        let place = random.below(bytes.len());
+        damaged[place] = random.below(256) as u8;
+        if let Ok(model) = Model::decode(&damaged) {
+            assert!(top_ten(&Engine::new(model, &tables, &kinds), &id(99)).len() <= 10);
+        }
+    }
+}
+
+#[tokio::test]
+async fn evaluate_scores_the_store_by_each_kind_of_split() {
+    let database = Database::with_sample().await;
+    let evaluate = |flags: &str| -> serde_json::Value {
+        serde_json::from_str(&database.run(&format!("evaluate --json --set training.effort=fast {flags}")).unwrap())
+            .unwrap()
+    };
+    let (total, all) = (sample().ratings().len(), evaluate(""));
+    assert!(
+        all["ranking"]["ndcg@10"].as_f64() > all["popularity"]["ndcg@10"].as_f64() && all["train_seconds"].is_number()
+    );
+    assert_eq!(all["models"].as_object().unwrap().keys().collect::<Vec<_>>(), ["blend", "gab", "mca-btd", "tg"]);
+    let folds = evaluate("--folds 3 --model tg --model svd");
+    assert_eq!((&folds["models"]["tg"]["ratings"], folds["models"].as_object().unwrap().len()), (&total.into(), 1));
+    assert!(folds["baselines"]["svd"]["rmse"].as_f64() > Some(1.2) && folds["ranking"].is_null());
+    let rmse = |flags: &str| evaluate(&format!("--model gab {flags}"))["models"]["gab"]["rmse"].as_f64().unwrap();
+    assert!(rmse("--fraction 0.3") > rmse("") && rmse("--replay") < rmse("--split time"));
+    assert!(
+        database.run("evaluate --model best").unwrap_err().contains(r#"model "best" is not blend, gab, tg or mca-btd"#)
+    );
+}

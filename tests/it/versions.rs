@@ -1,0 +1,112 @@
+//! The gate, rollback, saved models and the trainer's lease.
+
+use serde_json::{Value, json};
+use tastemaker::store::{Cause, Ending, Error, State, Store};
+
+use crate::{
+    app::{eventually, ratings, trained},
+    database::Database,
+};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bad_model_is_refused_with_its_reason_and_the_old_one_keeps_serving() {
+    let (database, app) = trained(&[]).await;
+    let before = app.get("/recommend/1").await;
+    app.stop().await;
+    let paper = ["training.solver=paper", "training.members=gab"];
+    for (breakage, reason) in [
+        (["training.paper.cap_steps=false", "training.paper.eta=1"], "not finite"),
+        (["training.paper.iterations=0", "training.paper.sigma=5"], "clearly worse"),
+    ] {
+        let app = database.serve(&[paper, breakage].concat()).await;
+        let run = app.train().await;
+        assert!(run["state"] == "refused" && run["reason"].as_str().unwrap().contains(reason), "{run}");
+        assert_eq!((app.get("/recommend/1").await, &app.get("/versions").await["active"]), (before.clone(), &json!(1)));
+        app.stop().await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pin_holds_through_training_pruning_and_restarts_until_it_is_released() {
+    let (database, app) = trained(&[]).await;
+    app.stop().await;
+    let keep = ["database.keep_models=2"];
+    let app = database.serve(&keep).await;
+    app.train().await;
+    app.post("/ratings", ratings("new", ["1"], 5.0)).await;
+    assert_eq!(app.ok("PUT /versions/1/pin", Value::Null).await["active"], true);
+    assert_eq!((app.train().await["active"].take(), app.train().await["state"].take()), (json!(false), json!("ready")));
+    app.stop().await;
+    let app = database.serve(&keep).await;
+    let list = app.get("/recommend/new").await;
+    assert_eq!(
+        (&list["model_version"], &list["basis"], &app.metrics().await["model_pinned"]),
+        (&json!(1), &json!("ratings"), &json!(true))
+    );
+    assert_eq!(
+        app.send("PUT /versions/2/pin", Value::Null).await,
+        (409, json!({"error": {"code": "no_saved_model", "message": "version 2 has no saved model"}}))
+    );
+    assert_eq!(
+        (app.send("DELETE /versions/3/pin", Value::Null).await.0, app.send("PUT /versions/9/pin", Value::Null).await.0),
+        (409, 404)
+    );
+    app.delete("/versions/1/pin").await;
+    assert_eq!(app.get("/recommend/new").await["model_version"], 4);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_reports_progress_and_a_shutdown_ends_it() {
+    let database = Database::with_sample().await;
+    let app = database.serve(&["training.sampler.sweeps=10000000"]).await;
+    let progressing = async || {
+        Some(app.get("/versions").await["versions"][0].take()).filter(|run| run["progress"].as_f64() > Some(0.0))
+    };
+    assert_eq!(eventually("the run reports progress", progressing).await["state"], "running");
+    app.stop().await;
+    let app = database.serve(&[]).await;
+    assert_eq!(app.get("/versions/1").await["reason"], "its trainer was shut down");
+    app.until_serving(2).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_corrupt_model_is_skipped_for_the_one_before() {
+    let (database, app) = trained(&[]).await;
+    app.train().await;
+    app.stop().await;
+    database.execute("UPDATE tastemaker_models SET bytes = substr(bytes, 1, 1000) WHERE version = 2").await;
+    let app = database.serve(&[]).await;
+    assert_eq!(app.get("/popular").await["model_version"], 1);
+    assert!(app.get("/versions/2").await["reason"].as_str().unwrap().contains("does not match its checksum"));
+}
+
+#[tokio::test]
+async fn one_trainer_holds_the_lease_and_one_that_lost_it_cannot_publish() {
+    let database = Database::new().await;
+    let (settings, start) = (database.settings(&["database.lease=1h"]), async |store: &Store| {
+        store.start_training(Cause::Request, store.versions(1).await.unwrap().first()).await.unwrap()
+    });
+    let store = Store::open(&settings.database, &settings.limits).await.unwrap();
+    let frozen = start(&store).await.unwrap();
+    assert!(start(&store).await.is_none());
+    database.execute("UPDATE tastemaker_trainer SET expires_at = 0").await;
+    let second = start(&store).await.unwrap();
+    let ending =
+        Ending { state: State::Ready, changes: Some(0), reason: None, report: None, model: Some(vec![7; 9 << 20]) };
+    assert!(matches!(store.finish_training(frozen, &ending).await, Err(Error::LeaseLost)));
+    store.finish_training(second, &ending).await.unwrap();
+    let key = store.head().await.unwrap().active.unwrap();
+    assert!(key.version == 2 && Some(store.model(key).await.unwrap()) == ending.model);
+}
+
+#[tokio::test]
+async fn a_store_from_a_newer_release_opens_only_if_that_release_just_added_to_it() {
+    let database = Database::new().await;
+    database.open().await.close().await;
+    database.execute("INSERT INTO tastemaker_migrations VALUES (900, 1)").await;
+    database.execute("ALTER TABLE tastemaker_ratings ADD COLUMN note TEXT").await;
+    database.request(&[crate::commands::rate("a", "x", 4.0, Some(5))]).await;
+    assert_eq!(database.rows("rating").await, ["rating a x 4 5"]);
+    database.execute("INSERT INTO tastemaker_migrations VALUES (901, 0)").await;
+    assert!(database.run("train").unwrap_err().contains("a newer release changed this store"));
+}
