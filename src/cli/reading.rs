@@ -155,9 +155,7 @@ fn advised(error: &Invalid, content: Content) -> String {
     match error.code {
         "invalid_columns" => {
             let (flag, first) = (columns_flag(content), example.split(',').next().unwrap_or_default());
-            format!(
-                "{error}. Name the columns in order, as in {flag} {example}, or by header, as in {flag} {first}=HEADER"
-            )
+            format!("{error}. Name the columns in order ({flag} {example}) or by header ({flag} {first}=HEADER)")
         }
         "ambiguous_date" => format!("{error}. Add --date-order dmy or --date-order mdy"),
         "ambiguous_number" => format!("{error}. Add --types COLUMN=number or --types COLUMN=decimal-comma"),

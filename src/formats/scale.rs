@@ -35,7 +35,8 @@ impl Histogram {
         // Counts crowd at the foot of a long tail.
         if low < -FURTHEST || high > FURTHEST || (high > 10.0 && median < low + (high - low) / 5.0) {
             return unclear(format!(
-                "ratings from {low} to {high}{} look like counts, not a scale: import them with --interactions, or give --scale",
+                "ratings from {low} to {high}{} look like counts, not a scale: \
+                 import them with --interactions, or give --scale",
                 if high >= 10.0 * FURTHEST { " or more" } else { "" }
             ));
         }

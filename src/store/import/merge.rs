@@ -84,7 +84,8 @@ impl Staged {
         let latest = match tx.is_postgres() {
             true => format!("SELECT DISTINCT ON ({keys}) * FROM {name} ORDER BY {keys}, {order}"),
             false => format!(
-                "SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY {order}) AS place FROM {name}) WHERE place = 1"
+                "SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY {order}) AS place
+                                FROM {name}) WHERE place = 1"
             ),
         };
         let (columns, cells) = (targets.join(", "), sources.join(", "));
@@ -126,12 +127,17 @@ impl Tx {
         }
         let listing = match self.is_postgres() {
             true => {
-                "SELECT coalesce('ALTER TABLE ' || $1 || ' DROP CONSTRAINT ' || quote_ident(conname), 'DROP INDEX ' || indexrelid::regclass),
-                        coalesce('ALTER TABLE ' || $1 || ' ADD CONSTRAINT ' || quote_ident(conname) || ' ' || pg_get_constraintdef(c.oid),
-                                 pg_get_indexdef(indexrelid))
-                 FROM pg_index LEFT JOIN pg_constraint c ON conindid = indexrelid AND conrelid = indrelid WHERE indrelid = $1::regclass"
+                "SELECT coalesce('ALTER TABLE ' || $1 || ' DROP CONSTRAINT ' || quote_ident(conname),
+                                 'DROP INDEX ' || indexrelid::regclass),
+                        coalesce('ALTER TABLE ' || $1 || ' ADD CONSTRAINT ' || quote_ident(conname) || ' ' ||
+                                 pg_get_constraintdef(c.oid), pg_get_indexdef(indexrelid))
+                 FROM pg_index LEFT JOIN pg_constraint c ON conindid = indexrelid AND conrelid = indrelid
+                 WHERE indrelid = $1::regclass"
             }
-            false => "SELECT 'DROP INDEX \"' || name || '\"', sql FROM sqlite_schema WHERE type = 'index' AND tbl_name = $1 AND sql IS NOT NULL",
+            false => {
+                "SELECT 'DROP INDEX \"' || name || '\"', sql FROM sqlite_schema
+                 WHERE type = 'index' AND tbl_name = $1 AND sql IS NOT NULL"
+            }
         };
         let (drops, rebuild): (Vec<String>, Vec<String>) =
             self.all::<(String, String)>(listing, &[text(table)]).await?.into_iter().unzip();

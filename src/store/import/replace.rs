@@ -196,7 +196,8 @@ impl Merging<'_> {
                 side.patches.remove(&Id::trusted(&id));
             }
             let sql = format!(
-                "UPDATE {table} AS t SET attributes = '{{}}', position = $1 WHERE {described} AND {unlisted} AND NOT {is_late}"
+                "UPDATE {table} AS t SET attributes = '{{}}', position = $1
+                 WHERE {described} AND {unlisted} AND NOT {is_late}"
             );
             side.tally.deleted += tx.execute(&sql, &[int(self.writing.counter.position)]).await?;
             replace.check(name, side.tally, stored)?;

@@ -89,7 +89,7 @@ impl Shape {
     }
 }
 
-/// A temporary table with its target's keys, then `amount` if it has a value, `moment`, and `turn`: the order of arrival.
+/// A temporary table with its target's keys, its value as `amount`, its time as `moment`, and each row's `turn`.
 pub(super) struct Staged {
     pub shape: &'static Shape,
     pub name: String,
