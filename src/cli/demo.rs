@@ -32,6 +32,6 @@ pub async fn run(serve: Serve, settings: &Settings) -> anyhow::Result<()> {
   The whole API          {url}/docs",
         counts.items, counts.users, counts.ratings
     ))?;
-    server.run(axum::Router::new(), stop).await;
+    server.run(stop).await;
     Ok(())
 }

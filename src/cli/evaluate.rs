@@ -166,7 +166,8 @@ fn describe(outcome: &Outcome, replayed: bool) -> String {
         scores.map(|scores| (name.into(), [scores.ndcg, scores.recall, scores.coverage].map(Some).to_vec()))
     });
     parts.extend(outcome.ranking.map(|_| table(&["Lists", "NDCG@10", "Recall@10", "Coverage"], &mut lists)));
-    let sides: [(&str, fn(&Scores) -> &[Group]); 2] = [
+    type Groups = fn(&Scores) -> &[Group];
+    let sides: [(&str, Groups); 2] = [
         ("RMSE by the user's ratings", |scores| &scores.by_user_ratings),
         ("RMSE by the item's ratings", |scores| &scores.by_item_ratings),
     ];
@@ -176,9 +177,10 @@ fn describe(outcome: &Outcome, replayed: bool) -> String {
             all().map(|(name, scores)| (name, groups(scores).iter().map(|group| Some(group.accuracy.rmse)).collect()));
         parts.push(table(&[title].into_iter().chain(names).collect::<Vec<_>>(), &mut rows));
     }
-    let alarm = outcome.alarm_after.map_or("The drift alarm was never raised.\n".into(), |count| {
-        format!("The drift alarm was raised after {count} ratings.\n")
-    });
+    let alarm = match &outcome.alarms[..] {
+        [] => "The drift alarm was never raised.\n".into(),
+        counts => format!("The drift alarm was raised after this many ratings: {counts:?}.\n"),
+    };
     parts.extend(replayed.then_some(alarm));
     parts.join("\n")
 }

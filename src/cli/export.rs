@@ -1,6 +1,6 @@
 //! `tastemaker export`: writes the whole store to a folder that `import` reads back.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::Context;
 use clap::Args;
@@ -13,11 +13,17 @@ pub struct Export {
     /// The folder to write. An earlier export in it is replaced
     #[arg(value_name = "DIR")]
     folder: PathBuf,
+    /// Writes only recommendations.csv, with every user's top N items, as for a mailing
+    #[arg(long, value_name = "N")]
+    recommendations: Option<NonZeroUsize>,
 }
 
 impl Export {
     pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
         let store = open_store(settings).await?;
+        if let Some(n) = self.recommendations {
+            return super::mailing::write(&store, settings, &self.folder, n.get()).await;
+        }
         let unwritable = || format!("cannot export to {}", self.folder.display());
         let mut folder = ExportFolder::create(&self.folder).with_context(unwritable)?;
         let exported = store.export(|change| folder.add(change).with_context(unwritable)).await?;

@@ -5,6 +5,7 @@ mod evaluate;
 mod export;
 pub mod files;
 mod import;
+mod mailing;
 mod reading;
 mod serve;
 mod settings;

@@ -30,7 +30,7 @@ pub struct Server {
 impl Serve {
     pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
         let server = Server::start(open_store(settings).await?, &self.applied_to(settings)).await?;
-        server.run(axum::Router::new(), stop_signal()?).await;
+        server.run(stop_signal()?).await;
         Ok(())
     }
 
@@ -55,11 +55,11 @@ impl Server {
         Ok(Self { address, service, listener, app })
     }
 
-    /// Serves the API, with any `extra` routes, until `stop`.
-    pub async fn run(self, extra: axum::Router<App>, stop: impl Future<Output = ()>) {
+    /// Serves the API until `stop`.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
         let version = self.service.read().version;
         tracing::info!(model_version = version, "listening on http://{}", self.address);
-        server::serve(self.listener, self.app.clone(), self.app.router(extra), stop).await;
+        server::serve(self.listener, self.app.clone(), self.app.router(), stop).await;
         self.service.stop().await;
         tracing::info!("stopped");
     }

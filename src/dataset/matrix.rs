@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{RatingRow, Rows, Seconds, Tables, Vocabulary};
-use crate::domain::Kinds;
+use crate::{domain::Kinds, math::Seed};
 
 /// Only a user's strongest edges count, which bounds the work that one user can cause.
 pub const STRONGEST_EDGES: usize = 200;
@@ -14,6 +14,14 @@ pub struct Entry {
     pub other: u32,
     pub stars: f32,
     pub time: Seconds,
+}
+
+impl Entry {
+    /// Wrapping sums of this tell whether a row has changed, whatever its order.
+    pub fn checksum(&self) -> u32 {
+        Seed::new(self.other.into()).with(self.stars.to_bits().into()).with(self.time.into()).fraction().to_bits()
+            as u32
+    }
 }
 
 /// All ratings by user or by item, each row in order of time.

@@ -55,10 +55,11 @@ impl Entities {
         place
     }
 
-    /// Puts the most rated first, then goes by id. Returns each old index's new one.
-    fn sort(&mut self, ratings: impl Iterator<Item = usize>) -> Vec<u32> {
-        let mut counts = vec![0_u32; self.ids.len()];
-        ratings.for_each(|index| counts[index] += 1);
+    /// Puts the most rated first, then the most interacted with, then goes by id. Returns each old index's new one.
+    fn sort(&mut self, ratings: impl Iterator<Item = usize>, interactions: impl Iterator<Item = usize>) -> Vec<u32> {
+        let mut counts = vec![[0_u32; 2]; self.ids.len()];
+        ratings.for_each(|index| counts[index][0] += 1);
+        interactions.for_each(|index| counts[index][1] += 1);
         let mut order: Vec<usize> = (0..counts.len()).collect();
         order.par_sort_unstable_by_key(|&old| (Reverse(counts[old]), &self.ids[old]));
         *self = Self {
@@ -161,8 +162,10 @@ impl Tables {
 
     /// Orders everything by content alone, so that a model does not depend on the order of arrival.
     pub fn sort(&mut self) {
-        let users = Arc::make_mut(&mut self.users).sort(self.ratings.iter().map(|row| row.user.get()));
-        let items = Arc::make_mut(&mut self.items).sort(self.ratings.iter().map(|row| row.item.get()));
+        let users = Arc::make_mut(&mut self.users)
+            .sort(self.ratings.iter().map(|row| row.user.get()), self.interactions.iter().map(|row| row.user.get()));
+        let items = Arc::make_mut(&mut self.items)
+            .sort(self.ratings.iter().map(|row| row.item.get()), self.interactions.iter().map(|row| row.item.get()));
         let user = |old: UserIx| UserIx(users[old.get()]);
         let moved = |old: UserIx, item: ItemIx| (user(old), ItemIx(items[item.get()]));
         self.ratings.iter_mut().for_each(|row| (row.user, row.item) = moved(row.user, row.item));

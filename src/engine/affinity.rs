@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::{Engine, Person};
+use super::{Engine, Person, recommend::LIKED};
 use crate::{
     math::{Top, vectorized},
     models::{
-        Links,
+        Links, Ranker,
         ranker::{FRESHEST, Mix},
     },
 };
@@ -15,7 +15,7 @@ use crate::{
 const PROFILE: usize = 8;
 /// Items that a profile may visit, rarest traits first.
 const PROFILE_STEPS: usize = 100_000;
-/// How many of a trusted user's latest items count.
+/// How many of a trusted user's latest ratings are looked at.
 const LATEST_OF_TRUSTED: usize = 300;
 
 impl Engine {
@@ -29,7 +29,7 @@ impl Engine {
         let trusted = person.user.trusted();
         let share = mix.trust / (trusted.len() as f32 + 3.0);
         for &(trustee, trust) in trusted.iter().filter(|_| share > 0.0) {
-            self.latest(trustee).for_each(|(item, weight)| scores[item as usize] += share * trust * weight);
+            self.lately_liked(trustee).for_each(|item| scores[item as usize] += share * trust);
         }
         if mix.content > 0.0 {
             self.add_content(person, mix.content, scores);
@@ -61,12 +61,16 @@ impl Engine {
             .map(move |(item, weight, time)| (item, weight * (1.0 + boost * self.model.ranker.freshness(time) as f32)))
     }
 
-    /// A trusted user's latest items with their weights. Ties in time come or stay out together.
-    pub(super) fn latest(&self, user: u32) -> impl Iterator<Item = (u32, f32)> {
+    /// What a trusted user has liked or bought. All count alike, so that a score does not give a rating away.
+    /// Ties in time come or stay out together.
+    fn lately_liked(&self, user: u32) -> impl Iterator<Item = u32> {
         let user = &self.users[user as usize];
         let since = user.ratings.len().checked_sub(LATEST_OF_TRUSTED).map_or(0, |first| user.ratings[first].time);
         let rated = user.history().rev().take(user.ratings.len()).take_while(move |entry| entry.2 >= since);
-        rated.chain(user.history().take(user.touches.len())).map(|(item, weight, _)| (item, weight))
+        rated
+            .chain(user.history().take(user.touches.len()))
+            .filter(|entry| entry.1 > Ranker::weight(LIKED))
+            .map(|entry| entry.0)
     }
 
     pub(super) fn start_with_popularity(&self, person: &Person, mix: &Mix, scores: &mut Vec<f32>) {

@@ -95,8 +95,10 @@ impl Engine {
         self.catalogue.describe(&self.model, item, Some(attributes));
     }
 
-    /// Adds a rating to its item's sums, or with a `sign` of −1 takes it away.
+    /// Adds a rating to its user's and its item's sums, or with a `sign` of −1 takes it away.
     pub(super) fn count_rating(&mut self, user: UserIx, entry: &Entry, sign: i32) {
+        let checksum = &mut self.users[user.get()].checksum;
+        *checksum = checksum.wrapping_add(entry.checksum().wrapping_mul(sign as u32));
         let residual = self.model.frozen_residual(self.trained(user.0), entry.other, entry.stars);
         self.catalogue.items[entry.other as usize].residual_sum += i64::from(sign) * residual;
         self.catalogue.count(entry.other, self.model.ranker.freshness(entry.time), sign);

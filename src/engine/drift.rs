@@ -128,6 +128,8 @@ pub struct Monitor {
     /// For the hour and the day: each step's start, and its errors by model.
     steps: [VecDeque<(i64, [Errors; 4])>; 2],
     pub alarm: bool,
+    /// Ratings since the alarm was last judged.
+    unjudged: usize,
     /// Oldest first, and sparser with age.
     pub history: Vec<Point>,
 }
@@ -182,13 +184,22 @@ impl Monitor {
                 errors.merge(&scores.iter().filter_map(|scored| scored.error(model)).collect());
             }
         }
-        // Only the latest ratings decide the alarm, and it need not flap through a long backlog.
-        for some in scores[scores.len().saturating_sub(2 * LATEST)..].chunks(ALARM_STEP) {
-            self.latest.extend(some);
-            self.latest.drain(..self.latest.len().saturating_sub(LATEST));
-            self.alarm = self.evidence(standard) > if self.alarm { 0.0 } else { ALARM_EVIDENCE };
-        }
+        self.watch(scores, standard);
         self.record(now, standard);
+    }
+
+    /// Moves the latest ratings on, and the alarm with them. How the scores are batched makes no difference.
+    pub fn watch(&mut self, scores: &[Scored], standard: Standard) {
+        for &scored in scores {
+            if self.latest.len() == LATEST {
+                self.latest.pop_front();
+            }
+            self.latest.push_back(scored);
+            self.unjudged = (self.unjudged + 1) % ALARM_STEP;
+            if self.unjudged == 0 {
+                self.alarm = self.evidence(standard) > if self.alarm { 0.0 } else { ALARM_EVIDENCE };
+            }
+        }
     }
 
     /// In stars.
@@ -206,7 +217,7 @@ impl Monitor {
 
     /// About how many more users show drift than show health. A plain threshold on the RMSE would not do: one user's
     /// binge moves it more than a real shift, which live learning partly hides.
-    pub fn evidence(&self, standard: Standard) -> f32 {
+    fn evidence(&self, standard: Standard) -> f32 {
         let mut by_user: HashMap<u16, Vec<&Scored>> = HashMap::default();
         self.latest
             .iter()

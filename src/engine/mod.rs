@@ -71,6 +71,11 @@ impl Engine {
         self.catalogue.ids.find(id).map(ItemIx).filter(|item| self.item(*item).present)
     }
 
+    /// Every user, in no particular order.
+    pub fn users(&self) -> impl Iterator<Item = UserIx> {
+        (0..self.users.len() as u32).map(UserIx).filter(|user| self.user(*user).present)
+    }
+
     pub fn user(&self, user: UserIx) -> &User {
         &self.users[user.get()]
     }

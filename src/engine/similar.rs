@@ -82,20 +82,29 @@ impl Engine {
         }
     }
 
+    /// The user's row in the model, if their ratings are the ones that it was trained on.
+    fn unchanged(&self, user: UserIx) -> Option<usize> {
+        self.trained(user.0).filter(|&row| self.model.checksums.get(row) == Some(&self.user(user).checksum))
+    }
+
+    /// Works out the vectors that [`Self::similar_users`] needs, for a few users from `first` on, and returns where to
+    /// go on. All at once could hold the engine's lock for long.
+    pub fn prepare_users(&self, first: usize) -> Option<usize> {
+        let next = self.users.len().min(first + 256);
+        let stale = (first as u32..next as u32)
+            .map(UserIx)
+            .filter(|&user| !self.user(user).ratings.is_empty() && self.unchanged(user).is_none());
+        stale.for_each(|user| _ = self.taste(&self.person_at(user)));
+        (next < self.users.len()).then_some(next)
+    }
+
     /// The users with ratings whose tastes point most nearly the same way, by cosine.
     pub fn similar_users(&self, user: UserIx, count: usize) -> Vec<(UserIx, f32)> {
         let person = self.person_at(user);
         let own = &self.taste(&person).vectors[0];
         let mut top = Top::new(count, |a: &UserIx, b: &UserIx| self.user_id(*a).cmp(self.user_id(*b)));
-        for other in (0..self.users.len() as u32)
-            .map(UserIx)
-            .filter(|&other| other != user && !self.user(other).ratings.is_empty())
-        {
-            // Updating everyone's vector would be slow, so a user with as many ratings as at training keeps theirs.
-            let unchanged = self
-                .trained(other.0)
-                .filter(|_| self.user(other).ratings.len() == self.model.users.count(other.0) as usize);
-            let score = match unchanged {
+        for other in self.users().filter(|&other| other != user && !self.user(other).ratings.is_empty()) {
+            let score = match self.unchanged(other) {
                 Some(row) => cosine(own, self.model.lead().users.at(row)),
                 None => cosine(own, &self.taste(&self.person_at(other)).vectors[0]),
             };

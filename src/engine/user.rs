@@ -22,6 +22,8 @@ pub struct User {
     pub(super) traits: Vec<u32>,
     /// In order of time, then item.
     pub(super) ratings: Vec<Entry>,
+    /// The sum of [`Entry::checksum`] over `ratings`.
+    pub(super) checksum: u32,
     /// In order of item, then kind.
     pub(super) touches: Vec<Touch>,
     /// Strongest first.
@@ -208,12 +210,11 @@ impl Engine {
             let residual = |entry: &Entry| entry.stars - lead.product(&vectors[0], lead.item(entry.other));
             let mean = shrunk(lead.mean, &|entry| entry.stars);
             let mut by_trait = std::collections::BTreeMap::<u32, (f32, f32)>::new();
-            if crate::models::knob("BYTRAIT", 1.0) > 0.0 {
-                for entry in &user.ratings {
-                    for &held in &self.model.items.described.traits[entry.other as usize] {
-                        let sums = by_trait.entry(held).or_default();
-                        *sums = (sums.0 + residual(entry), sums.1 + 1.0);
-                    }
+            for entry in &user.ratings {
+                let residual = residual(entry);
+                for &held in &self.model.items.described.traits[entry.other as usize] {
+                    let sums = by_trait.entry(held).or_default();
+                    *sums = (sums.0 + residual, sums.1 + 1.0);
                 }
             }
             Taste {

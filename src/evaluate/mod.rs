@@ -12,7 +12,7 @@ pub use splits::{Cut, thinned};
 
 use crate::{
     dataset::{Dataset, Described, ItemIx, Tables},
-    domain::{Id, Kinds, Rating, Time},
+    domain::{Id, Kinds, Rating},
     engine::{
         Engine,
         drift::{Monitor, Standard},
@@ -41,7 +41,7 @@ struct Sheet {
     models: BTreeMap<String, Vec<Guess>>,
     baselines: BTreeMap<String, Vec<Guess>>,
     lists: [Vec<ListScores>; 2],
-    alarm_after: Option<usize>,
+    alarms: Vec<usize>,
 }
 
 impl Experiment<'_> {
@@ -71,7 +71,7 @@ impl Experiment<'_> {
             baselines: scores(sheet.baselines),
             ranking,
             popularity,
-            alarm_after: sheet.alarm_after,
+            alarms: sheet.alarms,
         })
     }
 
@@ -108,12 +108,11 @@ impl Experiment<'_> {
                 let standard = Standard { version: 0, baseline: report.baseline(train.scale), tolerance };
                 let (mut monitor, mut scores) = (Monitor::default(), Vec::new());
                 let told = replay(&mut engine, &test, |engine, rating| scores.extend(engine.score(rating, true)));
-                let raised = scores.chunks(10).position(|some| {
-                    monitor.add(some, Time::default(), standard);
-                    tracing::trace!(evidence = monitor.evidence(standard));
-                    monitor.alarm
-                });
-                sheet.alarm_after = sheet.alarm_after.or(raised.map(|chunk| (10 * chunk + 10).min(scores.len())));
+                for (count, scored) in (1..).zip(&scores) {
+                    let was_raised = monitor.alarm;
+                    monitor.watch(&[*scored], standard);
+                    sheet.alarms.extend((monitor.alarm && !was_raised).then_some(count));
+                }
                 (told, Vec::new())
             }
         };

@@ -23,8 +23,8 @@ pub struct Outcome {
     /// The same for a list of the most used items.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub popularity: Option<ListScores>,
-    /// In a replay: how many ratings had come when the drift alarm was first raised, or null.
-    pub alarm_after: Option<usize>,
+    /// In a replay: how many ratings had come, each time that the drift alarm was raised.
+    pub alarms: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Serialize)]

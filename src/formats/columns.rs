@@ -165,7 +165,7 @@ impl Layout {
                 return Err(Invalid::new("invalid_json", format!("field {} comes twice", quoted(name))));
             }
         }
-        let is_required = |role: &Role| !matches!(role, Role::Time | Role::Weight);
+        let is_required = |role: &Role| !matches!(role, Role::Time | Role::Weight | Role::Attributes);
         match content.all_roles().filter(is_required).find(|&role| layout.place(role).is_none()) {
             Some(role) => Err(Invalid::new("missing_field", format!("field \"{}\" is missing", role.name()))),
             None => Ok(Self { names: names.to_vec(), ..layout }),

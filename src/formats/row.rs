@@ -108,7 +108,9 @@ impl Cells<'_> {
         let id = self.id(role)?;
         let mut map = self.take(Role::Attributes, |cell| match serde_json::from_str(cell.text) {
             Ok(map) if cell.form == Form::Json || !self.table.is_strict => Ok(map),
-            _ if cell.is_blank() && !self.table.is_strict => Ok(AttributeMap::new()),
+            _ if self.layout.place(Role::Attributes).is_none() || (cell.is_blank() && !self.table.is_strict) => {
+                Ok(AttributeMap::new())
+            }
             _ => Err(Invalid::new("invalid_attribute", format!("attributes {} are no JSON object", quoted(cell.text)))),
         })?;
         for typed in &self.table.typed {

@@ -12,7 +12,7 @@ use axum::{
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -23,14 +23,34 @@ use crate::domain::{Id, quoted};
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    #[serde(deserialize_with = "secrets")]
     pub admin_key: Vec<SecretString>,
+    #[serde(deserialize_with = "secrets")]
     pub write_key: Vec<SecretString>,
+    #[serde(deserialize_with = "secrets")]
     pub read_key: Vec<SecretString>,
+    #[serde(deserialize_with = "secrets")]
     pub metrics_key: Vec<SecretString>,
+    #[serde(deserialize_with = "secrets")]
     pub token_secret: Vec<SecretString>,
     pub token_rows_per_minute: NonZeroU32,
+    pub tokens_write_trust: bool,
     pub public_attributes: Vec<String>,
     pub origins: Vec<String>,
+}
+
+/// One or a list. Serde's own error for the wrong one of those would quote the secret.
+fn secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SecretString>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a key in quotes, or a list of them")]
+    enum Secrets {
+        One(SecretString),
+        Several(Vec<SecretString>),
+    }
+    Ok(match Secrets::deserialize(deserializer)? {
+        Secrets::One(secret) => vec![secret],
+        Secrets::Several(secrets) => secrets,
+    })
 }
 
 /// Each may do all that those before it may.
@@ -109,17 +129,20 @@ impl Access {
             self.limiter.retain_recent();
         }
         let rows = NonZeroU32::new(rows.try_into().unwrap_or(u32::MAX)).unwrap_or(NonZeroU32::MIN);
-        let wait = match self.limiter.check_key_n(user, rows) {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(until)) => until.wait_time_from(self.limiter.clock().now()).as_secs() + 1,
-            Err(_) => 60,
-        };
         let limit = self.settings.token_rows_per_minute;
-        Err(Error::new(
-            "rate_limited",
-            format!("a token may write access.token_rows_per_minute ({limit}) rows a minute"),
-        )
-        .retry_after(wait))
+        let refuse = |advice| {
+            Error::new(
+                "rate_limited",
+                format!("a token may write access.token_rows_per_minute ({limit}) rows a minute: {advice}"),
+            )
+        };
+        match self.limiter.check_key_n(user, rows) {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(until)) => {
+                Err(refuse("wait").retry_after(until.wait_time_from(self.limiter.clock().now()).as_secs() + 1))
+            }
+            Err(_) => Err(refuse("send smaller batches")),
+        }
     }
 }
 
@@ -143,7 +166,7 @@ impl App {
             .find_map(|secret| jsonwebtoken::decode::<Claims>(credential.trim(), secret, &access.validation).ok());
         let Claims { sub, iat } = token
             .ok_or_else(|| {
-                refuse("the key is unknown, or the token is expired or not signed with HS256 and the token secret")
+                refuse("the key is unknown, or the token is expired, has an aud, or is not signed with HS256 and the token secret")
             })?
             .claims;
         let user =

@@ -13,6 +13,8 @@ use std::{ops::Deref, sync::Arc, time::Duration};
 use axum::{
     Router,
     http::{HeaderValue, Method, header},
+    response::Redirect,
+    routing::get,
 };
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -71,11 +73,11 @@ impl App {
         }))
     }
 
-    pub fn router(&self, extra: Router<Self>) -> Router {
+    pub fn router(&self) -> Router {
         let (router, spec) = routes::all().split_for_parts();
         let router = router
             .merge(openapi::viewer(spec))
-            .merge(extra)
+            .route("/", get(async || Redirect::temporary("/docs/")))
             .fallback(async || Error::new("not_found", "there is no such route; /docs lists them"))
             .method_not_allowed_fallback(async || {
                 Error::new("method_not_allowed", "this route does not take that method")

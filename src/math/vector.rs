@@ -1,6 +1,7 @@
 //! Short vectors in blocks of sixteen, which compile to the widest instructions that the caller was given.
 
 use ndarray::Array2;
+use wide::f32x4;
 
 pub const LANES: usize = 16;
 pub type Block = [f32; LANES];
@@ -22,16 +23,36 @@ pub fn blocks(vector: &[f32]) -> &[Block] {
     vector.as_chunks().0
 }
 
-/// Sums in a fixed order, so the result is the same on every processor.
+/// A block as the four-lane registers that every processor has. Compilers make a poor job of sums across plain arrays.
+#[inline(always)]
+fn quarters(block: &Block) -> [f32x4; 4] {
+    bytemuck::cast(*block)
+}
+
 #[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let (a, b, mut sums) = (blocks(a), blocks(b), [0.0; 8]);
+    let (a, b, mut sum) = (blocks(a), blocks(b), f32x4::ZERO);
     for block in 0..a.len().min(b.len()) {
-        for lane in 0..8 {
-            sums[lane] += a[block][lane] * b[block][lane] + a[block][lane + 8] * b[block][lane + 8];
-        }
+        let (a, b) = (quarters(&a[block]), quarters(&b[block]));
+        sum += (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3]);
     }
-    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
+    sum.reduce_add()
+}
+
+/// Sets `product` to `vector` times a square matrix.
+#[inline(always)]
+pub fn times_matrix(product: &mut [f32], vector: &[f32], matrix: &[f32]) {
+    let (matrix, vector, product) = (blocks(matrix), &vector[..product.len()], product.as_chunks_mut::<LANES>().0);
+    for block in 0..product.len() {
+        let mut sums = [f32x4::ZERO; 4];
+        for line in 0..vector.len() {
+            let (value, parts) = (f32x4::splat(vector[line]), quarters(&matrix[line * product.len() + block]));
+            for part in 0..4 {
+                sums[part] += value * parts[part];
+            }
+        }
+        product[block] = bytemuck::cast(sums);
+    }
 }
 
 #[inline(always)]
@@ -95,6 +116,12 @@ mod tests {
             let [a, b]: [Vec<f32>; 2] = std::array::from_fn(|_| (0..width).map(|_| random.normal()).collect());
             let plain: f32 = a.iter().zip(&b).map(|(a, b)| a * b).sum();
             assert!((vectorized(|| dot(&a, &b)) - plain).abs() < 1e-4);
+            let (matrix, mut product) =
+                (Matrix::from_shape_simple_fn((width, width), || random.normal()), vec![0.0; width]);
+            times_matrix(&mut product, &a, matrix.flat());
+            assert!(
+                ndarray::aview1(&a).dot(&matrix).iter().zip(product).all(|(plain, fast)| (plain - fast).abs() < 1e-4)
+            );
             let mut sum = a.clone();
             vectorized(|| add_scaled(&mut sum, 0.5, &b));
             assert_eq!(sum, a.iter().zip(&b).map(|(a, b)| a + 0.5 * b).collect::<Vec<_>>());

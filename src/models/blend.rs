@@ -50,9 +50,7 @@ impl Blend {
         });
         let (mut gram, mut moment) = normal_equations(members + CUES, rows);
         for cue in members..members + CUES {
-            gram[[cue, cue]] += f64::from(super::knob("STACK", RIDGE as f32)) * gram[[cue, cue]]
-                / held_out.len().max(1) as f64
-                + f64::from(super::knob("STACK0", 10.0));
+            gram[[cue, cue]] += RIDGE * gram[[cue, cue]] / held_out.len().max(1) as f64 + 10.0;
         }
         // A weak pull toward even weights, and an overwhelming one toward a sum of one.
         gram.slice_mut(ndarray::s![..members, ..members]).mapv_inplace(|value| value + 1e8);

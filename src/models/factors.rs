@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::{
     Placement, Tensor,
     factorization::sampler::Learned,
-    knob,
     offsets::{Bins, ITEM_SPANS, USER_SPANS},
 };
 use crate::{
@@ -66,11 +65,7 @@ impl Factors {
                 &data.users.traits,
             ),
             // The next new item to be rated is more like a much rated one than like an obscure one.
-            item_placement: Placement::fit(
-                &items,
-                &weights(&sides.items, |count| (count as f32).powf(knob("IW", 1.0))),
-                &data.items.traits,
-            ),
+            item_placement: Placement::fit(&items, &weights(&sides.items, |count| count as f32), &data.items.traits),
             users,
             items,
             learned,
@@ -147,8 +142,8 @@ impl Factors {
         let mut placed = self.user_placement.place(evidence.traits);
         let total = TRUST_IN_AVERAGE + evidence.trusted.iter().map(|edge| edge.1).sum::<f32>();
         for &(trustee, weight) in evidence.trusted {
-            add_scaled(&mut placed, knob("TP", 1.0) * weight / total, self.users.at(trustee as usize));
-            add_scaled(&mut placed, -knob("TP", 1.0) * weight / total, &self.user_placement.centre);
+            add_scaled(&mut placed, weight / total, self.users.at(trustee as usize));
+            add_scaled(&mut placed, -weight / total, &self.user_placement.centre);
         }
         placed
     }
@@ -211,10 +206,8 @@ impl Factors {
             count += 1.0;
         }
         // A posterior mean lacks the part of a vector that the ratings leave open.
-        let open = |column: usize| {
-            self.learned.priors[0].vectors.get(column).map_or(0.0, |precision| knob("OPEN", 0.5) / precision)
-        };
-        (0..self.width()).map(|column| 1.0 / (knob("SPREAD", 1.0) * squares[column] / count + open(column))).collect()
+        let open = |column: usize| self.learned.priors[0].vectors.get(column).map_or(0.0, |precision| 0.5 / precision);
+        (0..self.width()).map(|column| 1.0 / (squares[column] / count + open(column))).collect()
     }
 
     fn estimate_item_offsets(&self, items: &Side) -> Rows<(Seconds, f32)> {

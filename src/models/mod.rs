@@ -27,12 +27,5 @@ pub use tensor::Tensor;
 /// The users' and the items' vectors to start fitting from.
 pub type Start = [crate::math::Matrix; 2];
 
-pub fn knob(name: &str, default: f32) -> f32 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?))).collect()
-    });
-    KNOBS.iter().find(|k| k.0 == name).map_or(default, |k| k.1)
-}
-
 #[cfg(test)]
 pub(crate) mod fixtures;

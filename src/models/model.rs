@@ -86,6 +86,8 @@ pub struct Model {
     pub ranker: Ranker,
     /// Each item's sum of [`Self::frozen_residual`] at training.
     pub residual_sums: Vec<i64>,
+    /// Each user's sum of [`Entry::checksum`] at training.
+    pub checksums: Vec<u32>,
 }
 
 impl Model {
@@ -99,6 +101,7 @@ impl Model {
             members: vec![(ModelName::Gab, Factors::untrained())],
             blend: Blend::even(1),
             ranker: Ranker::untrained(),
+            checksums: Vec::new(),
             residual_sums: Vec::new(),
         }
     }
@@ -117,6 +120,13 @@ impl Model {
             blend: Blend::even(members.len()),
             members,
             ranker,
+            checksums: data
+                .ratings
+                .users
+                .rows
+                .iter()
+                .map(|row| row.iter().map(Entry::checksum).fold(0, u32::wrapping_add))
+                .collect(),
             residual_sums: Vec::new(),
         };
         let sum = |(row, item): (&[Entry], u32)| {

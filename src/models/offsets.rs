@@ -98,6 +98,10 @@ impl Bins {
         self.settle(precisions, || 0.0, |_, _| {});
     }
 
+    pub fn finest(&self) -> impl Iterator<Item = &Bin> {
+        self.bins.iter().filter(|bin| !bin.entries.is_empty())
+    }
+
     /// The sum of the offsets whose bins hold `time`.
     pub fn offset_at(&self, spans: &[Seconds], time: Seconds) -> f32 {
         self.bins.iter().rfind(|bin| bin.number == time / spans[bin.level]).map_or(0.0, |bin| bin.total)

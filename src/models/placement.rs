@@ -20,8 +20,7 @@ impl Placement {
     pub fn fit(vectors: &Matrix, weights: &[f32], traits: &Rows<u32>) -> Self {
         let width = vectors.ncols();
         let total: f32 = weights.iter().sum::<f32>().max(1e-9);
-        let ridge =
-            super::knob("RIDGE", RIDGE) * (weights.iter().map(|weight| weight * weight).sum::<f32>() / total).max(1e-9);
+        let ridge = RIDGE * (weights.iter().map(|weight| weight * weight).sum::<f32>() / total).max(1e-9);
         let holders = Rows::grouped(
             traits.cells().filter(|(entity, _)| *entity < weights.len()).map(|(entity, &held)| (held as usize, entity)),
         );

@@ -143,6 +143,7 @@ impl Follower {
     }
 
     async fn catch_up(&mut self) -> Result<()> {
+        let was_following = self.mark.is_some();
         while let Some(mark) = self.mark {
             let commits = self.service.store.commits_after(mark).await?;
             self.mark = commits.as_ref().map(|commits| commits.last().map_or(mark, |last| last.mark));
@@ -154,6 +155,10 @@ impl Follower {
             if !more {
                 break;
             }
+        }
+        // A load that began before the break may lack writes that have been answered, and could not catch up with them.
+        if was_following && self.mark.is_none() {
+            self.next = None;
         }
         Ok(())
     }

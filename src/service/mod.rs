@@ -53,6 +53,11 @@ pub struct Live {
 }
 
 impl Live {
+    /// The store's rows and active model as they are now.
+    pub async fn load(store: &Store, kinds: &Kinds) -> Result<Self> {
+        Ok(follower::load(store, kinds).await?.live)
+    }
+
     fn apply(&mut self, change: &Change) {
         self.engine.apply(change);
         self.untrained += 1;

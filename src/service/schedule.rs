@@ -23,6 +23,7 @@ struct Situation<'a> {
     runs: &'a [Version],
     /// The running count of changed rows.
     changes: i64,
+    /// One that was trained on the store's present scale.
     has_model: bool,
     /// Ratings and interactions: now, and in the model in service.
     rows: usize,
@@ -75,9 +76,9 @@ async fn look(service: &Service) -> Result<()> {
     // In this order, a run that ends in between looks unfinished, and is not repeated.
     let runs = service.store.versions(10).await?;
     let head = service.store.head().await?;
-    let (counts, trained_rows, serving) = {
+    let (counts, trained_rows, serving, same_scale) = {
         let live = service.read();
-        (live.engine.counts(), live.report.rows, live.version)
+        (live.engine.counts(), live.report.rows, live.version, live.report.scale == Some(live.engine.scale))
     };
     if serving != head.active.map(|key| key.version) && runs.iter().all(|run| run.finished_at.is_some()) {
         return Ok(());
@@ -86,7 +87,7 @@ async fn look(service: &Service) -> Result<()> {
     let situation = Situation {
         runs: &runs,
         changes: head.changes,
-        has_model: head.active.is_some(),
+        has_model: head.active.is_some() && (same_scale || head.pinned),
         rows,
         trained_rows,
         alarm,

@@ -47,7 +47,7 @@ impl Trainer<'_> {
         self.store.finish_training(lease, &ending).await?;
         match &ending.reason {
             Some(reason) => tracing::warn!(version = lease.version, "no new model: {reason}"),
-            None => self.store.prune_versions().await?,
+            None => self.stopping.run_until_cancelled(self.store.prune_versions()).await.unwrap_or(Ok(()))?,
         }
         Ok(Some(ending.state))
     }

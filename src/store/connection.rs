@@ -195,6 +195,13 @@ impl Store {
     }
 }
 
+/// Gives up on a step that may rightly wait for other work, once the link has surely hung.
+pub(super) async fn patiently<T>(step: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(Duration::from_secs(120), step)
+        .await
+        .map_err(|_| Error::Unavailable("no answer for two minutes".into()))
+}
+
 async fn connect<D: sqlx::Database>(
     settings: &Settings,
     options: <D::Connection as sqlx::Connection>::Options,

@@ -144,7 +144,7 @@ impl Store {
         Ok(rows.map(commit).collect())
     }
 
-    /// Drops old entries, always keeping the last, and notes its time for `import --replace`.
+    /// Drops old entries, keeping the one that a follower of the rest stands on, and notes its time for `import --replace`.
     pub async fn prune_log(&self) -> Result<()> {
         self.promptly(async {
             let mut tx = self.begin(Purpose::Write).await?;
@@ -157,7 +157,7 @@ impl Store {
                            WHERE committed_at < {now} - $1 ORDER BY position DESC LIMIT 1)";
                 tx.execute(sql, &[int(REMOVAL_MILLISECONDS)]).await?;
             }
-            let sql = "DELETE FROM tastemaker_log WHERE position < (SELECT min(position) FROM tastemaker_log, (SELECT position AS last FROM tastemaker_state) s
+            let sql = "DELETE FROM tastemaker_log WHERE position < (SELECT min(position) - 1 FROM tastemaker_log, (SELECT position AS last FROM tastemaker_state) s
                        WHERE position = last OR (position > last - $1 AND committed_at > {now} - $2))";
             tx.execute(sql, &[int(KEEP_COMMITS), int(KEEP_MILLISECONDS)]).await?;
             tx.commit().await

@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, Row};
 
 use super::{
     Mark, Result, Store,
-    connection::{Purpose, Tx, either},
+    connection::{Purpose, Tx, either, patiently},
     write::table,
 };
 use crate::{
@@ -25,7 +25,7 @@ macro_rules! scan {
     ($tx:expr, $sql:expr, $visit:expr, $row:ident => $change:expr) => {
         either!($tx, connection => {
             let mut rows = sqlx::query(AssertSqlSafe($sql)).fetch(connection);
-            while let Some($row) = rows.try_next().await? {
+            while let Some($row) = patiently(rows.try_next()).await?? {
                 $visit($change, $row.try_get(0)?)?;
             }
         })

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Error, Result, Store,
-    connection::{Arg, Purpose, Tx, int, text},
+    connection::{Arg, Purpose, Tx, int, patiently, text},
 };
 use crate::domain::Time;
 
@@ -273,6 +273,10 @@ impl Store {
 
     /// Drops the models that enough newer ones have followed, or one long enough ago, and the oldest records of runs.
     pub async fn prune_versions(&self) -> Result<()> {
+        patiently(self.drop_old_versions()).await?
+    }
+
+    async fn drop_old_versions(&self) -> Result<()> {
         let (mut tx, ..) = self.promptly(self.lock_trainer(Purpose::Write)).await?;
         let sql = "UPDATE tastemaker_versions AS v SET checksum = NULL
                    WHERE checksum IS NOT NULL AND version <> (SELECT coalesce(pinned, 0) FROM tastemaker_trainer)

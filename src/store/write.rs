@@ -162,11 +162,19 @@ impl Writing<'_> {
         let mut stored: HashMap<_, _> =
             found.iter().map(|(user, item, value, time)| ((&**user, &**item), (*value, time.map(Time)))).collect();
         let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
-        for rating in ratings {
+        // Of a pair's undated rows only the last counts, or a retry would go through the earlier values again.
+        let last_undated: HashMap<_, _> = ratings
+            .iter()
+            .enumerate()
+            .filter(|(_, rating)| rating.time.is_none())
+            .map(|(index, rating)| ((&rating.user, &rating.item), index))
+            .collect();
+        for (index, rating) in ratings.iter().enumerate() {
             // An import may have changed the scale since the request was checked.
             scale.check(rating.value)?;
             let key = (rating.user.as_str(), rating.item.as_str());
-            let time = rating.time_to_store(stored.get(&key).copied(), self.now);
+            let counts = rating.time.is_some() || last_undated[&(&rating.user, &rating.item)] == index;
+            let time = rating.time_to_store(stored.get(&key).copied(), self.now).filter(|_| counts);
             if time.is_some() {
                 stored.insert(key, (rating.value, time));
                 writes.insert(key, (key.0, key.1, rating.value, time));

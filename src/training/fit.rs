@@ -3,20 +3,22 @@
 use super::{Effort, Settings, Solver};
 use crate::{
     dataset::{Dataset, RatingRow, Tables},
-    math::{Seed, padded},
+    math::Seed,
     models::{
         Biases, Factors, Model, ModelName, Progress, Stopped,
         factorization::{
             Method, Similarity, paper,
             sampler::{self, Learned},
         },
-        knob,
         tensor::{self, Choice},
     },
 };
 
 /// θ and c to choose among. The first is the paper's.
 const LOGISTICS: [(f32, f32); 5] = [(1.0, 1.0), (3.0, 2.0), (6.0, 1.0), (6.0, 2.0), (3.0, 3.0)];
+
+/// Ratings visited by the sweeps of one model at normal effort, within limits on their number.
+const SWEEP_BUDGET: usize = 40_000_000;
 
 /// One pass of fitting.
 pub struct Fit<'a> {
@@ -33,10 +35,12 @@ pub struct Fit<'a> {
     pub progress: &'a Progress,
 }
 
-/// The rank of gAB and TG. The sampler switches off dimensions that it cannot use, so too many cost only time.
-pub fn rank(settings: &Settings, data: &Dataset) -> usize {
+/// The rank of gAB and TG, by ratings per user or item.
+fn rank(settings: &Settings, data: &Dataset) -> usize {
     let (ratings, entities) = (data.ratings.count(), data.ratings.users.rows.len() + data.ratings.items.rows.len());
     settings.sampler.rank.0.unwrap_or(match (settings.effort, ratings / entities.max(1)) {
+        // With so few ratings an item, more factors would only explain the noise.
+        (_, ..5) => 3,
         (Effort::Fast, _) | (_, ..20) => 15,
         (Effort::Thorough, 60..) => 63,
         _ => 31,
@@ -48,7 +52,7 @@ impl Fit<'_> {
     fn sweeps(&self) -> usize {
         let sides = &self.data.ratings;
         let work = sides.count() + 3 * (sides.users.rows.len() + sides.items.rows.len());
-        let normal = (knob("WORK", 5e7) as usize / work.max(1)).clamp(50, 200);
+        let normal = (SWEEP_BUDGET / work.max(1)).clamp(45, 200);
         let usual = self.settings.sampler.sweeps.0.unwrap_or(match self.settings.effort {
             Effort::Fast => 5,
             Effort::Normal => normal,
@@ -59,7 +63,7 @@ impl Fit<'_> {
 
     fn burn_in(&self) -> usize {
         match (self.earlier, self.settings.effort) {
-            (Some(_), _) => knob("WB", 3.0) as usize,
+            (Some(_), _) => 3,
             (None, Effort::Fast) => 6,
             (None, _) => (self.sweeps() / 2).clamp(15, 45),
         }
@@ -88,7 +92,6 @@ impl Fit<'_> {
             || fit(ModelName::Tg, Method::Tg, wanted(ModelName::Tg)),
         );
         let mut members: Vec<_> = [gab?, tg?].into_iter().flatten().collect();
-        tracing::debug!("fitted the factorizations");
         if wanted(ModelName::McaBtd) {
             members.push((ModelName::McaBtd, self.tensor(&members[0].1)?));
         }
@@ -114,12 +117,10 @@ impl Fit<'_> {
         let given = settings.attributes.0 == Some(true)
             || (method == Method::Gab && settings.theta.0.or(settings.c.0).is_some());
         let earlier = self.earlier(name);
-        // A warm start keeps its width, even if the data has since crossed a threshold.
-        let rank = Some(rank(self.settings, data))
-            .filter(|&rank| earlier.is_none_or(|earlier| earlier.1.width() == padded(rank + 1)));
+
         let plan = sampler::Plan {
             method,
-            rank: rank.or(earlier.map(|earlier| earlier.1.width() - 1)).unwrap_or(1),
+            rank: earlier.map_or_else(|| rank(self.settings, data), |earlier| earlier.1.learned.rank),
             burn_in: self.burn_in(),
             sweeps: self.sweeps(),
             similarities: match (settings.attributes.0, method) {
@@ -143,8 +144,7 @@ impl Fit<'_> {
     }
 
     fn tensor_sweeps(&self) -> usize {
-        let cold = [4, 8, 14][self.settings.effort as usize];
-        if self.earlier.is_some() { knob("TW", 3.0) as usize } else { knob("TC", cold as f32) as usize }
+        if self.earlier.is_some() { 3 } else { [4, 7, 14][self.settings.effort as usize] }
     }
 
     fn tensor_choices(&self) -> Vec<Choice> {
@@ -211,6 +211,5 @@ fn trust_tells(data: &Dataset) -> bool {
         .enumerate()
         .map(agreement)
         .fold((0.0, 0.0), |sums, each| (sums.0 + each, sums.1 + each * each));
-    tracing::debug!(z = sum / squares.sqrt(), "trust");
     sum > 4.0 * squares.sqrt()
 }

@@ -11,7 +11,7 @@ use crate::{
 /// With fewer rows than this to choose from, scores would be noise.
 const FEWEST_ELIGIBLE: usize = 2000;
 const MOST_NEWEST: usize = 20_000;
-const MOST_SCATTERED: usize = 80_000;
+const MOST_SCATTERED: usize = 60_000;
 
 /// Two sets, since a service is asked both about the future and about what its history lacks.
 pub struct Holdout {

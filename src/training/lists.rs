@@ -8,7 +8,7 @@ use crate::{
     engine::Engine,
     math::Top,
     models::{
-        Links, Progress, Ranker, Stopped, knob,
+        Links, Progress, Ranker, Stopped,
         ranker::{
             Mix,
             links::{self, Linear},
@@ -22,15 +22,13 @@ const MOST_USERS: usize = 2500;
 const CANDIDATES: usize = 100;
 /// A change of the mix must gain this share, or it is taken for noise.
 const LEAST_GAIN: f64 = 0.001;
+/// The share of quality on scattered rows that may be given up for quality on the newest.
+const MOST_LOSS: f64 = 0.005;
 
 /// The linear model's penalty before validation: it grows with the counts that it is added to.
 pub fn usual_penalty(settings: &Settings, activity: &Sides) -> f32 {
     let head: Vec<f32> = activity.items.rows.iter().take(1000).map(|row| row.len() as f32).collect();
-    settings
-        .ranker
-        .penalty
-        .0
-        .unwrap_or(knob("PEN", 12.0) * (head.iter().sum::<f32>() / head.len().max(1) as f32).sqrt().max(1.0))
+    settings.ranker.penalty.0.unwrap_or(20.0 * (head.iter().sum::<f32>() / head.len().max(1) as f32).sqrt().max(1.0))
 }
 
 fn head(settings: &Settings) -> usize {
@@ -90,14 +88,12 @@ pub fn tune(
         sets.push(linear.links(usual * factor)?);
     }
     drop(linear);
-    tracing::debug!("linked");
     let merged = |mix: &Mix, set: usize| {
         links::merged(activity, &[(&sets[set], mix.linear), (&sets[0], mix.sequence), (&sets[1], mix.together)])
     };
     engine.model.ranker.links = merged(&Mix::START, 2);
     let parts = [&holdout.scattered.wanted, &holdout.newest.wanted].map(|wanted| trials(engine, &sets, wanted));
     progress.step()?;
-    tracing::debug!("trials");
     let (mix, set) = search(&parts, sets.len(), progress)?;
     tracing::debug!(?mix, usual, factor = factors[set - 2], "tuned");
     let ranker = &mut engine.model.ranker;
@@ -190,47 +186,64 @@ impl Trial {
     }
 }
 
-/// Tries one weight at a time. The two parts count by their relative gain, and a small one counts less.
-fn search(parts: &[Vec<Trial>; 2], sets: usize, progress: &Progress) -> Result<(Mix, usize), Stopped> {
-    let quality = |mix: &Mix, set: usize| -> f64 {
-        let part = |(trials, weight): (&Vec<Trial>, f64)| {
-            let each: Vec<f64> = trials.par_iter().map(|trial| trial.quality(mix, set)).collect();
-            weight * trials.len() as f64 / (trials.len() as f64 + 100.0) * (each.iter().sum::<f64>() + 1.0).ln()
-        };
-        parts.iter().zip([1.0, f64::from(knob("TIMEW", 0.5))]).map(part).sum()
+/// A weight of the mix, with its least and its greatest value.
+type Weight = (fn(&mut Mix) -> &mut f32, f32, f32);
+
+/// Those that reach the tail and new items never fall to zero.
+const WEIGHTS: [Weight; 9] = [
+    (|mix| &mut mix.sequence, 0.0, 30.0),
+    (|mix| &mut mix.together, 0.02, 100.0),
+    (|mix| &mut mix.current, 0.0, 10.0),
+    (|mix| &mut mix.liking, 0.25, 2.0),
+    (|mix| &mut mix.popularity, 0.002, 3.0),
+    (|mix| &mut mix.trust, 0.01, 3.0),
+    (|mix| &mut mix.content, 0.001, 0.3),
+    (|mix| &mut mix.trend, 0.0, 3.0),
+    (|mix| &mut mix.recency, 0.0, 10.0),
+];
+
+/// Finds the best mix and set of linear links for the scattered rows. Then it leans toward the newest rows, as far as
+/// that costs the scattered ones little, since those stand for every user and the newest only for the active.
+fn search([scattered, newest]: &[Vec<Trial>; 2], sets: usize, progress: &Progress) -> Result<(Mix, usize), Stopped> {
+    // A logarithm makes gains relative, and a small part counts for less.
+    let quality = |trials: &[Trial], mix: &Mix, set: usize| -> f64 {
+        let each: Vec<f64> = trials.par_iter().map(|trial| trial.quality(mix, set)).collect();
+        trials.len() as f64 / (trials.len() as f64 + 100.0) * (each.iter().sum::<f64>() + 1.0).ln()
     };
-    // Each weight's range. Those that reach the tail and new items never fall to zero.
-    let weights: [(fn(&mut Mix) -> &mut f32, f32, f32); 9] = [
-        (|mix| &mut mix.sequence, 0.0, 30.0),
-        (|mix| &mut mix.together, 0.02, 100.0),
-        (|mix| &mut mix.liking, 0.25, 2.0),
-        (|mix| &mut mix.current, 0.0, 10.0),
-        (|mix| &mut mix.popularity, 0.002, 3.0),
-        (|mix| &mut mix.trust, 0.01, 3.0),
-        (|mix| &mut mix.content, 0.001, 0.3),
-        (|mix| &mut mix.trend, 0.0, 3.0),
-        (|mix| &mut mix.recency, 0.0, 10.0),
-    ];
-    let mut best = (quality(&Mix::START, 2), Mix::START, 2);
-    let consider = |best: &mut (f64, Mix, usize), mix: Mix, set: usize| {
-        let quality = quality(&mix, set);
+    let general = climb((Mix::START, 2), sets, progress, |mix, set| quality(scattered, mix, set))?;
+    let floor = quality(scattered, &general.0, general.1) - MOST_LOSS;
+    climb(general, sets, progress, |mix, set| match quality(scattered, mix, set) {
+        general if general < floor => f64::MIN,
+        general => general + quality(newest, mix, set),
+    })
+}
+
+/// Tries one weight at a time, in ever smaller steps.
+fn climb(
+    start: (Mix, usize),
+    sets: usize,
+    progress: &Progress,
+    quality: impl Fn(&Mix, usize) -> f64,
+) -> Result<(Mix, usize), Stopped> {
+    let mut best = (quality(&start.0, start.1), start);
+    let consider = |best: &mut (f64, (Mix, usize)), choice: (Mix, usize)| {
+        let quality = quality(&choice.0, choice.1);
         if quality > best.0 + LEAST_GAIN {
-            *best = (quality, mix, set);
+            *best = (quality, choice);
         }
     };
+    progress.step()?;
     for factors in [[0.0, 0.25, 4.0, 12.0], [0.0, 0.4, 2.0, 4.0], [0.0, 0.5, 0.7, 1.5]] {
-        progress.step()?;
-        for (weight, least, most) in weights {
-            let mut mix = best.1;
+        for (weight, least, most) in WEIGHTS {
+            let (mut mix, set) = best.1;
             let current = *weight(&mut mix);
             for factor in factors {
                 *weight(&mut mix) = (factor * if current > 0.0 { current } else { 0.1 }).clamp(least, most);
-                let set = best.2;
-                consider(&mut best, mix, set);
+                consider(&mut best, (mix, set));
             }
         }
-        let mix = best.1;
-        (2..sets).for_each(|set| consider(&mut best, mix, set));
+        let mix = best.1.0;
+        (2..sets).for_each(|set| consider(&mut best, (mix, set)));
     }
-    Ok((best.1, best.2))
+    Ok(best.1)
 }

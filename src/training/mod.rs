@@ -18,7 +18,7 @@ use crate::{
     domain::Kinds,
     engine::Engine,
     math::Seed,
-    models::{Biases, Model, Progress, Ranker, Stopped, knob},
+    models::{Biases, Model, Progress, Ranker, Stopped},
 };
 use fit::Fit;
 use holdout::Holdout;
@@ -43,7 +43,8 @@ impl Run<'_> {
         tables.sort();
         let described = [&tables.users, &tables.items].map(|entities| Described::learn(entities));
         let (rows, seed) = (tables.ratings.len() + tables.interactions.len(), Seed::new(self.settings.seed));
-        let earlier = self.earlier.filter(|(_, report)| self.can_start_from(report, rows));
+        let earlier =
+            self.earlier.filter(|(_, report)| report.scale == Some(tables.scale) && self.can_start_from(report, rows));
         let welcome = |kind: u32| self.kinds.get(&tables.kinds[kind as usize]).is_some_and(|kind| kind.weight > 0.0);
         let holdout =
             self.whole.then(|| Holdout::pick(tables, earlier.is_some(), welcome, seed.named("holdout"))).flatten();
@@ -52,7 +53,7 @@ impl Run<'_> {
 
         let start = validated.as_ref().map(|(model, _)| model).or(earlier.map(|earlier| earlier.0));
         let data = Dataset::new(tables, described.each_ref(), self.kinds);
-        let length = if earlier.is_some() { knob("WL", 0.5) } else { 1.0 };
+        let length = if earlier.is_some() { 0.5 } else { 1.0 };
         let fit = Fit {
             settings: self.settings,
             tables,
@@ -65,7 +66,6 @@ impl Run<'_> {
         };
         self.progress.plan(if validated.is_some() { 0 } else { fit.steps() + lists::STEPS });
         let members = fit.members()?;
-        tracing::debug!("fitted all");
         let mut ranker = Ranker::new(&data);
         (ranker.mix, ranker.penalty) = match start {
             Some(start) => (start.ranker.mix, start.ranker.penalty),
@@ -77,7 +77,7 @@ impl Run<'_> {
         let mut model = Model::new(tables, &data, members, ranker);
         model.blend = start.map_or(model.blend, |start| start.blend.clone());
 
-        let before = earlier.and_then(|(_, report)| report.validation.clone());
+        let before = earlier.and_then(|(_, report)| Some(Validation { inherited: true, ..report.validation.clone()? }));
         let validation = match (validated.map(|(_, validation)| validation), before) {
             (Some(now), Some(before)) => {
                 Some(Validation { replay: now.replay.or(before.replay), ranking: before.ranking, ..now })
@@ -90,6 +90,7 @@ impl Run<'_> {
             rows_at_cold_start: earlier.map_or(rows, |(_, report)| report.rows_at_cold_start),
             warm_start: earlier.is_some(),
             recipe: self.settings.recipe(),
+            scale: Some(tables.scale),
             blend_weights: model.members.iter().map(|member| member.0).zip(model.blend.weights).collect(),
             validation,
         };
@@ -114,7 +115,7 @@ impl Run<'_> {
         let (tables, progress) = (&holdout.train, self.progress);
         let data = Dataset::new(tables, described.each_ref(), self.kinds);
         let (length, seed) =
-            (if earlier.is_some() { 0.1 } else { knob("L1", 0.4) }, Seed::new(self.settings.seed).named("validation"));
+            (if earlier.is_some() { 0.1 } else { 0.4 }, Seed::new(self.settings.seed).named("validation"));
         let fit = Fit {
             settings: self.settings,
             tables,
@@ -126,9 +127,7 @@ impl Run<'_> {
             progress,
         };
         progress.plan(2 * fit.steps() + 3 * lists::STEPS);
-        tracing::debug!("start");
         let mut engine = Engine::new(Model::new(tables, &data, fit.members()?, Ranker::new(&data)), tables, self.kinds);
-        tracing::debug!("fitted");
         match earlier {
             Some(earlier) => {
                 let model = &mut engine.model;
@@ -138,7 +137,6 @@ impl Run<'_> {
             None => lists::tune(&mut engine, self.settings, data.activity(), holdout, progress)?,
         }
         let validation = validate::validate(&mut engine, holdout, &Biases::fit(&data), earlier.is_none());
-        tracing::debug!(?engine.model.blend, "validated");
         Ok((engine.model, validation))
     }
 }

@@ -24,6 +24,8 @@ pub struct Validation {
     /// The blend on the newest ratings, each scored before it was learned. Live error is held against this.
     pub replay: Option<Accuracy>,
     pub ranking: Option<ListScores>,
+    /// These are an earlier run's scores, since too few ratings were new to the model that this one started from.
+    pub inherited: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -37,21 +39,24 @@ pub struct Report {
     pub warm_start: bool,
     /// Stands for the settings.
     pub recipe: u32,
+    /// What the ratings, and so the errors here, were measured on.
+    #[schema(value_type = Option<String>, example = "1..5")]
+    pub scale: Option<Scale>,
     pub blend_weights: BTreeMap<ModelName, f32>,
-    /// Missing for a store too small to validate on. A warm start with few new ratings repeats the one before.
+    /// Missing for a store too small to validate on.
     pub validation: Option<Validation>,
 }
 
 impl Report {
     /// The RMSE in stars that live error is held against: a replay's, unless the ratings had too few times for one.
     pub fn baseline(&self, scale: Scale) -> Option<f32> {
-        let validation = self.validation.as_ref()?;
+        let validation = self.validation.as_ref().filter(|_| self.scale == Some(scale))?;
         Some((validation.replay.as_ref().or(validation.models.get(&ModelName::Blend))?.rmse / scale.star()) as f32)
     }
 
     /// Why the model must not serve, if it must not. A `first` model only has to be finite.
     pub fn refusal(&self, model: &Model, scale: Scale, first: bool) -> Option<String> {
-        let validation = self.validation.as_ref();
+        let validation = self.validation.as_ref().filter(|validation| !validation.inherited);
         let scores = validation.and_then(|validation| validation.models.get(&ModelName::Blend).zip(validation.biases));
         if !model.is_finite() || scores.is_some_and(|(blend, _)| !blend.rmse.is_finite()) {
             return Some("the model holds numbers that are not finite".into());

@@ -12,6 +12,7 @@ use crate::{
 /// With fewer ratings than this, a part is not scored.
 const FEWEST_SCORED: usize = 100;
 const FEWEST_REPLAYED: usize = 500;
+const MOST_REPLAYED: usize = 8000;
 const MOST_LISTS: usize = 1000;
 
 /// The engine serves a model of `holdout.train`. It ends up having learned the newest ratings.
@@ -26,7 +27,7 @@ pub fn validate(engine: &mut Engine, holdout: &Holdout, biases: &Biases, fit_ble
     let told = inputs_for(engine, &scattered, true);
     // Most requests are for now, long after the user's last rating, so the blend must see that case too.
     let untold = inputs_for(engine, &scattered.iter().step_by(4).cloned().collect::<Vec<_>>(), false);
-    let replayed = replay(engine, &newest, |_, _| {});
+    let replayed = replay(engine, &newest[..newest.len().min(MOST_REPLAYED)], |_, _| {});
 
     let members = engine.model.members.len();
     let parts = [&told, &untold, &replayed];
@@ -64,6 +65,7 @@ pub fn validate(engine: &mut Engine, holdout: &Holdout, biases: &Biases, fit_ble
         biases: Accuracy::between(baseline, scale),
         replay: accuracy(&replayed, None, FEWEST_REPLAYED),
         ranking,
+        inherited: false,
     }
 }
 

@@ -214,9 +214,10 @@ async fn only_listed_origins_get_cors_and_a_keyless_server_refuses_other_pages()
 
 #[test]
 fn settings_never_print_a_key() {
-    let printed = format!(
-        "{:?}",
-        tastemaker::cli::Settings::with(&["access.admin_key=hunter2", "access.token_secret=hunter2"]).unwrap()
-    );
-    assert!(printed.contains("admin_key") && !printed.contains("hunter2"));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (setting, valid) in [("'hunter2'", true), ("['hunter2']", true), ("{ key = 'hunter2' }", false)] {
+        std::fs::write(&file, format!("[access]\nadmin_key = {setting}")).unwrap();
+        let loaded = tastemaker::cli::Settings::load::<&str>(Some(file.path()), [], &[]);
+        assert!(loaded.is_ok() == valid && !format!("{loaded:?}").contains("hunter2"), "{setting}");
+    }
 }

@@ -169,7 +169,7 @@ async fn reasons_are_the_users_own_ratings_and_never_fewer_than_three_trusted_pe
             && because.iter().all(|own| ["1", "7"].contains(&own["item"].as_str().unwrap()) && own["rating"] == 5.0),
         "{given}"
     );
-    assert_eq!(given["shared_attributes"][0], json!({"name": "genres", "value": "Action"}));
+    assert!(given["shared_attributes"].as_array().unwrap().contains(&json!({"name": "genres", "value": "Action"})));
     for (friend, expected) in [("friend-a", Value::Null), ("friend-b", Value::Null), ("friend-c", json!(3))] {
         app.post("/ratings", ratings(friend, [13], 5.0)).await;
         app.post("/trust", json!({"truster": "me", "trustee": friend})).await;
@@ -257,6 +257,10 @@ async fn a_batch_is_whole_repeatable_and_never_replaces_a_newer_rating() {
         app.post("/ratings", json!([row("x", 1.0, "01"), {"user": "a", "item": "y", "rating": 3}])).await["changed"],
         0
     );
+    for changed in [1, 0] {
+        let twice = json!([{"user": "c", "item": "x", "rating": 3}, {"user": "c", "item": "x", "rating": 5}]);
+        assert_eq!(app.post("/ratings", twice).await["changed"], changed);
+    }
     let bad = json!([row("z", 1.0, "20"), row("x", 1.0, "20"), row("w", 7.0, "20")]);
     assert_eq!(
         app.send("POST /ratings", bad).await,

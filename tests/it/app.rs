@@ -4,7 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
-use tastemaker::{cli::Server, sample::Sample, service::Service, store::ImportOptions};
+use tastemaker::{
+    cli::Server,
+    sample::Sample,
+    service::Service,
+    store::{ImportOptions, Store},
+};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -168,12 +173,15 @@ impl Database {
     pub async fn serve(&self, overrides: &[&str]) -> App {
         let settings = self
             .settings(&[&QUICK, &["server.listen=127.0.0.1:0", "limits.request_time=120s"][..], overrides].concat());
-        let (server, stop) = (Server::start(self.open().await, &settings).await.unwrap(), CancellationToken::new());
+        let (server, stop) = (
+            Server::start(Store::open(&settings.database, &settings.limits).await.unwrap(), &settings).await.unwrap(),
+            CancellationToken::new(),
+        );
         let (client, service) = (Client::new(format!("http://{}", server.address)), server.service.clone());
         App {
             client,
             service,
-            serving: tokio::spawn(server.run(axum::Router::new(), stop.clone().cancelled_owned())),
+            serving: tokio::spawn(server.run(stop.clone().cancelled_owned())),
             stop: stop.drop_guard(),
         }
     }

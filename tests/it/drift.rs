@@ -71,6 +71,12 @@ async fn retries_imports_and_old_ratings_do_not_count_and_the_figures_outlive_th
     app.post("/ratings", json!({"user": "new", "item": "1", "rating": 1, "timestamp": "2020-01-01"})).await;
     database.save("more.csv", format!("user,item,rating,timestamp\nimported,1,2,{}\n", Time::now().0));
     database.run("import --ratings more.csv").unwrap();
+    for replica in [&app, &other] {
+        eventually("the import is loaded", async || {
+            (replica.send("GET /users/imported", Value::Null).await.0 == 200).then_some(())
+        })
+        .await;
+    }
     other.post("/ratings", ratings("elsewhere", ["2"], 3.0)).await;
     eventually("both replicas have both replicas' scores", async || {
         (scored(&app).await == 31 && scored(&other).await == 31).then_some(())

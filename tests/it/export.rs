@@ -104,3 +104,16 @@ async fn an_export_replaces_an_earlier_one_but_no_other_files() {
     assert_says(&database.run("export .").unwrap_err(), &["ratings.csv that no export wrote"]);
     assert_eq!(database.load("ratings.csv"), "mine");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_mailing_holds_the_lists_that_the_server_gives_and_no_formula() {
+    assert!(Database::new().await.run("export out --recommendations 3").unwrap_err().contains("tastemaker train"));
+    let (database, app) = crate::app::trained(&[]).await;
+    let top = app.list("/recommend/1?n=3").await;
+    app.post("/items", serde_json::json!({"item": top[0], "attributes": {"title": "=1+1"}})).await;
+    database.run("export out --recommendations 3").unwrap();
+    let mailing = database.load("out/recommendations.csv");
+    let rows: Vec<Vec<&str>> = mailing.lines().map(|line| line.split(',').collect()).collect();
+    assert_eq!((rows.len(), &rows[1][..4]), (1 + 3 * crate::app::USERS, &["1", "1", &top[0], "'=1+1"][..]));
+    assert_eq!(rows[1..4].iter().map(|row| row[2]).collect::<Vec<_>>(), top);
+}

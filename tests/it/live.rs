@@ -83,6 +83,18 @@ async fn a_rating_moves_every_model_and_deleting_it_undoes_that() {
     assert_eq!(predictions().await, before);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_user_who_changes_their_ratings_is_no_longer_similar() {
+    let (_database, app) = trained(&[]).await;
+    let nearest = async || app.get("/users/1/similar?n=1").await["users"][0]["user"].take();
+    let twin = nearest().await;
+    let rows = app.get(&format!("/users/{}/ratings", twin.as_str().unwrap())).await;
+    let inverted =
+        |row: &Value| json!({"user": twin, "item": row["item"], "rating": 6.0 - row["rating"].as_f64().unwrap()});
+    app.post("/ratings", rows["ratings"].as_array().unwrap().iter().map(inverted).collect()).await;
+    assert_ne!(nearest().await, twin);
+}
+
 /// A write on a small set of ids, old and new, so that writes collide.
 fn random_write(random: &mut Random) -> (String, Value) {
     let mut pick = |old: usize| [1, 2, 3, 7, old + 1, old + 2][random.below(6)];

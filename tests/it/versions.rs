@@ -36,6 +36,7 @@ async fn a_pin_holds_through_training_pruning_and_restarts_until_it_is_released(
     app.post("/ratings", ratings("new", ["1"], 5.0)).await;
     assert_eq!(app.ok("PUT /versions/1/pin", Value::Null).await["active"], true);
     assert_eq!((app.train().await["active"].take(), app.train().await["state"].take()), (json!(false), json!("ready")));
+    eventually("version 2 is dropped", async || (app.get("/versions/2").await["saved"] == false).then_some(())).await;
     app.stop().await;
     let app = database.serve(&keep).await;
     let list = app.get("/recommend/new").await;
@@ -60,7 +61,7 @@ async fn a_run_reports_progress_and_a_shutdown_ends_it() {
     let database = Database::with_sample().await;
     let app = database.serve(&["training.sampler.sweeps=10000000"]).await;
     let progressing = async || {
-        Some(app.get("/versions").await["versions"][0].take()).filter(|run| run["progress"].as_f64() > Some(0.0))
+        Some(app.get("/versions").await["versions"][0].clone()).filter(|run| run["progress"].as_f64() > Some(0.0))
     };
     assert_eq!(eventually("the run reports progress", progressing).await["state"], "running");
     app.stop().await;
@@ -109,4 +110,31 @@ async fn a_store_from_a_newer_release_opens_only_if_that_release_just_added_to_i
     assert_eq!(database.rows("rating").await, ["rating a x 4 5"]);
     database.execute("INSERT INTO tastemaker_migrations VALUES (901, 0)").await;
     assert!(database.run("train").unwrap_err().contains("a newer release changed this store"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_scale_gets_a_new_model_from_a_cold_start() {
+    let (database, app) = trained(&[]).await;
+    database.open().await.set_scale("0..10".parse().unwrap()).await.unwrap();
+    app.until_serving(2).await;
+    let run = app.get("/versions/2").await;
+    assert_eq!((&run["scale"], &run["warm_start"]), (&json!("0..10"), &json!(false)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_warm_start_validates_only_on_ratings_that_are_new() {
+    let (_database, app) = trained(&[]).await;
+    assert_eq!(app.train().await["validation"]["inherited"], true);
+    let mut rows = crate::app::sample().ratings();
+    rows.truncate(2500);
+    app.post(
+        "/ratings",
+        rows.iter()
+            .map(|row| json!({"user": row.user, "item": row.item, "rating": row.value, "timestamp": "2026-01-01"}))
+            .collect(),
+    )
+    .await;
+    let run = app.train().await;
+    assert_eq!((&run["warm_start"], &run["validation"]["inherited"]), (&json!(true), &json!(false)));
+    assert!((100..2500).contains(&run["validation"]["models"]["blend"]["ratings"].as_u64().unwrap()));
 }

@@ -262,6 +262,7 @@ pub async fn similar_users(
 ) -> Result<Json<SimilarUsers>> {
     let (n, offset) = (length(app.limits(), paging.n, 10)?, paging.offset.unwrap_or(0));
     let similar = || {
+        std::iter::successors(Some(0), |&first| app.service.read().engine.prepare_users(first)).for_each(drop);
         let live = app.service.read();
         let user = live.engine.find_user(&id).ok_or_else(|| Error::not_found("user", &id))?;
         let nearest = live.engine.similar_users(user, n.saturating_add(offset)).into_iter().skip(offset);

@@ -36,11 +36,11 @@ impl App {
                 Edit::Rate(Rating { user, item, .. }) | Edit::Interact(Interaction { user, item, .. }) => {
                     (user, Some(item))
                 }
-                Edit::Trust(edge) => (&edge.truster, None),
+                Edit::Trust(edge) if self.access.settings.tokens_write_trust => (&edge.truster, None),
                 Edit::Unrate { user, .. } | Edit::Uninteract { user, .. } | Edit::Untrust { truster: user, .. } => {
                     (user, None)
                 }
-                Edit::Describe { .. } | Edit::Delete { .. } => {
+                Edit::Trust(_) | Edit::Describe { .. } | Edit::Delete { .. } => {
                     return Err(Error::new("forbidden", "this needs at least the write key"));
                 }
             };

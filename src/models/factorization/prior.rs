@@ -11,6 +11,9 @@ use crate::{
     math::{Block, LANES, Matrix, MatrixRows, Random, Seed, add_scaled, vectorized},
 };
 
+/// Every precision has a Gamma prior worth this many values whose squares sum to one.
+pub(super) const BELIEF: f64 = 10.0;
+
 /// One group of X in `m = centre + X Y + pull · centroid`. Each row of X has unit length.
 pub struct Features {
     /// For each feature, who has it.
@@ -42,6 +45,7 @@ pub struct Prior {
 
 struct PriorBlock {
     precision: Block,
+    centre: Block,
     /// Y by group, with its precision.
     coefficients: Vec<(Vec<Block>, Block)>,
     /// `centre + X Y`.
@@ -61,6 +65,7 @@ impl Prior {
             let zeros = vec![[0.0; LANES]; count];
             PriorBlock {
                 precision: of(Some(&start.vectors), 10.0),
+                centre: [0.0; LANES],
                 coefficients: groups.iter().enumerate().map(group).collect(),
                 explained: zeros.clone(),
                 mean: zeros,
@@ -151,13 +156,14 @@ impl PriorBlock {
     }
 
     #[inline(always)]
-    fn recentre(&self, residuals: &mut [Block], random: &mut Random) {
-        let (mut sum, noise, count) = ([0.0; LANES], random.noise(), residuals.len() as f32);
+    fn recentre(&mut self, residuals: &mut [Block], random: &mut Random) {
+        let (mut sum, noise, count) = ([0.0; LANES], random.noise(), residuals.len() as f32 + BELIEF as f32);
         residuals.iter().for_each(|residual| add_scaled(&mut sum, 1.0, residual));
-        // Without a weak pull toward zero, the centre of a tiny store would wander without bound.
-        let shift: Block = std::array::from_fn(|lane| {
-            (sum[lane] + noise[lane] * (count / self.precision[lane]).sqrt()) / (count + 1.0)
-        });
+        // The centre is believed to be zero as if that had been seen, or in a tiny store it would wander without bound.
+        add_scaled(&mut sum, -BELIEF as f32, &self.centre);
+        let shift: Block =
+            std::array::from_fn(|lane| sum[lane] / count + noise[lane] / (count * self.precision[lane]).sqrt());
+        add_scaled(&mut self.centre, 1.0, &shift);
         residuals.iter_mut().for_each(|residual| add_scaled(residual, -1.0, &shift));
     }
 }
@@ -205,6 +211,5 @@ fn squares(vectors: &[Block]) -> [f64; LANES] {
 
 #[inline(always)]
 fn draw_precision(vectors: &[Block], random: &mut Random) -> Block {
-    squares(vectors)
-        .map(|squares| random.precision(1.0 + vectors.len() as f64, f64::from(crate::models::knob("H", 1.0)) + squares))
+    squares(vectors).map(|squares| random.precision(BELIEF + vectors.len() as f64, 1.0 + squares))
 }

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     Method,
     centroid::{Centroid, Similarity},
-    prior::{Features, Precisions, Prior},
+    prior::{BELIEF, Features, Precisions, Prior},
 };
 use crate::{
     dataset::{Dataset, Rows, Seconds, Side},
     math::{LeastSquares, MAX_WIDTH, Matrix, MatrixRows, Seed, add_scaled, dot, padded, vectorized},
     models::{
-        Biases, Progress, Start, Stopped, knob,
+        Biases, Progress, Start, Stopped,
         offsets::{Bins, ITEM_SPANS, USER_SPANS},
     },
 };
@@ -43,6 +43,7 @@ pub struct Plan {
 /// What the sampler has learned besides the vectors, by side: users, then items.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Learned {
+    pub rank: usize,
     pub noise_precision: f32,
     pub priors: [Precisions; 2],
     pub offset_precisions: [Vec<f32>; 2],
@@ -58,8 +59,11 @@ struct Chain<'a> {
     vectors: Matrix,
     /// The same as the other side multiplies them: a one, then factors.
     design: Matrix,
-    /// Each entity's bias, and the root of its ratings' relative precision.
-    terms: Vec<(f32, f32)>,
+    /// What the other side needs of each finest time bin: the bias plus offsets, and the root of its ratings' relative
+    /// precision. Each entity's first is for ratings without offsets. There are few, so they stay in cache.
+    terms: Rows<(f32, f32)>,
+    /// Each rating's place in the other side's terms.
+    other_terms: Vec<u32>,
     /// Each rating's time offsets on this side.
     shifts: Vec<f32>,
     /// The sum of conditional means since the burn-in.
@@ -98,11 +102,15 @@ pub fn fit(
         Some((start, _)) => start,
         None => {
             let biases = Biases::fit(data);
-            learned.noise_precision = 1.0 / biases.variance;
+            (learned.rank, learned.noise_precision) = (plan.rank, 1.0 / biases.variance);
             biases.with_random_factors(plan.rank, plan.seed)
         }
     };
     let mut chains = [Chain::new(data, 0, users, plan, &learned), Chain::new(data, 1, items, plan, &learned)];
+    let places = chains.each_mut().map(Chain::lay_out_terms);
+    for (chain, other) in chains.iter_mut().zip(places.into_iter().rev()) {
+        chain.other_terms = chain.side.mirror.iter().map(|&mirror| other[mirror as usize]).collect();
+    }
     let traits = [&data.users.traits, &data.items.traits];
     let pull = plan.method.pull();
     if warm {
@@ -117,12 +125,12 @@ pub fn fit(
     for number in 0..plan.burn_in + plan.sweeps {
         progress.step()?;
         let mut errors = 0.0;
-        for index in 0..2 {
+        for (index, traits) in traits.into_iter().enumerate() {
             let [users, items] = &mut chains;
             let (own, other) = if index == 0 { (users, &*items) } else { (items, &*users) };
             // By now the vectors have taken shape, and no centroid has shaped them.
             if !warm && number == plan.burn_in * 2 / 3 {
-                learned.similarities[index] = own.choose_centroid(traits[index], plan);
+                learned.similarities[index] = own.choose_centroid(traits, plan);
             }
             let seed = plan.seed.at(number).at(index);
             // Starting vectors are too smooth to tell how widely vectors spread.
@@ -171,15 +179,29 @@ impl<'a> Chain<'a> {
             side,
             spans,
             rank: plan.rank,
-            terms: vectors.column(0).iter().map(|&bias| (bias, 1.0)).collect(),
+            terms: Rows::default(),
+            other_terms: Vec::new(),
             vectors,
             design,
             shifts: vec![0.0; side.mirror.len()],
             sum: Matrix::zeros((count, width)),
             prior: Prior::new(count, width, groups, &learned.priors[index]),
             offset_precisions,
-            has_own_noise: index == 0 && knob("NU", 12.0) > 0.0,
+            has_own_noise: index == 0,
         }
+    }
+
+    /// Returns each rating's place in the terms.
+    fn lay_out_terms(&mut self) -> Vec<u32> {
+        let (mut bins, mut places) = (Bins::default(), Vec::with_capacity(self.shifts.len()));
+        for (entity, entries) in self.side.rows.iter().enumerate() {
+            let (first, start) = (self.terms.entries().len() as u32, places.len());
+            places.resize(start + entries.len(), first);
+            bins.gather(entries, self.spans, &self.offset_precisions, |_| (0.0, 0.0));
+            bins.finest().zip(first + 1..).for_each(|(bin, place)| places[start..][bin.entries.clone()].fill(place));
+            self.terms.push(std::iter::repeat_n((self.vectors[[entity, 0]], 1.0), 1 + bins.finest().count()));
+        }
+        places
     }
 
     fn choose_centroid(&mut self, traits: &Rows<u32>, plan: &Plan) -> Option<Similarity> {
@@ -199,7 +221,7 @@ impl<'a> Chain<'a> {
     fn draw(&mut self, other: &Chain, sweep: Sweep) -> f64 {
         let width = self.vectors.ncols();
         let (mut vectors, mut design, mut sum) = (self.vectors.flat_mut(), self.design.flat_mut(), self.sum.flat_mut());
-        let (mut terms, mut shifts) = (&mut self.terms[..], &mut self.shifts[..]);
+        let (mut terms, mut shifts) = (self.terms.rows_mut().into_iter(), &mut self.shifts[..]);
         let rows = &self.side.rows;
         let run = |entities: Range<usize>| {
             let (numbers, ratings) =
@@ -208,7 +230,7 @@ impl<'a> Chain<'a> {
                 vectors: vectors.split_off_mut(numbers)?,
                 design: design.split_off_mut(numbers)?,
                 sum: sum.split_off_mut(numbers)?,
-                terms: terms.split_off_mut(..entities.len())?,
+                terms: terms.by_ref().take(entities.len()).collect(),
                 shifts: shifts.split_off_mut(ratings)?,
                 entities,
             })
@@ -216,6 +238,7 @@ impl<'a> Chain<'a> {
         let runs: Vec<Run> = rows.runs().into_iter().filter_map(run).collect();
         let step = Step {
             side: self.side,
+            other_terms: &self.other_terms,
             spans: self.spans,
             rank: self.rank,
             prior: &self.prior,
@@ -230,7 +253,7 @@ impl<'a> Chain<'a> {
         for (level, precision) in self.offset_precisions.iter_mut().enumerate() {
             let (count, squares) = squares
                 .iter()
-                .fold((1.0, 1.0), |sum, run| (sum.0 + run.offsets[level].0, sum.1 + run.offsets[level].1));
+                .fold((2.0 * BELIEF, 1.0), |sum, run| (sum.0 + run.offsets[level].0, sum.1 + run.offsets[level].1));
             *precision = random.precision(count, squares);
         }
         squares.iter().map(|run| run.errors).sum()
@@ -243,13 +266,14 @@ struct Run<'a> {
     vectors: &'a mut [f32],
     design: &'a mut [f32],
     sum: &'a mut [f32],
-    terms: &'a mut [(f32, f32)],
+    terms: Vec<&'a mut [(f32, f32)]>,
     shifts: &'a mut [f32],
 }
 
 /// The part that all threads read.
 struct Step<'a> {
     side: &'a Side,
+    other_terms: &'a [u32],
     spans: &'static [Seconds],
     rank: usize,
     prior: &'a Prior,
@@ -263,20 +287,20 @@ struct Step<'a> {
 impl Step<'_> {
     fn draw(&self, mut run: Run) -> Squares {
         let (width, Sweep { mean, noise_precision, kept, seed }) = (self.precision.len(), self.sweep);
-        let (others, noise_root) = (self.other.design.flat(), noise_precision.sqrt());
+        let (others, other_terms, noise_root) =
+            (self.other.design.flat(), self.other.terms.entries(), noise_precision.sqrt());
         let (mut system, mut bins, mut squares) = (LeastSquares::new(width), Bins::default(), Squares::default());
         let mut random = seed.at(run.entities.start).random();
-        let belief = f64::from(knob("NU", NOISE_BELIEF as f32));
         // For each rating: what this side has to explain, and the root of its precision.
         let mut observed: Vec<(f32, f32)> = Vec::new();
         for (place, entity) in run.entities.clone().enumerate() {
-            let (entries, mirror) = (&self.side.rows[entity], &self.side.mirror[self.side.rows.span(entity)]);
+            let (entries, places) = (&self.side.rows[entity], &self.other_terms[self.side.rows.span(entity)]);
             let shifts = run.shifts.split_off_mut(..entries.len()).unwrap_or_default();
-            let (numbers, own_root) = (place * width..(place + 1) * width, run.terms[place].1);
+            let (numbers, own_root) = (place * width..(place + 1) * width, run.terms[place][0].1);
             observed.clear();
-            observed.extend(entries.iter().zip(mirror).map(|(entry, &mirror)| {
-                let (bias, root) = self.other.terms[entry.other as usize];
-                (entry.stars - mean - bias - self.other.shifts[mirror as usize], root * own_root * noise_root)
+            observed.extend(entries.iter().zip(places).map(|(entry, &place)| {
+                let (term, root) = other_terms[place as usize];
+                (entry.stars - mean - term, root * own_root * noise_root)
             }));
             system.add(
                 entries.len(),
@@ -312,7 +336,7 @@ impl Step<'_> {
                     (squares.offsets[level].0 + 1.0, squares.offsets[level].1 + f64::from(offset * offset))
             };
             bins.settle(self.offset_precisions, || random.normal(), count);
-            bins.bins.iter().for_each(|bin| shifts[bin.entries.clone()].fill(bin.total));
+            bins.finest().for_each(|bin| shifts[bin.entries.clone()].fill(bin.total));
 
             let errors: f32 = observed
                 .iter()
@@ -320,12 +344,17 @@ impl Step<'_> {
                 .map(|((residual, root), shift)| ((residual - shift) * root).powi(2))
                 .sum();
             squares.errors += f64::from(errors / noise_precision);
-            let own_noise = || {
+            let mut own_noise = || {
                 random
-                    .precision(belief + entries.len() as f64, belief + f64::from(errors / (own_root * own_root)))
+                    .precision(
+                        NOISE_BELIEF + entries.len() as f64,
+                        NOISE_BELIEF + f64::from(errors / (own_root * own_root)),
+                    )
                     .sqrt()
             };
-            run.terms[place] = (vector[0], self.has_own_noise.then(own_noise).unwrap_or(1.0));
+            let root = if self.has_own_noise { own_noise() } else { 1.0 };
+            let offsets = [0.0].into_iter().chain(bins.finest().map(|bin| bin.total));
+            run.terms[place].iter_mut().zip(offsets).for_each(|(term, offset)| *term = (vector[0] + offset, root));
             run.design[numbers.clone()][1..].copy_from_slice(&vector[1..]);
             if kept {
                 add_scaled(&mut run.sum[numbers], 1.0, expected);

@@ -7,7 +7,7 @@ use crate::{
     dataset::{Rows, Sides, UNDATED},
     math::{MatrixRows, dense},
     models::{
-        Stopped, knob,
+        Stopped,
         neighbours::{Links, Tally, strongest, tally_shared},
     },
 };
@@ -20,9 +20,10 @@ const PER_USER: usize = 24;
 const MOST_PAIRS: usize = 3_000_000_000;
 /// How many places apart two items of a user's history still count as close.
 const REACH: usize = 10;
+const STEPS_PER_LINK: usize = 60;
 
 pub fn kept(activity: &Sides, item: usize) -> usize {
-    (activity.items.rows[item].len() * PER_USER).min(knob("KEEP", PER_ITEM as f32) as usize)
+    (activity.items.rows[item].len() * PER_USER).min(PER_ITEM)
 }
 
 /// EASE (Steck, 2019): a ridge regression of who has each item on who has the others. Its dense solve is cubic, so it
@@ -49,8 +50,7 @@ impl<'a> Linear<'a> {
             .map(|(user, row)| row.iter().copied().filter(move |_| user % stride == 0))
             .collect();
         // Heavy users would otherwise decide everything.
-        let damping = knob("DAMP", 0.5);
-        let weight = |user: usize| (users[user].len() as f32 + 10.0).powf(-damping);
+        let weight = |user: usize| (users[user].len() as f32 + 10.0).sqrt().recip();
         let mean = (0..users.len()).map(weight).sum::<f32>() / users.len().max(1) as f32;
         let weights: Vec<f32> = (0..users.len()).map(|user| stride as f32 * weight(user) / mean).collect();
         let mut gram = Array2::zeros((head.len(), head.len()));
@@ -71,8 +71,7 @@ impl<'a> Linear<'a> {
 
     pub fn links(&self, penalty: f32) -> Result<Links, Stopped> {
         let mut gram = self.gram.clone();
-        let share = knob("EDLAE", 0.0);
-        gram.diag_mut().mapv_inplace(|count| count * (1.0 + share) + penalty);
+        gram.diag_mut().mapv_inplace(|count| count + penalty);
         let inverse = if self.head.is_empty() { Some(gram) } else { dense::invert(&gram) };
         let inverse = inverse
             .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
@@ -97,7 +96,6 @@ impl<'a> Linear<'a> {
 /// How often two items come soon after one another in a user's history, against how common each is.
 pub fn in_sequence(activity: &Sides) -> Links {
     let (users, items) = (&activity.users.rows, &activity.items);
-    let (reach, power) = (knob("REACH", REACH as f32) as usize, knob("SEQP", 0.5));
     Rows::build(
         items.rows.len(),
         || Tally::new(items.rows.len()),
@@ -106,14 +104,14 @@ pub fn in_sequence(activity: &Sides) -> Links {
             for (entry, &place) in items.rows[item].iter().zip(&items.mirror[items.rows.span(item)]).step_by(stride) {
                 let (history, place) = (users.span(entry.other as usize), place as usize);
                 let near = &users.entries()
-                    [place.saturating_sub(reach).max(history.start)..(place + reach + 1).min(history.end)];
+                    [place.saturating_sub(REACH).max(history.start)..(place + REACH + 1).min(history.end)];
                 near.iter()
                     .filter(|other| other.time != UNDATED)
                     .for_each(|other| tally.add(other.other, stride as f32));
             }
             let size = |item: usize| items.rows[item].len() as f32 + 20.0;
             tally.take_strongest(kept(activity, item), item, |other, count| {
-                count / (2.0 * reach as f32 * size(item).powf(1.0 - power) * size(other).powf(power))
+                count / (2.0 * REACH as f32 * (size(item) * size(other)).sqrt())
             })
         },
     )
@@ -122,17 +120,20 @@ pub fn in_sequence(activity: &Sides) -> Links {
 /// How often two items share a user, against how common each is. Unlike the linear model, it reaches the tail.
 pub fn together(activity: &Sides) -> Links {
     let items = &activity.items.rows;
-    let power = knob("TOGP", 0.25);
     Rows::build(
         items.len(),
         || Tally::new(items.len()),
         |tally, item| {
-            tally_shared(tally, &items[item], &activity.users, 200 * kept(activity, item).max(1), |history| {
-                1.0 / (history as f32 + 10.0)
-            });
+            tally_shared(
+                tally,
+                &items[item],
+                &activity.users,
+                STEPS_PER_LINK * kept(activity, item).max(1),
+                |history| 1.0 / (history as f32 + 10.0),
+            );
             let size = |item: usize| items[item].len() as f32 + 5.0;
             tally.take_strongest(kept(activity, item), item, |other, sum| {
-                sum / (size(item).powf(1.0 - power) * size(other).powf(power))
+                sum / size(item) * (size(item) / size(other)).sqrt().sqrt()
             })
         },
     )

@@ -106,7 +106,7 @@ impl Ranker {
         times.sort_unstable();
         // Going by rank, not by age, suits any pace of activity and shrugs off a stray time.
         let step = |step: u32| {
-            let rank = 1.0 + super::knob("FRESH", FRESH_SHARE) * ((step as f32 + 0.5) / FRESHEST as f32).ln();
+            let rank = 1.0 + FRESH_SHARE * ((step as f32 + 0.5) / FRESHEST as f32).ln();
             times.get((rank.max(0.0) * times.len() as f32) as usize).copied().unwrap_or(0)
         };
         Self { segments: segments(data), steps: (0..FRESHEST).map(step).collect(), ..Self::untrained() }
@@ -125,7 +125,7 @@ impl Ranker {
     /// How much a rating speaks for the items linked to its own. The bottom of the scale speaks against them.
     #[inline(always)]
     pub fn weight(stars: f32) -> f32 {
-        if stars < 1.25 { -0.25 } else { (0.2 * stars + 0.2).min(1.2) }
+        if stars < 1.25 { -0.25 } else { 0.6 + 0.1 * stars }
     }
 
     pub(super) fn is_sound(&self, items: usize) -> bool {

@@ -114,7 +114,7 @@ pub fn fit(
         Filler::new(data, &context, &ratings, (settings.fill_from == Source::Gab).then_some(plan.teacher), plan.seed);
     let held_out = held_out_cells(data, &context, &ratings, plan.validation);
     let item_biases: Vec<f32> = (0..data.ratings.items.rows.len())
-        .map(|item| super::knob("BP", 1.0) * plan.teacher.item_placement.place(&data.items.traits[item])[0])
+        .map(|item| plan.teacher.item_placement.place(&data.items.traits[item])[0])
         .collect();
     let mut best: Option<(f64, Choice, Decomposition)> = None;
     for choices in plan.choices.chunk_by(|a, b| a.fill == b.fill) {

@@ -1,0 +1,47 @@
+# docs/operations.md says what to do about each alert.
+groups:
+  - name: tastemaker
+    rules:
+      - alert: TastemakerDown
+        expr: up{job="tastemaker"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: A replica does not answer. }
+      - alert: TastemakerDatabaseDown
+        expr: tastemaker_database_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: A replica cannot reach the database and refuses writes. }
+      - alert: TastemakerErrors
+        expr: >
+          sum by (job) (rate(tastemaker_http_requests_total{status=~"5..", route!="/readyz"}[5m]))
+          / sum by (job) (rate(tastemaker_http_requests_total[5m])) > 0.01
+        for: 10m
+        labels: { severity: critical }
+        annotations: { summary: Over 1% of requests fail. }
+      - alert: TastemakerFollowerBehind
+        expr: tastemaker_follower_lag_seconds > 120 and tastemaker_database_up == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: A replica answers from stale rows. }
+      - alert: TastemakerDrift
+        expr: max by (job) (tastemaker_drift_alarm) == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: New ratings disagree with the model. }
+      - alert: TastemakerTrainingFailed
+        expr: sum by (job) (increase(tastemaker_trainings_total{state!="ready"}[1h])) > 0
+        labels: { severity: warning }
+        annotations: { summary: A training run failed or its model was refused. }
+      - alert: TastemakerModelStale
+        expr: >
+          time() - max by (job) (tastemaker_last_training_timestamp_seconds) > 48 * 3600
+          and max by (job) (tastemaker_untrained_changes) > 0
+        for: 2h
+        labels: { severity: warning }
+        annotations: { summary: Rows have changed but no model has been accepted for two days. }
+      - alert: TastemakerPinned
+        expr: max by (job) (tastemaker_model_pinned) == 1
+        for: 24h
+        labels: { severity: info }
+        annotations: { summary: A version has been pinned for a day. }
