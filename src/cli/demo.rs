@@ -15,7 +15,7 @@ pub async fn run(serve: Serve, settings: &Settings) -> anyhow::Result<()> {
     // Made-up rows must never reach a store that the environment happens to name.
     settings.database.url = format!("sqlite://{}", folder.path().join("demo.db").display());
     (settings.ratings.scale, settings.training.effort) = (None, Effort::Fast);
-    let (store, sample) = (open_store(&settings).await?, Sample::new(600, 360, settings.training.seed));
+    let (store, sample) = (open_store(&settings).await?, Sample::new(400, 360, settings.training.seed));
     let mut import = store.import().await?;
     import.add(&sample.edits()).await?;
     import.commit(&ImportOptions::default()).await?;

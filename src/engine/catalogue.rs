@@ -54,8 +54,21 @@ impl Item {
         self.raters.len()
     }
 
-    pub(super) fn stars_from(&self, user: u32) -> Option<f32> {
-        self.raters.binary_search_by_key(&user, |rater| rater.0).ok().map(|place| self.raters[place].1)
+    /// Shows `found` each of the weighted `users` who rated this item, with their stars.
+    /// The binary searches go in step, so that their cache misses overlap.
+    pub(super) fn ratings_from(&self, users: &[(u32, f32)], mut found: impl FnMut((u32, f32), f32)) {
+        for users in users.chunks(64).filter(|_| !self.raters.is_empty()) {
+            let (mut places, mut size) = ([0; 64], self.raters.len());
+            while size > 1 {
+                let half = size / 2;
+                for (place, user) in places.iter_mut().zip(users) {
+                    *place += half * usize::from(self.raters[*place + half].0 <= user.0);
+                }
+                size -= half;
+            }
+            let pairs = places.iter().map(|&place| self.raters[place]).zip(users);
+            pairs.filter(|(rater, user)| rater.0 == user.0).for_each(|(rater, &user)| found(user, rater.1));
+        }
     }
 }
 

@@ -49,9 +49,9 @@ impl Engine {
                 let held = &self.catalogue.traits[held as usize];
                 (held.name.to_string(), self.model.items.described.vocabulary.label(held))
             };
-            let likes = |edge: &&(u32, f32)| self.item(item).stars_from(edge.0).is_some_and(|stars| stars > LIKED);
-            let trusted_likes =
-                Some(user.trusted().iter().filter(likes).count()).filter(|&count| count >= FEWEST_TRUSTED);
+            let mut likes = 0;
+            self.item(item).ratings_from(user.trusted(), |_, stars| likes += usize::from(stars > LIKED));
+            let trusted_likes = (likes >= FEWEST_TRUSTED).then_some(likes);
             Reasons { items, attributes: shared.take(MOST_REASONS).map(label).collect(), trusted_likes }
         };
         items.map(reasons).collect()

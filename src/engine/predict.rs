@@ -76,10 +76,10 @@ impl Predictor<'_> {
                         let (context, mut opinion, row) =
                             (&tensor.context, Opinion::default(), &mut [0.0; MAX_WIDTH][..user.len()]);
                         let similar = self.person.trained.map_or(&[][..], |user| &context.similar[user]);
-                        for &voice in similar.iter().chain(self.person.user.trusted()) {
-                            if let Some(stars) = stored.and_then(|item| item.stars_from(voice.0)) {
-                                context.hear(&mut opinion, voice, stars);
-                            }
+                        for (item, voices) in
+                            stored.into_iter().flat_map(|item| [(item, similar), (item, self.person.user.trusted())])
+                        {
+                            item.ratings_from(voices, |voice, stars| context.hear(&mut opinion, voice, stars));
                         }
                         circle = context.residual(opinion, index, None);
                         let offset = tensor.design(item, context.cell(self.time, context.level(opinion, circle)), row);

@@ -10,6 +10,10 @@ pub fn read_upload(body: &[u8], format: Format, content: Content, rules: &Rules)
     if body.trim_ascii().is_empty() {
         return Err(Invalid::new("empty_body", "the body is empty"));
     }
+    // Read as a headerless table, its brackets would end up in ids.
+    if format == Format::Csv && serde_json::from_slice::<Vec<serde::de::IgnoredAny>>(body).is_ok() {
+        return Err(Invalid::new("invalid_content", "the body is JSON, but its Content-Type says CSV"));
+    }
     let limits = rules.limits;
     let table = Table::upload(body, format, content, limits)?;
     Limits::check("rows", table.rows() as usize, "batch_rows", limits.batch_rows)?;

@@ -146,13 +146,18 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
 #[schema(as = Id)]
 pub enum WireId {
     Text(String),
-    Number(i64),
+    #[schema(value_type = i128)]
+    Number(serde_json::Number),
 }
 
 impl WireId {
     pub fn check(&self, limits: &Limits) -> Result<Id, Invalid> {
         match self {
             Self::Text(text) => Id::new(text, limits),
+            Self::Number(number) if number.is_f64() => Err(Invalid::new(
+                "invalid_id",
+                format!("id {number} is not a whole number of 64 bits: send it as text"),
+            )),
             Self::Number(number) => Id::new(&number.to_string(), limits),
         }
     }

@@ -28,9 +28,13 @@ impl Tally {
         *sum += amount;
     }
 
+    pub fn drain(&mut self) -> impl Iterator<Item = (u32, f32)> {
+        self.used.drain(..).map(|index| (index, std::mem::take(&mut self.sums[index as usize])))
+    }
+
     /// Empties the tally into the `count` entries, other than `own`, whose `finish`ed sums are furthest from zero.
     pub fn take_strongest(&mut self, count: usize, own: usize, finish: impl Fn(usize, f32) -> f32) -> Vec<(u32, f32)> {
-        let sums = self.used.drain(..).map(|index| (index, std::mem::take(&mut self.sums[index as usize])));
+        let sums = self.drain();
         strongest(
             count,
             sums.filter(|&(index, _)| index as usize != own).map(|(index, sum)| (index, finish(index as usize, sum))),

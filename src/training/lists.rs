@@ -21,7 +21,7 @@ pub const STEPS: usize = 3;
 const MOST_USERS: usize = 2500;
 const CANDIDATES: usize = 100;
 /// A change of the mix must gain this share, or it is taken for noise.
-const LEAST_GAIN: f64 = 0.001;
+const LEAST_GAIN: f64 = 0.002;
 /// The share of quality on scattered rows that may be given up for quality on the newest.
 const MOST_LOSS: f64 = 0.005;
 

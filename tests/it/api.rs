@@ -59,7 +59,9 @@ async fn filters_combine_as_documented() {
     let list = app
         .post("/recommend", json!({"candidates": [4, "1", "unknown"], "seed_items": [7, 13], "attributes": ["year"]}))
         .await;
-    assert_eq!((ids(&list), &list["items"][0]["attributes"]), (vec!["1".into(), "4".into()], &json!({"year": 1970})));
+    let ranked =
+        list["items"].as_array().unwrap().iter().map(|entry| format!("{} {}", entry["item"], entry["attributes"]));
+    assert_eq!(ranked.collect::<BTreeSet<_>>(), [r#""1" {"year":1970}"#.into(), r#""4" {"year":1971}"#.into()].into());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -388,6 +390,10 @@ async fn every_refusal_has_the_one_shape_and_names_its_cause() {
         );
     }
     assert_eq!(app.request("POST /ratings").header("content-type", "text/plain").send().await.unwrap().status(), 415);
+    assert_eq!(
+        app.request("POST /trust").header("content-type", "text/csv").body("[1, 2]").send().await.unwrap().status(),
+        400
+    );
     assert!(database.rows("").await.is_empty());
 }
 

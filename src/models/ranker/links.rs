@@ -12,8 +12,9 @@ use crate::{
     },
 };
 
-/// The most links that an item keeps.
+/// The links that an item keeps, since a list costs its history times this. A small catalogue gets up to `IN_ALL`.
 pub const PER_ITEM: usize = 256;
+const IN_ALL: usize = 1_000_000;
 /// An item with few users keeps this many links for each, so that a long tail stays small.
 const PER_USER: usize = 24;
 /// Pairs of items counted for the linear model. Past that, users are sampled.
@@ -22,8 +23,20 @@ const MOST_PAIRS: usize = 3_000_000_000;
 const REACH: usize = 10;
 const STEPS_PER_LINK: usize = 60;
 
-pub fn kept(activity: &Sides, item: usize) -> usize {
-    (activity.items.rows[item].len() * PER_USER).min(PER_ITEM)
+fn room(activity: &Sides, item: usize) -> usize {
+    let items = &activity.items.rows;
+    (items[item].len() * PER_USER).min((IN_ALL / items.len()).clamp(PER_ITEM, 4 * PER_ITEM))
+}
+
+/// The links that an item has room for. One to a popular item is likelier to decide a list, so it needs less weight.
+fn kept(activity: &Sides, item: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
+    let importance = |other: u32| (activity.items.rows[other as usize].len() as f32 + 5.0).sqrt().sqrt();
+    let others =
+        links.filter(|link| link.0 as usize != item).map(|(other, weight)| (other, weight * importance(other)));
+    strongest(room(activity, item), others)
+        .into_iter()
+        .map(|(other, weight)| (other, weight / importance(other)))
+        .collect()
 }
 
 /// EASE (Steck, 2019): a ridge regression of who has each item on who has the others. Its dense solve is cubic, so it
@@ -87,7 +100,7 @@ impl<'a> Linear<'a> {
                     .zip(inverse.row(line))
                     .zip(&scales)
                     .map(|((&other, value), scale)| (other, value * scale));
-                strongest(kept(self.activity, item), weights.filter(|link| link.0 as usize != item))
+                kept(self.activity, item, weights)
             },
         ))
     }
@@ -110,7 +123,7 @@ pub fn in_sequence(activity: &Sides) -> Links {
                     .for_each(|other| tally.add(other.other, stride as f32));
             }
             let size = |item: usize| items.rows[item].len() as f32 + 20.0;
-            tally.take_strongest(kept(activity, item), item, |other, count| {
+            tally.take_strongest(room(activity, item), item, |other, count| {
                 count / (2.0 * REACH as f32 * (size(item) * size(other)).sqrt())
             })
         },
@@ -128,11 +141,11 @@ pub fn together(activity: &Sides) -> Links {
                 tally,
                 &items[item],
                 &activity.users,
-                STEPS_PER_LINK * kept(activity, item).max(1),
+                STEPS_PER_LINK * room(activity, item).clamp(1, PER_ITEM),
                 |history| 1.0 / (history as f32 + 10.0),
             );
             let size = |item: usize| items[item].len() as f32 + 5.0;
-            tally.take_strongest(kept(activity, item), item, |other, sum| {
+            tally.take_strongest(room(activity, item), item, |other, sum| {
                 sum / size(item) * (size(item) / size(other)).sqrt().sqrt()
             })
         },
@@ -149,7 +162,7 @@ pub fn merged(activity: &Sides, parts: &[(&Links, f32)]) -> Links {
             for (links, weight) in parts {
                 links[item].iter().for_each(|link| tally.add(link.0, weight * link.1));
             }
-            tally.take_strongest(kept(activity, item), item, |_, sum| sum)
+            kept(activity, item, tally.drain())
         },
     )
 }
