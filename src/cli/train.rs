@@ -47,7 +47,7 @@ pub(super) async fn train(store: &Store, settings: &Settings, stopping: &Cancell
         store.set_scale(scale).await?;
     }
     let (version, service) = (store.request_training(Cause::Request).await?, settings.service());
-    let trainer = Trainer { store, settings: &service, stopping };
+    let trainer = Trainer { store, settings: &service, stopping, gives_way: false };
     let finishing = async {
         loop {
             let run = store.version(version).await?.context("the run is gone from the store")?;

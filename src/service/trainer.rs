@@ -18,11 +18,15 @@ use crate::{
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
+/// A niceness of 10. At the lowest, a run would never end on a server that is always busy.
+const LOW_PRIORITY: u8 = 22;
 
 pub struct Trainer<'a> {
     pub store: &'a Store,
     pub settings: &'a Settings,
     pub stopping: &'a CancellationToken,
+    /// Train at a low priority, so that requests come first.
+    pub gives_way: bool,
 }
 
 impl Trainer<'_> {
@@ -97,18 +101,19 @@ impl Trainer<'_> {
             };
             Ok(Ending { report: serde_json::to_string(&report).ok(), ..ending })
         };
-        let threads = self.settings.training.threads;
-        let ending = blocking(move || isolated(threads, train)).await?;
+        let (threads, gives_way) = (self.settings.training.threads, self.gives_way);
+        let ending = blocking(move || isolated(threads, gives_way, train)).await?;
         Ok(Ending { changes: Some(snapshot.changes), ..ending })
     }
 }
 
-/// Runs on a pool of low priority, so that requests come first, and turns a panic into a failed run.
-fn isolated(threads: usize, train: impl FnOnce() -> Result<Ending, Stopped> + Send) -> Ending {
+/// Runs on a pool of its own, and turns a panic into a failed run.
+fn isolated(threads: usize, gives_way: bool, train: impl FnOnce() -> Result<Ending, Stopped> + Send) -> Ending {
+    let priority = LOW_PRIORITY.try_into().ok().filter(|_| gives_way).map(ThreadPriority::Crossplatform);
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
         .thread_name(|index| format!("training-{index}"))
-        .start_handler(|_| _ = set_current_thread_priority(ThreadPriority::Min));
+        .start_handler(move |_| _ = priority.map(set_current_thread_priority));
     let failed = |cause: &str| Stopped::Failed(cause.into());
     let run = |pool: rayon::ThreadPool| {
         catch_unwind(AssertUnwindSafe(|| pool.install(train))).unwrap_or_else(|panic| {
@@ -128,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_panic_on_any_training_thread_is_a_failed_run() {
-        let ending = isolated(2, || rayon::join(|| Err(Stopped::Cancelled), || panic!("index out of bounds")).0);
+        let ending = isolated(2, true, || rayon::join(|| Err(Stopped::Cancelled), || panic!("index out of bounds")).0);
         assert_eq!(
             (ending.state, ending.reason.as_deref()),
             (State::Failed, Some("training failed: index out of bounds"))

@@ -152,20 +152,25 @@ impl Fit<'_> {
             return vec![tensor.choice];
         }
         let (settings, sides) = (&self.settings.tensor, &self.data.ratings);
-        // Filling helps where the factorization knows the items well, and costs in proportion.
-        let fill = if sides.count() < 10 * sides.items.rows.len() {
-            0.3
-        } else {
-            (1e6 / sides.count() as f32).clamp(0.1, 3.0)
+        // Filling helps where the factorization knows the items well, and costs in proportion. The fewer cells there
+        // are for each item, the firmer the penalty must be.
+        let sparse = sides.count() < 10 * sides.items.rows.len();
+        let fill = settings.fill.0.unwrap_or(if sparse { 0.1 } else { (1e6 / sides.count() as f32).clamp(0.1, 3.0) });
+        let penalty = match (sparse, fill < 0.5) {
+            (true, _) => 30.0,
+            (_, true) => 16.0,
+            _ => 10.0,
         };
         let pairs = match self.settings.effort {
-            _ if self.validation.is_empty() => vec![(fill, 8.0)],
+            _ if self.validation.is_empty() => vec![(fill, penalty)],
             Effort::Thorough => [0.0, 0.3, 1.0, 3.0]
                 .into_iter()
-                .flat_map(|fill| [2.0, 4.0, 10.0, 30.0].map(|penalty| (fill, penalty)))
+                .flat_map(|fill| [4.0, 10.0, 20.0, 50.0].map(|penalty| (fill, penalty)))
                 .collect(),
-            Effort::Normal if sides.count() < 500_000 => vec![(fill, 4.0), (fill, 12.0), (fill / 3.0, 30.0)],
-            _ => vec![(fill, 8.0)],
+            Effort::Normal if sides.count() < 500_000 => {
+                vec![(fill, penalty), (fill, 2.0 * penalty), (fill / 3.0, 2.0 * penalty)]
+            }
+            _ => vec![(fill, penalty)],
         };
         let mut choices: Vec<_> = pairs
             .into_iter()

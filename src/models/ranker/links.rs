@@ -85,9 +85,11 @@ impl<'a> Linear<'a> {
     pub fn links(&self, penalty: f32) -> Result<Links, Stopped> {
         let mut gram = self.gram.clone();
         gram.diag_mut().mapv_inplace(|count| count + penalty);
+        let started = std::time::Instant::now();
         let inverse = if self.head.is_empty() { Some(gram) } else { dense::invert(&gram) };
         let inverse = inverse
             .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
+        tracing::debug!(items = self.head.len(), time = ?started.elapsed(), "inverted");
         let scales = inverse.diag().mapv(|value| -1.0 / value);
         Ok(Rows::build(
             self.activity.items.rows.len(),
