@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Engine, Person, recommend::LIKED};
 use crate::{
-    math::{Top, vectorized},
+    math::{Top, prefetch, vectorized},
     models::{
         Links, Ranker,
         ranker::{FRESHEST, Mix},
@@ -23,7 +23,10 @@ impl Engine {
     pub fn affinity(&self, person: &Person, links: &Links, mix: &Mix, scores: &mut Vec<f32>) {
         self.start_with_popularity(person, mix, scores);
         let scores = &mut scores[..];
+        // Waiting for each item's links to come from memory would take longer than adding them.
+        let mut ahead = person.user.history().skip(2);
         for (item, weight) in self.weighted_history(person, mix) {
+            prefetch(ahead.next().map_or(&[][..], |next| &links[next.0 as usize]));
             links[item as usize].iter().for_each(|&(other, link)| scores[other as usize] += weight * link);
         }
         let trusted = person.user.trusted();

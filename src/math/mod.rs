@@ -12,4 +12,6 @@ mod vector;
 pub use least_squares::{LeastSquares, MAX_WIDTH};
 pub use random::{Random, Seed};
 pub use top::Top;
-pub use vector::{Block, LANES, Matrix, MatrixRows, add_scaled, blocks, dot, padded, times_matrix, vectorized};
+pub use vector::{
+    Block, LANES, Matrix, MatrixRows, add_scaled, blocks, dot, padded, prefetch, times_matrix, vectorized,
+};

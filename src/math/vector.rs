@@ -67,6 +67,18 @@ pub fn add_scaled(sum: &mut [f32], scale: f32, vector: &[f32]) {
     }
 }
 
+/// Starts loading `values` into the cache, where the processor has a stable way to ask for that.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+        for value in values.iter().step_by((64 / size_of::<T>().max(1)).max(1)) {
+            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast());
+        }
+    }
+}
+
 /// A matrix as plain slices.
 pub trait MatrixRows {
     fn flat(&self) -> &[f32];
