@@ -13,7 +13,7 @@ use crate::{
 
 /// How many of the traits of a history draw other items.
 const PROFILE: usize = 8;
-/// Items that a profile may visit, rarest traits first.
+/// Items that a profile may visit, strongest traits first.
 const PROFILE_STEPS: usize = 100_000;
 /// How many of a trusted user's latest ratings are looked at.
 const LATEST_OF_TRUSTED: usize = 300;
