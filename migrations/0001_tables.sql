@@ -20,7 +20,7 @@ CREATE TABLE tastemaker_log (
 );
 INSERT INTO tastemaker_log VALUES (0, 0, 0, 0, NULL);
 
--- When some commits happened, beyond the log's reach: every import, and at most one other a minute.
+-- When some commits happened, beyond the log's reach: every import, and for four weeks at most one other a minute.
 CREATE TABLE tastemaker_history (
     position BIGINT PRIMARY KEY,
     committed_at BIGINT NOT NULL,

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use tastemaker::cli::Cli;
+use tastemaker::cli::{Cli, redacted};
 
 // It returns a replaced model's memory to the system, which glibc's allocator does not.
 #[global_allocator]
@@ -11,11 +11,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match Cli::parse().run().await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let (message, code) = match Cli::try_parse() {
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(usage) => (usage.to_string(), 2),
+        Ok(cli) => match cli.run().await {
+            Ok(()) => return ExitCode::SUCCESS,
+            Err(error) => (format!("error: {error:#}"), 1),
+        },
+    };
+    eprintln!("{}", redacted(&message));
+    ExitCode::from(code)
 }

@@ -7,6 +7,7 @@ pub mod files;
 mod import;
 mod mailing;
 mod reading;
+mod redact;
 mod serve;
 mod settings;
 mod train;
@@ -17,6 +18,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+pub use redact::redacted;
 pub use serve::Server;
 pub use settings::Settings;
 
@@ -77,7 +79,9 @@ impl Cli {
 }
 
 fn start_logging(log: &settings::Log) -> anyhow::Result<()> {
-    let filter = EnvFilter::try_new(format!("{},sqlx=warn", log.level)).context("log.level is no level or filter")?;
+    // The driver's warnings about options quote what may be a password.
+    let filter = EnvFilter::try_new(format!("{},sqlx=warn,sqlx_postgres::options=off", log.level))
+        .context("log.level is no level or filter")?;
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     match log.format {
         settings::LogFormat::Text => logger.with_target(false).with_ansi(std::io::stderr().is_terminal()).init(),

@@ -24,7 +24,7 @@ pub struct Server {
     pub address: SocketAddr,
     pub service: Arc<Service>,
     listener: TcpListener,
-    app: App,
+    pub(super) app: App,
 }
 
 impl Serve {

@@ -52,6 +52,13 @@ pub struct Kind {
     pub hides: bool,
 }
 
+impl Kind {
+    /// Whether it shows interest in the item.
+    pub fn is_welcome(self) -> bool {
+        self.weight > 0.0
+    }
+}
+
 #[derive(Debug, Clone, Deserialize)]
 pub struct Kinds(BTreeMap<SmolStr, Kind>);
 

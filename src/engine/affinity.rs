@@ -1,13 +1,13 @@
 //! How likely a person is to choose each item.
 
-use foldhash::HashMap;
+use std::cell::RefCell;
 
 use super::{Engine, Person, recommend::LIKED};
 use crate::{
-    math::{Top, prefetch, vectorized},
+    math::{Top, vectorized},
     models::{
-        Links, Ranker,
-        ranker::{FRESHEST, Mix},
+        Ranker, Tally,
+        ranker::{FRESHEST, Mix, Packed},
     },
 };
 
@@ -17,18 +17,22 @@ const PROFILE: usize = 8;
 const PROFILE_STEPS: usize = 100_000;
 /// How many of a trusted user's latest ratings are looked at.
 const LATEST_OF_TRUSTED: usize = 300;
+/// A history keeps the sum of its links if it holds one in this many items, which bounds that sum's memory by its own.
+const LONG_HISTORY: usize = 8;
+
+thread_local! {
+    static TRAIT_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
+}
 
 impl Engine {
     /// Fills `scores`. It is linear in each weight of the mix, which is how training tells the signals apart.
-    pub fn affinity(&self, person: &Person, links: &Links, mix: &Mix, scores: &mut Vec<f32>) {
+    pub fn affinity(&self, person: &Person, links: &Packed, mix: &Mix, scores: &mut Vec<f32>) {
         self.start_with_popularity(person, mix, scores);
-        let scores = &mut scores[..];
-        // Waiting for each item's links to come from memory would take longer than adding them.
-        let mut ahead = person.user.history().skip(2);
-        for (item, weight) in self.weighted_history(person, mix) {
-            prefetch(ahead.next().map_or(&[][..], |next| &links[next.0 as usize]));
-            links[item as usize].iter().for_each(|&(other, link)| scores[other as usize] += weight * link);
-        }
+        links.add_to(scores, &self.weighted_history(person, mix));
+        self.add_trust_and_content(person, mix, scores);
+    }
+
+    fn add_trust_and_content(&self, person: &Person, mix: &Mix, scores: &mut [f32]) {
         let trusted = person.user.trusted();
         let share = mix.trust / (trusted.len() as f32 + 3.0);
         for &(trustee, trust) in trusted.iter().filter(|_| share > 0.0) {
@@ -45,6 +49,16 @@ impl Engine {
         if !self.model.is_trained() {
             return self.start_with_popularity(&self.person(None), &Mix::NEWCOMER, scores);
         }
+        if user.size() * LONG_HISTORY > self.model.items.ids.len() {
+            let linked = user.linked.get_or_init(|| {
+                let mut sums = vec![0.0; self.model.items.ids.len()];
+                ranker.links.add_to(&mut sums, &self.weighted_history(person, &ranker.mix));
+                sums.into()
+            });
+            self.start_with_popularity(person, &ranker.mix, scores);
+            scores.iter_mut().zip(linked).for_each(|(score, linked)| *score += linked);
+            return self.add_trust_and_content(person, &ranker.mix, scores);
+        }
         if user.size() > 0 {
             return self.affinity(person, &ranker.links, &ranker.mix, scores);
         }
@@ -56,12 +70,9 @@ impl Engine {
         }
     }
 
-    pub(super) fn weighted_history<'a>(&'a self, person: &'a Person, mix: &'a Mix) -> impl Iterator<Item = (u32, f32)> {
-        let boost = mix.recency / FRESHEST as f32;
-        person
-            .user
-            .history()
-            .map(move |(item, weight, time)| (item, weight * (1.0 + boost * self.model.ranker.freshness(time) as f32)))
+    pub(super) fn weighted_history(&self, person: &Person, mix: &Mix) -> Vec<(u32, f32)> {
+        let boost = |time| 1.0 + mix.recency / FRESHEST as f32 * self.model.ranker.freshness(time) as f32;
+        person.user.history().map(|(item, weight, time)| (item, weight * boost(time))).collect()
     }
 
     /// What a trusted user has liked or bought. All count alike, so that a score does not give a rating away.
@@ -78,8 +89,8 @@ impl Engine {
 
     pub(super) fn start_with_popularity(&self, person: &Person, mix: &Mix, scores: &mut Vec<f32>) {
         let catalogue = &self.catalogue;
-        let latest = person.user.history().map(|entry| entry.2).max();
-        let active = latest.map_or(1.0, |time| self.model.ranker.freshness(time) as f32 / FRESHEST as f32);
+        let active =
+            person.user.latest().map_or(1.0, |time| self.model.ranker.freshness(time) as f32 / FRESHEST as f32);
         let per_user = 1.0 / self.counts.users.max(1) as f32;
         // Trends are scaled to the same total as popularity.
         let stretch = catalogue.total_popularity as f32 / catalogue.total_trend.max(1) as f32;
@@ -98,19 +109,25 @@ impl Engine {
 
     /// The traits that mark out some weighted items, each with how strongly, strongest first.
     pub(super) fn profile(&self, items: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
-        let (catalogue, mut sums, mut count) = (&self.catalogue, HashMap::<u32, f32>::default(), 0.0);
-        for (item, weight) in items {
-            catalogue.items[item as usize].traits.iter().for_each(|&held| *sums.entry(held).or_default() += weight);
-            count += 1.0;
-        }
+        let catalogue = &self.catalogue;
         let mut top =
             Top::new(PROFILE, |a: &(u32, f32), b| catalogue.traits[a.0 as usize].cmp(&catalogue.traits[b.0 as usize]));
-        for (held, sum) in sums.into_iter().filter(|(held, _)| catalogue.holders[*held as usize].len() > 1) {
-            let rarity = (1.0 + self.counts.items as f32 / catalogue.holders[held as usize].len() as f32).ln();
-            // Rounding keeps the order of adding from deciding a tie.
-            let strength = (sum * 1024.0).round() / 1024.0 / (count + 1.0) * rarity;
-            top.offer(strength.abs(), (held, strength));
-        }
+        TRAIT_SUMS.with_borrow_mut(|sums| {
+            sums.reach(catalogue.traits.len());
+            let mut count = 0.0;
+            items.for_each(|(item, weight)| {
+                sums.add(catalogue.items[item as usize].traits.iter().map(|&held| (held, weight)));
+                count += 1.0;
+            });
+            for (held, sum) in
+                sums.drain().filter(|&(held, sum)| sum != 0.0 && catalogue.holders[held as usize].len() > 1)
+            {
+                let rarity = (1.0 + self.counts.items as f32 / catalogue.holders[held as usize].len() as f32).ln();
+                // Rounding keeps the order of adding from deciding a tie.
+                let strength = (sum * 1024.0).round() / 1024.0 / (count + 1.0) * rarity;
+                top.offer(strength.abs(), (held, strength));
+            }
+        });
         let mut steps = 0;
         let affordable = |&(held, _): &(u32, f32)| {
             let within = steps < PROFILE_STEPS;
@@ -120,12 +137,13 @@ impl Engine {
         top.finish().into_iter().map(|(_, each)| each).filter(affordable).collect()
     }
 
+    pub(super) fn profile_of(&self, person: &Person) -> Vec<(u32, f32)> {
+        self.profile(person.user.history().map(|(item, weight, _)| (item, weight)))
+    }
+
     /// An item that the model has no links to also gets a share of what its traits' other items have.
     fn add_content(&self, person: &Person, weight: f32, scores: &mut [f32]) {
-        let (profile, linked) = (
-            self.profile(person.user.history().map(|(item, weight, _)| (item, weight))),
-            self.model.ranker.links.len() as u32,
-        );
+        let (profile, linked) = (self.profile_of(person), self.model.ranker.links.items() as u32);
         let holders = |held: u32| &self.catalogue.holders[held as usize];
         let split = |held: u32| holders(held).split_at(holders(held).partition_point(|&item| item < linked));
         let inherited = |&(held, _): &(u32, f32)| match split(held) {

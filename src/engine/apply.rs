@@ -38,7 +38,7 @@ impl Engine {
                     user.trusts.partition_point(|other| strongest_first(other, &edge, &self.user_ids).is_lt()),
                     edge,
                 );
-                user.taste.take();
+                user.changed();
                 self.counts.edges += 1;
             }
             Change::Described { entity: Entity::User, id, attributes } => _ = self.describe_user(id, attributes),
@@ -86,7 +86,7 @@ impl Engine {
         let user = &mut self.users[index.get()];
         self.counts.users += usize::from(!user.present);
         (user.present, user.attributes, user.traits) = (true, attributes.clone(), traits);
-        user.taste.take();
+        user.changed();
         index
     }
 
@@ -108,8 +108,8 @@ impl Engine {
         let (user, raters) = (&mut self.users[index.get()], &mut self.catalogue.items[entry.other as usize].raters);
         user.ratings
             .insert(user.ratings.partition_point(|other| (other.time, other.other) < (entry.time, entry.other)), entry);
-        user.taste.take();
-        raters.insert(raters.partition_point(|rater| rater.0 < index.0), (index.0, entry.stars));
+        user.changed();
+        raters.insert(index.0, entry.stars);
         self.counts.ratings += 1;
         self.count_rating(index, &entry, 1);
         self.catalogue.update_shift(&self.model, ItemIx(entry.other));
@@ -117,11 +117,12 @@ impl Engine {
 
     fn unrate(&mut self, index: UserIx, item: ItemIx) {
         let (user, raters) = (&mut self.users[index.get()], &mut self.catalogue.items[item.get()].raters);
-        let Ok(rater) = raters.binary_search_by_key(&index.0, |rater| rater.0) else { return };
+        if !raters.remove(index.0) {
+            return;
+        }
         let Some(place) = user.ratings.iter().rposition(|entry| entry.other == item.0) else { return };
-        raters.remove(rater);
         let entry = user.ratings.remove(place);
-        user.taste.take();
+        user.changed();
         self.counts.ratings -= 1;
         self.count_rating(index, &entry, -1);
         self.catalogue.update_shift(&self.model, item);
@@ -139,7 +140,7 @@ impl Engine {
 
     pub(super) fn count_touch(&mut self, touch: &Touch, sign: i32) {
         self.counts.interactions = self.counts.interactions.saturating_add_signed(sign as isize);
-        if touch.kind.weight > 0.0 {
+        if touch.kind.is_welcome() {
             self.catalogue.count(touch.item, self.model.ranker.freshness(touch.time), sign);
         }
     }
@@ -147,13 +148,14 @@ impl Engine {
     fn untouch(&mut self, user: UserIx, goes: impl Fn(&Touch) -> bool) {
         let gone: Vec<_> = self.users[user.get()].touches.extract_if(.., |touch| goes(touch)).collect();
         gone.iter().for_each(|touch| self.count_touch(touch, -1));
+        self.users[user.get()].linked.take();
     }
 
     fn untrust(&mut self, truster: UserIx, trustee: UserIx) {
         let user = &mut self.users[truster.get()];
         if let Some(place) = user.trusts.iter().position(|edge| edge.0 == trustee.0) {
             user.trusts.remove(place);
-            user.taste.take();
+            user.changed();
             self.counts.edges -= 1;
         }
     }

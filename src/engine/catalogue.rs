@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use smol_str::SmolStr;
 
+use super::raters::Raters;
 use crate::{
     dataset::{ItemIx, Register, Trait, TraitValue, Vocabulary},
     domain::{AVAILABLE, Attributes, Id, TITLE},
@@ -22,8 +23,7 @@ pub struct Item {
     pub(super) traits: Vec<u32>,
     /// The same of each exact value, for filters and caps.
     pub(super) values: Vec<u32>,
-    /// Users with their stars, in order of user.
-    pub(super) raters: Vec<(u32, f32)>,
+    pub(super) raters: Raters,
     pub(super) residual_sum: i64,
     /// A vector for each member of the model, if the item's traits are not the ones that it was trained with.
     moved: Vec<Vec<f32>>,
@@ -52,23 +52,6 @@ pub(super) struct Catalogue {
 impl Item {
     pub fn rating_count(&self) -> usize {
         self.raters.len()
-    }
-
-    /// Shows `found` each of the weighted `users` who rated this item, with their stars.
-    /// The binary searches go in step, so that their cache misses overlap.
-    pub(super) fn ratings_from(&self, users: &[(u32, f32)], mut found: impl FnMut((u32, f32), f32)) {
-        for users in users.chunks(64).filter(|_| !self.raters.is_empty()) {
-            let (mut places, mut size) = ([0; 64], self.raters.len());
-            while size > 1 {
-                let half = size / 2;
-                for (place, user) in places.iter_mut().zip(users) {
-                    *place += half * usize::from(self.raters[*place + half].0 <= user.0);
-                }
-                size -= half;
-            }
-            let pairs = places.iter().map(|&place| self.raters[place]).zip(users);
-            pairs.filter(|(rater, user)| rater.0 == user.0).for_each(|(rater, &user)| found(user, rater.1));
-        }
     }
 }
 

@@ -22,6 +22,8 @@ const ALARM_EVIDENCE: f32 = 2.5;
 /// A user counts for at most this many ratings.
 const USER_SHARE: f32 = 20.0;
 const HISTORY_POINTS: usize = 600;
+/// The error of fewer ratings is mostly noise.
+const FEWEST_CHARTED: u64 = 30;
 
 /// `config/default.toml` explains each setting.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -101,13 +103,20 @@ impl Window {
     }
 }
 
+/// The errors in stars of a replay of held-out ratings.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub rmse: f32,
+    pub mae: f32,
+}
+
 /// The blend's error over the latest ratings, at one time. In stars.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     pub time: Time,
     pub rmse: f32,
     pub mae: f32,
-    pub baseline: Option<f32>,
+    pub baseline: Option<Baseline>,
     pub alarm: bool,
     pub version: i64,
 }
@@ -116,8 +125,7 @@ pub struct Point {
 #[derive(Debug, Clone, Copy)]
 pub struct Standard {
     pub version: i64,
-    /// The RMSE in stars of a replay of held-out ratings.
-    pub baseline: Option<f32>,
+    pub baseline: Option<Baseline>,
     /// How many times the baseline is too much.
     pub tolerance: f32,
 }
@@ -231,8 +239,8 @@ impl Monitor {
             let share = (scores.len() as f32).min(USER_SHARE) / USER_SHARE;
             if let Some(baseline) = standard.baseline {
                 let squares = mean(&|scored| scored.error(ModelName::Blend).unwrap_or(0.0).powi(2) as f32);
-                missed +=
-                    (share * (squares / (standard.tolerance * baseline.max(0.25)).powi(2) - 1.0).min(4.0)).min(1.0);
+                missed += (share * (squares / (standard.tolerance * baseline.rmse.max(0.25)).powi(2) - 1.0).min(4.0))
+                    .min(1.0);
             }
             // Healthy users rate the well liked items above the others.
             let (stars, bias) = (mean(&|scored| scored.stars), mean(&|scored| scored.item_bias));
@@ -247,7 +255,9 @@ impl Monitor {
 
     fn record(&mut self, time: Time, standard: Standard) {
         let errors = self.errors(ModelName::Blend, Window::Latest, time);
-        let Some((rmse, mae)) = errors.rmse().zip(errors.mae()) else { return };
+        let Some((rmse, mae)) = errors.rmse().zip(errors.mae()).filter(|_| errors.count >= FEWEST_CHARTED) else {
+            return;
+        };
         let point = Point {
             time,
             rmse: rmse as f32,

@@ -23,20 +23,21 @@ impl Engine {
             return items.map(|_| Reasons::default()).collect();
         }
         let (ranker, user) = (&self.model.ranker, &person.user);
-        let profile = self.profile(user.history().map(|(item, weight, _)| (item, weight)));
+        let profile = self.profile_of(person);
+        let history = self.weighted_history(person, &ranker.mix);
         let reasons = |item: ItemIx| {
             let mut top = Top::new(MOST_REASONS, |a: &ItemIx, b: &ItemIx| self.item_id(*a).cmp(self.item_id(*b)));
-            for (own, weight) in self.weighted_history(person, &ranker.mix).filter(|(_, weight)| *weight > 0.0) {
-                let links = &ranker.links[own as usize];
-                if let Ok(place) = links.binary_search_by_key(&item.0, |link| link.0) {
-                    top.offer(weight * links[place].1, ItemIx(own));
+            for (own, weight) in history.iter().copied().filter(|(_, weight)| *weight > 0.0) {
+                let part = weight * ranker.links.between(own, item.0);
+                if part > 0.0 {
+                    top.offer(part, ItemIx(own));
                 }
             }
             let rating = |own: ItemIx| {
                 user.ratings().find(|rating| rating.0 == own).map(|rating| self.scale.to_rating(rating.1))
             };
             let mut items: Vec<(ItemIx, Option<f64>, f32)> = Vec::new();
-            for (part, own) in top.finish().into_iter().filter(|(part, _)| *part > 0.0) {
+            for (part, own) in top.finish() {
                 // An item can be in a history twice, as when it was bought and then rated.
                 match items.iter_mut().find(|reason| reason.0 == own) {
                     Some(reason) => reason.2 += part,
@@ -50,7 +51,7 @@ impl Engine {
                 (held.name.to_string(), self.model.items.described.vocabulary.label(held))
             };
             let mut likes = 0;
-            self.item(item).ratings_from(user.trusted(), |_, stars| likes += usize::from(stars > LIKED));
+            self.item(item).raters.among(user.trusted(), |_, stars| likes += usize::from(stars > LIKED));
             let trusted_likes = (likes >= FEWEST_TRUSTED).then_some(likes);
             Reasons { items, attributes: shared.take(MOST_REASONS).map(label).collect(), trusted_likes }
         };

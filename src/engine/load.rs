@@ -1,6 +1,6 @@
 //! Builds the live state from a model and a store's tables.
 
-use super::{Counts, Engine, User, catalogue::Catalogue};
+use super::{Counts, Engine, User, catalogue::Catalogue, raters::Raters};
 use crate::{
     dataset::{Entry, ItemIx, Tables, UserIx, strongest_first},
     domain::Kinds,
@@ -64,10 +64,8 @@ impl Engine {
             by_item[row.item.get()] += 1;
         }
         users.iter().zip(by_user).for_each(|(user, count)| self.users[user.get()].ratings.reserve_exact(count));
-        items
-            .iter()
-            .zip(by_item)
-            .for_each(|(item, count)| self.catalogue.items[item.get()].raters.reserve_exact(count));
+        let mut raters = vec![Vec::new(); self.catalogue.items.len()];
+        items.iter().zip(by_item).for_each(|(item, count)| raters[item.get()].reserve_exact(count));
         for row in &tables.ratings {
             self.users[users[row.user.get()].get()].ratings.push(Entry {
                 other: items[row.item.get()].0,
@@ -79,11 +77,12 @@ impl Engine {
             let mut ratings = std::mem::take(&mut self.users[user].ratings);
             ratings.sort_unstable_by_key(|entry| (entry.time, entry.other));
             for entry in &ratings {
-                self.catalogue.items[entry.other as usize].raters.push((user as u32, entry.stars));
+                raters[entry.other as usize].push((user as u32, entry.stars));
                 self.count_rating(UserIx(user as u32), entry, 1);
             }
             self.users[user].ratings = ratings;
         }
+        self.catalogue.items.iter_mut().zip(raters).for_each(|(item, raters)| item.raters = Raters::new(raters));
         items.iter().for_each(|&item| self.catalogue.update_shift(&self.model, item));
     }
 }

@@ -11,7 +11,9 @@ mod explain;
 mod filter;
 mod load;
 mod predict;
+mod raters;
 mod recommend;
+mod search;
 mod similar;
 mod sitting;
 mod user;
@@ -35,7 +37,7 @@ use crate::{
 
 /// The model's users and items keep their indexes, and newer ones follow.
 pub struct Engine {
-    /// Training changes the blend and the ranker's links and mix in place. Nothing here is derived from those.
+    /// Training changes the blend and the ranker's links and mix in place, the last two before any list is served.
     pub model: Model,
     pub scale: Scale,
     kinds: Kinds,

@@ -79,7 +79,7 @@ impl Predictor<'_> {
                         for (item, voices) in
                             stored.into_iter().flat_map(|item| [(item, similar), (item, self.person.user.trusted())])
                         {
-                            item.ratings_from(voices, |voice, stars| context.hear(&mut opinion, voice, stars));
+                            item.raters.among(voices, |voice, stars| context.hear(&mut opinion, voice, stars));
                         }
                         circle = context.residual(opinion, index, None);
                         let offset = tensor.design(item, context.cell(self.time, context.level(opinion, circle)), row);

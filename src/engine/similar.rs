@@ -38,12 +38,9 @@ impl Engine {
         }
         let closeness = |scores: &mut Vec<f32>| {
             self.start_with_popularity(person, &Mix { popularity: 0.01, ..Mix::default() }, scores);
-            let links = &self.model.ranker.links[item.get()];
-            let strongest = links.iter().map(|link| link.1).fold(1e-9, f32::max);
-            links
-                .iter()
-                .filter(|link| link.1 > 0.0)
-                .for_each(|link| scores[link.0 as usize] += 0.8 * link.1 / strongest);
+            let links = self.model.ranker.links.of(item.0).filter(|link| link.1 > 0.0);
+            let strongest = links.clone().map(|link| link.1).fold(1e-9, f32::max);
+            links.for_each(|link| scores[link.0 as usize] += 0.8 * link.1 / strongest);
             let profile = self.profile([(item.0, 1.0)].into_iter());
             let total: f32 = profile.iter().map(|each| each.1).sum();
             for (held, strength) in profile {
@@ -60,7 +57,7 @@ impl Engine {
 
     /// What an item's neighbours rest on.
     pub fn item_basis(&self, item: ItemIx) -> Basis {
-        match (self.model.ranker.links[item.get()].is_empty(), self.item(item)) {
+        match (self.model.ranker.links.of(item.0).next().is_none(), self.item(item)) {
             (false, item) if item.raters.is_empty() => Basis::Interactions,
             (false, _) => Basis::Ratings,
             (true, item) if item.traits.is_empty() => Basis::Popularity,
@@ -82,6 +79,15 @@ impl Engine {
         }
     }
 
+    /// The users that MCA-BTD adds to those whom this one trusts, nearest first.
+    pub fn similar_in_circle(&self, user: UserIx) -> Vec<UserIx> {
+        let tensor = self.model.members.iter().find_map(|member| member.1.tensor.as_ref());
+        let mut similar =
+            tensor.zip(self.trained(user.0)).map_or(Vec::new(), |(tensor, row)| tensor.context.similar[row].to_vec());
+        similar.sort_by(|a, b| b.1.total_cmp(&a.1));
+        similar.into_iter().filter(|other| self.trained(other.0).is_some()).map(|other| UserIx(other.0)).collect()
+    }
+
     /// The user's row in the model, if their ratings are the ones that it was trained on.
     fn unchanged(&self, user: UserIx) -> Option<usize> {
         self.trained(user.0).filter(|&row| self.model.checksums.get(row) == Some(&self.user(user).checksum))
@@ -94,7 +100,7 @@ impl Engine {
         let stale = (first as u32..next as u32)
             .map(UserIx)
             .filter(|&user| !self.user(user).ratings.is_empty() && self.unchanged(user).is_none());
-        stale.for_each(|user| _ = self.taste(&self.person_at(user)));
+        stale.for_each(|user| self.prepare(&self.person_at(user)));
         (next < self.users.len()).then_some(next)
     }
 

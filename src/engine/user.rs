@@ -28,8 +28,10 @@ pub struct User {
     pub(super) touches: Vec<Touch>,
     /// Strongest first.
     pub(super) trusts: Vec<(u32, f32)>,
-    /// Worked out at the first read after a change, so that writes stay cheap.
+    /// These two are worked out at the first read after a change, so that writes stay cheap.
     pub(super) taste: OnceLock<Taste>,
+    /// The sum of a long history's links, for each item.
+    pub(super) linked: OnceLock<Box<[f32]>>,
 }
 
 /// An interaction.
@@ -91,6 +93,16 @@ pub struct Person<'a> {
 }
 
 impl User {
+    pub(super) fn changed(&mut self) {
+        self.taste.take();
+        self.linked.take();
+    }
+
+    /// When they were last active.
+    pub(super) fn latest(&self) -> Option<Seconds> {
+        self.touches.iter().map(|touch| touch.time).chain(self.ratings.last().map(|entry| entry.time)).max()
+    }
+
     pub(super) fn trusted(&self) -> &[(u32, f32)] {
         &self.trusts[..self.trusts.len().min(STRONGEST_EDGES)]
     }
@@ -149,7 +161,7 @@ impl Engine {
             return person;
         }
         let user = person.user.to_mut();
-        user.taste.take();
+        user.changed();
         let rated = visitor
             .ratings
             .iter()
@@ -195,6 +207,11 @@ impl Engine {
         }
     }
 
+    /// Works out now what the next read for this person would have to.
+    pub fn prepare(&self, person: &Person) {
+        self.taste(person);
+    }
+
     pub(super) fn taste<'a>(&self, person: &'a Person) -> &'a Taste {
         let user = &*person.user;
         user.taste.get_or_init(|| {
@@ -204,25 +221,27 @@ impl Engine {
             let vectors: Vec<_> =
                 self.model.members.iter().map(|member| member.1.user_now(person.trained, evidence)).collect();
             let lead = self.model.lead();
-            let shrunk = |prior: f32, of: &dyn Fn(&Entry) -> f32| {
-                (user.ratings.iter().map(of).sum::<f32>() + 5.0 * prior) / (user.ratings.len() as f32 + 5.0)
-            };
-            let residual = |entry: &Entry| entry.stars - lead.product(&vectors[0], lead.item(entry.other));
-            let mean = shrunk(lead.mean, &|entry| entry.stars);
-            let mut by_trait = std::collections::BTreeMap::<u32, (f32, f32)>::new();
+            let shrunk = |prior: f32, sum: f32| (sum + 5.0 * prior) / (user.ratings.len() as f32 + 5.0);
+            let stars = user.ratings.iter().map(|entry| entry.stars);
+            let mean = shrunk(lead.mean, stars.clone().sum());
+            let (mut by_trait, mut squares) = (foldhash::HashMap::<u32, (f32, f32)>::default(), 0.0);
             for entry in &user.ratings {
-                let residual = residual(entry);
+                let residual = entry.stars - lead.product(&vectors[0], lead.item(entry.other));
+                squares += residual * residual;
                 for &held in &self.model.items.described.traits[entry.other as usize] {
                     let sums = by_trait.entry(held).or_default();
                     *sums = (sums.0 + residual, sums.1 + 1.0);
                 }
             }
+            let mut by_trait: Vec<_> =
+                by_trait.into_iter().map(|(held, (sum, count))| (held, sum / (count + 10.0))).collect();
+            by_trait.sort_unstable_by_key(|each| each.0);
             Taste {
                 mean,
-                variance: shrunk(1.0, &|entry| (entry.stars - mean).powi(2)),
-                noise: shrunk(1.0 / lead.learned.noise_precision, &|entry| residual(entry).powi(2)),
-                top_share: shrunk(0.25, &|entry| f32::from(entry.stars >= 5.0)),
-                by_trait: by_trait.into_iter().map(|(held, (sum, count))| (held, sum / (count + 10.0))).collect(),
+                variance: shrunk(1.0, stars.clone().map(|stars| (stars - mean).powi(2)).sum()),
+                noise: shrunk(1.0 / lead.learned.noise_precision, squares),
+                top_share: shrunk(0.25, stars.filter(|&stars| stars >= 5.0).count() as f32),
+                by_trait,
                 vectors,
             }
         })

@@ -7,7 +7,7 @@ use std::{
 
 use axum::{
     extract::FromRequestParts,
-    http::{HeaderMap, header, request::Parts},
+    http::{header, request::Parts},
 };
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
@@ -62,6 +62,12 @@ pub enum Role {
     Admin,
 }
 
+impl Role {
+    pub fn name(self) -> &'static str {
+        ["metrics", "read", "write", "admin"][self as usize]
+    }
+}
+
 pub struct Access {
     pub settings: Settings,
     /// Digests, so that a comparison takes the same time whatever a key's length.
@@ -97,10 +103,7 @@ impl Access {
         let mut validation = Validation::new(Algorithm::HS256);
         (validation.leeway, validation.validate_nbf) = (0, true);
         Self {
-            keys: keys
-                .filter(|(key, _)| !key.is_empty())
-                .map(|(key, role)| (Sha256::digest(key).into(), role))
-                .collect(),
+            keys: keys.filter(|(key, _)| !key.is_empty()).map(|(key, role)| (Self::digest(key), role)).collect(),
             secrets: settings
                 .token_secret
                 .iter()
@@ -118,9 +121,18 @@ impl Access {
         self.keys.is_empty() && self.secrets.is_empty()
     }
 
+    pub fn digest(key: &str) -> [u8; 32] {
+        Sha256::digest(key).into()
+    }
+
     pub fn role_of(&self, key: &str) -> Option<Role> {
-        let digest = Sha256::digest(key);
-        self.keys.iter().filter(|(known, _)| known.ct_eq(&digest).into()).map(|(_, role)| *role).max()
+        let digest = Self::digest(key);
+        self.best_role(|known| known.ct_eq(&digest).into())
+    }
+
+    /// Of the keys whose digests are `proven`.
+    pub fn best_role(&self, proven: impl Fn(&[u8; 32]) -> bool) -> Option<Role> {
+        self.keys.iter().filter(|(digest, _)| proven(digest)).map(|(_, role)| *role).max()
     }
 
     /// Counts rows that a user's token writes against its rate limit.
@@ -147,7 +159,11 @@ impl Access {
 }
 
 impl App {
-    fn identify(&self, headers: &HeaderMap) -> Result<Caller> {
+    fn identify(&self, Parts { headers, extensions, .. }: &Parts) -> Result<Caller> {
+        // Only this process can add one: for a dashboard session, or for the demo's own requests.
+        if let Some(caller) = extensions.get::<Caller>() {
+            return Ok(caller.clone());
+        }
         let access = &self.access;
         if access.is_open() {
             return Ok(Caller::Key(Role::Admin));
@@ -180,6 +196,10 @@ impl App {
 }
 
 impl Caller {
+    pub fn role(&self) -> Option<Role> {
+        if let Self::Key(role) = self { Some(*role) } else { None }
+    }
+
     /// Refuses a token that is not this user's.
     pub fn act_as(&self, user: &Id) -> Result<()> {
         match self {
@@ -210,7 +230,7 @@ macro_rules! permission {
             type Rejection = Error;
 
             async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-                permit(app.identify(&parts.headers)?, Role::$role, $tokens).map(Self)
+                permit(app.identify(parts)?, Role::$role, $tokens).map(Self)
             }
         }
     };
@@ -220,9 +240,7 @@ fn permit(caller: Caller, least: Role, tokens: bool) -> Result<Caller> {
     match caller {
         Caller::Key(role) if role >= least => Ok(caller),
         Caller::User(_) if tokens => Ok(caller),
-        _ => {
-            Err(Error::new("forbidden", format!("this needs at least the {} key", format!("{least:?}").to_lowercase())))
-        }
+        _ => Err(Error::new("forbidden", format!("this needs at least the {} key", least.name()))),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The one shape of every error, and the one table from its code to its status.
 
 use axum::{
-    Json,
+    Extension, Json,
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -15,7 +15,7 @@ use crate::{
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 #[schema(as = ErrorDetail)]
 pub struct Error {
     /// Stable, for programs.
@@ -88,10 +88,11 @@ impl From<store::Error> for Error {
     }
 }
 
+/// The error goes along as an extension, for the dashboard to show as a page.
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, retry_after) = (self.status(), self.retry_after);
-        let mut response = (status, Json(ErrorBody { error: self })).into_response();
+        let mut response = (status, Extension(self.clone()), Json(ErrorBody { error: self })).into_response();
         if let Some(seconds) = retry_after.or((status == StatusCode::SERVICE_UNAVAILABLE).then_some(1)) {
             response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
         }

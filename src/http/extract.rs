@@ -1,5 +1,7 @@
 //! Reads the parts of a request, and refuses what is wrong with them in the API's own error shape.
 
+use std::time::Duration;
+
 use axum::{
     extract::{FromRequest, FromRequestParts, Path, Request},
     http::{HeaderMap, header, request::Parts},
@@ -7,13 +9,18 @@ use axum::{
 use futures_util::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{Instant, timeout_at},
+};
 
 use super::{App, Error, Result};
 use crate::{
     domain::{Id, Invalid, Limits, Time, quoted},
     formats::Format,
 };
+
+const SMALL_BODY: usize = 64 * 1024;
 
 /// The ids in the path.
 pub struct Ids<const N: usize>(pub [Id; N]);
@@ -56,8 +63,13 @@ fn malformed(code: &'static str, error: impl ToString) -> Error {
 
 /// A body within `limits.body_bytes`.
 pub struct Upload {
-    pub bytes: Vec<u8>,
+    pub bytes: Received,
     pub format: Format,
+}
+
+#[derive(Default)]
+pub struct Received {
+    bytes: Vec<u8>,
     /// Its share of the memory that all bodies may take.
     _room: Option<OwnedSemaphorePermit>,
 }
@@ -85,8 +97,22 @@ impl FromRequest<App> for Upload {
     type Rejection = Error;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        let (format, limit) = (format_of(request.headers())?, app.limits().body_bytes);
-        let too_large = || Error::new("body_too_large", format!("the body is larger than limits.body_bytes ({limit})"));
+        let format = format_of(request.headers())?;
+        Ok(Self { bytes: Received::read(request, app, ("limits.body_bytes", app.limits().body_bytes)).await?, format })
+    }
+}
+
+impl std::ops::Deref for Received {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Received {
+    async fn read(request: Request, app: &App, (name, limit): (&str, usize)) -> Result<Self> {
+        let too_large = || Error::new("body_too_large", format!("the body is larger than {name} ({limit})"));
         let announced = request
             .headers()
             .get(header::CONTENT_LENGTH)
@@ -94,18 +120,19 @@ impl FromRequest<App> for Upload {
         if announced.is_some_and(|length| length > limit) {
             return Err(too_large());
         }
-        let (mut chunks, mut upload) =
-            (request.into_body().into_data_stream(), Self { bytes: Vec::new(), format, _room: None });
-        let slow = |_| Error::new("request_timeout", "the body stalled for longer than server.stall_time");
-        while let Some(chunk) =
-            tokio::time::timeout(app.server.stall_time.unsigned_abs(), chunks.next()).await.map_err(slow)?
-        {
+        let (mut chunks, mut upload) = (request.into_body().into_data_stream(), Self::default());
+        let (started, stall) = (Instant::now(), app.server.stall_time.unsigned_abs());
+        // Each byte earns a millisecond, so that a drip cannot hold the connection.
+        let due = |bytes: usize| Instant::now().min(started + Duration::from_millis(bytes as u64)) + stall;
+        let slow =
+            |_| Error::new("request_timeout", "the body stalled for server.stall_time, or came at under 1 kB a second");
+        while let Some(chunk) = timeout_at(due(upload.bytes.len()), chunks.next()).await.map_err(slow)? {
             let chunk = chunk.map_err(|_| Error::new("invalid_body", "the body was cut short"))?;
             if upload.bytes.len() + chunk.len() > limit {
                 return Err(too_large());
             }
             // Small bodies always get in, so that large ones cannot crowd them out.
-            if upload.bytes.len() + chunk.len() > 64 * 1024 {
+            if upload.bytes.len() + chunk.len() > SMALL_BODY {
                 let busy = |_| Error::new("unavailable", "too many large bodies are being read at once");
                 let room = app.room_for_bodies.clone().try_acquire_many_owned(chunk.len() as u32).map_err(busy)?;
                 match &mut upload._room {
@@ -119,10 +146,42 @@ impl FromRequest<App> for Upload {
     }
 }
 
+/// What a page's form sent.
+pub struct Form<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<App> for Form<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        let bytes = Received::read(request, app, ("a form may be", SMALL_BODY)).await?;
+        serde_html_form::from_bytes(&bytes).map(Self).map_err(|error| malformed("invalid_body", error))
+    }
+}
+
 /// A JSON body. `T` must deny unknown fields.
 pub struct Body<T>(pub T);
 
-impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
+/// A parsed value can take a hundred times the room of its text, so a body with too many is refused unparsed.
+pub trait Bounded: DeserializeOwned {
+    /// The most values that a valid body holds.
+    fn most_values(limits: &Limits) -> usize;
+}
+
+/// About how many values JSON text holds, and never fewer.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut in_text, mut bytes) = (1, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_text = !in_text,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !in_text => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
+impl<T: Bounded> FromRequest<App> for Body<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
@@ -133,6 +192,14 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
         // Serde would also fill a struct from an array.
         if !upload.bytes.trim_ascii_start().starts_with(b"{") {
             return Err(Error::new("invalid_body", "the body must be a JSON object"));
+        }
+        // The slack lets a body that is just over a limit be told which.
+        let (values, most) = (count_values(&upload.bytes), T::most_values(app.limits()).saturating_add(1000));
+        if values > most {
+            return Err(Error::new(
+                "limit_exceeded",
+                format!("the body has {values} values, and the limits allow this route {most}"),
+            ));
         }
         let mut json = serde_json::Deserializer::from_slice(&upload.bytes);
         let body = serde_path_to_error::deserialize(&mut json).map_err(|error| malformed("invalid_body", error))?;

@@ -10,9 +10,10 @@ use axum::{
 };
 use futures_util::FutureExt;
 
-use super::{App, Error, Result};
+use super::{App, Error, Result, dashboard};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const PROBES: [&str; 3] = ["/metrics", "/healthz", "/readyz"];
 const METHODS: [Method; 7] =
     [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::HEAD, Method::OPTIONS];
 
@@ -44,6 +45,9 @@ pub async fn around(State(app): State<App>, request: Request, next: Next) -> Res
         (route.as_ref().map_or("unmatched", MatchedPath::as_str), method.as_ref().map_or("other", Method::as_str));
     let (status, duration) = (response.status(), started.elapsed());
     app.service.metrics.count_request(route, method, status.as_str(), duration);
+    if !dashboard::owns(route) && !PROBES.contains(&route) {
+        app.service.metrics.traffic.count_request(duration);
+    }
     // The route's template, since a path or a header may hold an id or a key.
     match status.as_u16() {
         500 => tracing::error!(request_id = id.to_str().ok(), method, route, status = 500, ?duration, "failed"),

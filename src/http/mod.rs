@@ -1,22 +1,26 @@
-//! The HTTP API: routes, access, wire types, errors and the OpenAPI document.
+//! The HTTP API: routes, access, wire types, errors, the OpenAPI document and the dashboard.
 
 pub mod access;
+mod dashboard;
 mod error;
 mod extract;
 mod middleware;
 mod openapi;
 mod routes;
 pub mod server;
+mod stream;
 
-use std::{ops::Deref, sync::Arc, time::Duration};
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::{
     Router,
     http::{HeaderValue, Method, header},
-    response::Redirect,
-    routing::get,
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tower_http::{
     compression::{CompressionLayer, CompressionLevel, predicate::SizeAbove},
@@ -47,6 +51,8 @@ pub struct Shared {
     room_for_bodies: Arc<Semaphore>,
     room_for_work: Semaphore,
     draining: CancellationToken,
+    /// Only the demo has one. It shifts its viewers' tastes.
+    shift: OnceLock<Notify>,
 }
 
 impl Deref for App {
@@ -70,6 +76,7 @@ impl App {
             room_for_bodies,
             room_for_work,
             draining: CancellationToken::new(),
+            shift: OnceLock::new(),
         }))
     }
 
@@ -77,7 +84,7 @@ impl App {
         let (router, spec) = routes::all().split_for_parts();
         let router = router
             .merge(openapi::viewer(spec))
-            .route("/", get(async || Redirect::temporary("/docs/")))
+            .merge(dashboard::router(self))
             .fallback(async || Error::new("not_found", "there is no such route; /docs lists them"))
             .method_not_allowed_fallback(async || {
                 Error::new("method_not_allowed", "this route does not take that method")

@@ -3,7 +3,10 @@
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Router, serve::Listener};
-use hyper::server::conn::http1;
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
@@ -16,7 +19,10 @@ use tokio::{
     sync::Semaphore,
 };
 
-use super::{Access, App};
+use super::{
+    Access, App,
+    stream::{Impatient, Turns},
+};
 
 /// The most that a request's line and headers may take.
 const HEAD_BYTES: usize = 128 * 1024;
@@ -62,8 +68,10 @@ pub async fn serve(mut listener: TcpListener, app: App, router: Router, stop: im
         while let Ok(place) = room.clone().acquire_owned().await {
             let (stream, _) = Listener::accept(&mut listener).await;
             _ = stream.set_nodelay(true);
-            let connection = connections
-                .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone())));
+            let (turns, router) = (Turns::default(), TowerToHyperService::new(router.clone()));
+            let stream = Impatient::new(stream, app.server.stall_time.unsigned_abs(), turns.clone());
+            let answer = service_fn(move |request| turns.clone().take(router.call(request)));
+            let connection = connections.watch(http.serve_connection(TokioIo::new(stream), answer));
             tokio::spawn(async move { drop((connection.await, place)) });
         }
     };

@@ -1,5 +1,7 @@
 //! Small Bayesian least squares, the inner loop of every model, on vector instructions chosen at run time.
 
+use std::ops::Range;
+
 use pulp::{Arch, Simd, WithSimd};
 
 use super::{Block, LANES, Random, dot};
@@ -52,13 +54,24 @@ impl LeastSquares {
     /// Adds `count` observations. `observe` fills in the row of each, and returns its target and the root of its weight.
     #[inline(always)]
     pub fn add(&mut self, count: usize, observe: impl FnMut(usize, &mut [f32]) -> (f32, f32)) {
-        Arch::new().dispatch(Call(self, Add { count, observe }));
+        self.add_prefetching(count, observe, &|_| {});
+    }
+
+    /// The same for rows that come from far in memory. While it works on some, it has `prefetch` ask for the next.
+    #[inline(always)]
+    pub fn add_prefetching(
+        &mut self,
+        count: usize,
+        observe: impl FnMut(usize, &mut [f32]) -> (f32, f32),
+        prefetch: &dyn Fn(Range<usize>),
+    ) {
+        Arch::new().dispatch(Call(self, Add { count, observe, prefetch }));
     }
 
     /// Takes the observations of `other` away from these, and leaves `other` empty.
     pub fn subtract(&mut self, other: &mut Self) {
-        Arch::new().dispatch(Call(self, Fold));
-        Arch::new().dispatch(Call(other, Fold));
+        Arch::new().dispatch(Call(self, FOLD));
+        Arch::new().dispatch(Call(other, FOLD));
         super::add_scaled(&mut self.gram, -1.0, &other.gram);
         super::add_scaled(&mut self.moment, -1.0, &other.moment);
         other.folded = false;
@@ -66,7 +79,7 @@ impl LeastSquares {
 
     /// `Σ weight · target · row`. It leaves the system empty.
     pub fn take_moment(&mut self) -> &[f32] {
-        Arch::new().dispatch(Call(self, Fold));
+        Arch::new().dispatch(Call(self, FOLD));
         self.folded = false;
         &self.moment
     }
@@ -98,18 +111,20 @@ fn scaled<S: Simd>(simd: S, scale: f32, block: &Block) -> Block {
     product
 }
 
-struct Add<F> {
+struct Add<'a, F> {
     count: usize,
     observe: F,
+    prefetch: &'a dyn Fn(Range<usize>),
 }
 
-impl<F: FnMut(usize, &mut [f32]) -> (f32, f32)> Kernel for Add<F> {
+impl<F: FnMut(usize, &mut [f32]) -> (f32, f32)> Kernel for Add<'_, F> {
     #[inline(always)]
     fn run<S: Simd, const B: usize>(mut self, system: &mut LeastSquares, simd: S) {
         let mut next = 0;
         while next < self.count {
             if system.waiting == CHUNK {
-                simd.vectorize(Call(system, Fold));
+                let (prefetch, place) = (self.prefetch, |row: usize| self.count.min(next + row));
+                simd.vectorize(Call(system, Fold(&|rows| prefetch(place(rows.start)..place(rows.end)))));
             }
             let slots = rows_of::<B>(&mut system.rows).iter_mut().zip(&mut system.targets).skip(system.waiting);
             let taken = (self.count - next).min(CHUNK - system.waiting);
@@ -127,10 +142,12 @@ impl<F: FnMut(usize, &mut [f32]) -> (f32, f32)> Kernel for Add<F> {
     }
 }
 
-/// Moves the waiting rows into the Gram matrix.
-struct Fold;
+/// Moves the waiting rows into the Gram matrix. Between its steps, it goes through the places of the next chunk's rows.
+struct Fold<'a>(&'a dyn Fn(Range<usize>));
 
-impl Kernel for Fold {
+const FOLD: Fold = Fold(&|_| {});
+
+impl Kernel for Fold<'_> {
     #[inline(always)]
     fn run<S: Simd, const B: usize>(self, system: &mut LeastSquares, simd: S) {
         if !system.folded {
@@ -140,9 +157,9 @@ impl Kernel for Fold {
         let rows = &rows_of::<B>(&mut system.rows)[..system.waiting];
         // Eight registers of sums hide the latency of a multiply-add.
         if S::F32_LANES == LANES {
-            add_tiles::<S, B, 8>(simd, rows, rows_of(&mut system.gram));
+            add_tiles::<S, B, 8>(simd, rows, rows_of(&mut system.gram), self.0);
         } else {
-            add_tiles::<S, B, 4>(simd, rows, rows_of(&mut system.gram));
+            add_tiles::<S, B, 4>(simd, rows, rows_of(&mut system.gram), self.0);
         }
         let moment = &mut rows_of::<B>(&mut system.moment)[0];
         let mut sums = *moment;
@@ -157,8 +174,14 @@ impl Kernel for Fold {
 }
 
 #[inline(always)]
-fn add_tiles<S: Simd, const B: usize, const TILE: usize>(simd: S, rows: &[[Block; B]], gram: &mut [[Block; B]]) {
+fn add_tiles<S: Simd, const B: usize, const TILE: usize>(
+    simd: S,
+    rows: &[[Block; B]],
+    gram: &mut [[Block; B]],
+    between: &dyn Fn(Range<usize>),
+) {
     for (tile, lines) in gram[..B * LANES].as_chunks_mut::<TILE>().0.iter_mut().enumerate() {
+        between(tile * TILE * CHUNK / (B * LANES)..(tile + 1) * TILE * CHUNK / (B * LANES));
         for block in tile * TILE / LANES..B {
             let mut sums = [[0.0; LANES]; TILE];
             for line in 0..TILE {
@@ -198,7 +221,7 @@ impl Kernel for Solve<'_> {
             let jitter = if let Some((random, _)) = &mut self.draw { random.noise() } else { [0.0; LANES] };
             solve_dual(simd, system, precision, mean, (noise, jitter))
         } else {
-            simd.vectorize(Call(system, Fold));
+            simd.vectorize(Call(system, FOLD));
             solve_primal(simd, system, precision, mean, noise)
         };
         if let Some((_, out)) = self.draw {
@@ -387,7 +410,10 @@ mod tests {
 
     fn on(simd: impl Simd) {
         agrees_with_dense_algebra(|system, rows, targets, mean| {
-            simd.vectorize(Call(system, Add { count: targets.len(), observe: observer(rows, targets) }));
+            simd.vectorize(Call(
+                system,
+                Add { count: targets.len(), observe: observer(rows, targets), prefetch: &|_| {} },
+            ));
             simd.vectorize(Call(system, Solve { precision: &[2.0; MAX_WIDTH], mean, draw: None }));
         });
     }

@@ -13,5 +13,5 @@ pub use least_squares::{LeastSquares, MAX_WIDTH};
 pub use random::{Random, Seed};
 pub use top::Top;
 pub use vector::{
-    Block, LANES, Matrix, MatrixRows, add_scaled, blocks, dot, padded, prefetch, times_matrix, vectorized,
+    Block, LANES, Matrix, MatrixRows, add_scaled, blocks, dot, instructions, padded, prefetch, times_matrix, vectorized,
 };

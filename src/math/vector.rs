@@ -18,6 +18,24 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
 }
 
+/// The name of the instructions that [`vectorized`] chooses.
+pub fn instructions() -> &'static str {
+    struct Lanes;
+    impl pulp::WithSimd for Lanes {
+        type Output = usize;
+
+        fn with_simd<S: pulp::Simd>(self, _: S) -> usize {
+            S::F32_LANES
+        }
+    }
+    match pulp::Arch::new().dispatch(Lanes) {
+        16 => "AVX-512",
+        8 => "AVX2",
+        4 => "NEON",
+        _ => "no vector instructions",
+    }
+}
+
 #[inline(always)]
 pub fn blocks(vector: &[f32]) -> &[Block] {
     vector.as_chunks().0
@@ -73,8 +91,10 @@ pub fn add_scaled(sum: &mut [f32], scale: f32, vector: &[f32]) {
 pub fn prefetch<T>(values: &[T]) {
     #[cfg(target_arch = "x86_64")]
     if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
-        for value in values.iter().step_by((64 / size_of::<T>().max(1)).max(1)) {
-            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast());
+        for line in 0..size_of_val(values).div_ceil(64) {
+            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+                values.as_ptr().cast::<i8>().wrapping_add(64 * line),
+            );
         }
     }
 }

@@ -166,32 +166,44 @@ impl Factors {
     fn observe(&self, vector: &[f32], ratings: &[Entry]) -> LeastSquares {
         let (width, precisions) = (self.width(), &self.learned.offset_precisions[0]);
         let weight = self.learned.noise_precision;
-        let (mut system, mut residuals) = (LeastSquares::new(width), Vec::with_capacity(ratings.len()));
-        system.add(ratings.len(), |index, row| {
-            residuals.push(ratings[index].stars - self.design(&ratings[index], row) - dot(vector, row));
-            (residuals[index], weight.sqrt())
-        });
+        let (mut system, mut residuals) = (LeastSquares::new(width), vec![0.0; ratings.len()]);
+        system.add(
+            ratings.len(),
+            #[inline(always)]
+            |index, row| {
+                residuals[index] =
+                    ratings[index].stars - self.design(&ratings[index], row) - dot(&vector[..row.len()], row);
+                (residuals[index], weight.sqrt())
+            },
+        );
         let mut tree = Bins::default();
         tree.estimate(ratings, USER_SPANS, precisions, &residuals, weight);
+        // MCA-BTD never has any.
+        if tree.bins.is_empty() {
+            return system;
+        }
         let mut sums = Matrix::zeros((tree.bins.len(), width));
         for (index, bin) in tree.bins.iter().enumerate().rev() {
-            let row = &mut [0.0; MAX_WIDTH][..width];
-            for entry in &ratings[bin.entries.clone()] {
-                self.design(entry, row);
-                add_scaled(sums.at_mut(index), weight, row);
-            }
+            let (above, own) = sums.flat_mut().split_at_mut(index * width);
+            // The bias is multiplied by one, whatever the item.
+            let (ones, own) = (own[0] + weight * bin.entries.len() as f32, &mut own[..width]);
+            ratings[bin.entries.clone()].iter().for_each(|entry| add_scaled(own, weight, self.item(entry.other)));
+            own[0] = ones;
             if let Some(parent) = bin.parent {
-                row.copy_from_slice(sums.at(index));
-                add_scaled(sums.at_mut(parent), bin.passed_up(precisions), row);
+                add_scaled(&mut above[parent * width..], bin.passed_up(precisions), own);
             }
         }
         let mut explained = LeastSquares::new(width);
-        explained.add(tree.bins.len(), |index, row| {
-            let bin = &tree.bins[index];
-            row.copy_from_slice(sums.at(index));
-            // Taking a thousandth less keeps the difference positive through rounding.
-            (bin.sum, (precisions[bin.level] + 1.001 * bin.weight).sqrt().recip())
-        });
+        explained.add(
+            tree.bins.len(),
+            #[inline(always)]
+            |index, row| {
+                let bin = &tree.bins[index];
+                row.copy_from_slice(sums.at(index));
+                // Taking a thousandth less keeps the difference positive through rounding.
+                (bin.sum, (precisions[bin.level] + 1.001 * bin.weight).sqrt().recip())
+            },
+        );
         system.subtract(&mut explained);
         system
     }

@@ -8,28 +8,45 @@ use crate::{
 /// For each row, some other rows with a weight each.
 pub type Links = Rows<(u32, f32)>;
 
+/// No sum comes out as minus zero, so it can mark an unused index.
+const UNUSED: f32 = -0.0;
+
 /// Sums by index, where few of the indexes are used at a time.
 pub struct Tally {
     sums: Vec<f32>,
+    /// The first `count` are the indexes in use.
     used: Vec<u32>,
+    count: usize,
 }
 
 impl Tally {
     pub fn new(size: usize) -> Self {
-        Self { sums: vec![0.0; size], used: Vec::new() }
+        Self { sums: vec![UNUSED; size], used: vec![0; size + 1], count: 0 }
+    }
+
+    /// Makes room for the indexes below `size`. It must be empty.
+    pub fn reach(&mut self, size: usize) {
+        if size > self.sums.len() {
+            *self = Self::new(size + size / 8);
+        }
     }
 
     #[inline(always)]
-    pub fn add(&mut self, index: u32, amount: f32) {
-        let sum = &mut self.sums[index as usize];
-        if *sum == 0.0 {
-            self.used.push(index);
-        }
-        *sum += amount;
+    pub fn add(&mut self, entries: impl IntoIterator<Item = (u32, f32)>) {
+        let (sums, used, mut count) = (&mut self.sums[..], &mut self.used[..], self.count);
+        // A branch here would be guessed wrong half of the time.
+        entries.into_iter().for_each(|(index, amount)| {
+            let sum = &mut sums[index as usize];
+            used[count] = index;
+            count += usize::from(sum.to_bits() == UNUSED.to_bits());
+            *sum += amount + 0.0;
+        });
+        self.count = count;
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = (u32, f32)> {
-        self.used.drain(..).map(|index| (index, std::mem::take(&mut self.sums[index as usize])))
+        let used = &self.used[..std::mem::take(&mut self.count)];
+        used.iter().map(|&index| (index, std::mem::replace(&mut self.sums[index as usize], UNUSED)))
     }
 
     /// Empties the tally into the `count` entries, other than `own`, whose `finish`ed sums are furthest from zero.
@@ -61,7 +78,7 @@ pub fn tally_shared(tally: &mut Tally, row: &[Entry], columns: &Side, budget: us
     for (done, column) in shared.iter().enumerate() {
         let stride = column.len().div_ceil((left / (shared.len() - done)).max(1)).max(1);
         let amount = weigh(column.len()) * stride as f32;
-        column.iter().skip(done % stride).step_by(stride).for_each(|entry| tally.add(entry.other, amount));
+        tally.add(column.iter().skip(done % stride).step_by(stride).map(|entry| (entry.other, amount)));
         left = left.saturating_sub(column.len() / stride);
     }
 }

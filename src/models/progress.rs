@@ -33,6 +33,12 @@ impl Progress {
         self.cancelled.store(true, Relaxed);
     }
 
+    /// Once the cancelled run has stopped.
+    pub fn restart(&self) {
+        [&self.done, &self.planned].iter().for_each(|count| count.store(0, Relaxed));
+        self.cancelled.store(false, Relaxed);
+    }
+
     /// The plan is an estimate, so this stays short of 1.
     pub fn fraction(&self) -> f64 {
         (self.done.load(Relaxed) as f64 / self.planned.load(Relaxed).max(1) as f64).min(0.99)

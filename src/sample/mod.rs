@@ -1,6 +1,10 @@
 //! Made-up data with real structure: films in genres, users with tastes, and trust among the like-minded.
 
+mod audience;
+
 use serde_json::json;
+
+pub use audience::Audience;
 
 use crate::{
     dataset::Tables,
@@ -90,33 +94,40 @@ impl Sample {
 
     /// About forty for each user, in order of time.
     pub fn ratings(&self) -> Vec<Rating> {
+        self.history().into_iter().map(|(_, rating)| rating).collect()
+    }
+
+    fn history(&self) -> Vec<((usize, usize), Rating)> {
         let (mut random, mut ratings) = (self.seed.named("ratings").random(), Vec::new());
         for user in 0..self.viewers.len() {
             let (mut second, mut rated) = (FIRST_SECOND + random.below(300 * 86_400) as i64, Vec::new());
             for _ in 0..20 + random.below(60) {
                 second += random.below(if rated.len() % 8 == 0 { 20 * 86_400 } else { 90 }) as i64;
-                let rating = self.rate(user, &mut random);
-                if !rated.contains(&rating.item) {
-                    rated.push(rating.item.clone());
-                    ratings.push(Rating { time: Some(Time(second * 1000)), ..rating });
+                let item = self.choose(user, &mut random);
+                let rating = self.rating((user, item), &mut random);
+                if !rated.contains(&item) {
+                    rated.push(item);
+                    ratings.push(((user, item), Rating { time: Some(Time(second * 1000)), ..rating }));
                 }
             }
         }
-        ratings.sort_by_key(|rating| rating.time);
+        ratings.sort_by_key(|(_, rating)| rating.time);
         ratings
     }
 
     /// An undated rating by anyone.
     pub fn next_rating(&self, random: &mut Random) -> Rating {
-        self.rate(random.below(self.viewers.len()), random)
+        let user = random.below(self.viewers.len());
+        self.rating((user, self.choose(user, random)), random)
     }
 
-    fn rate(&self, user: usize, random: &mut Random) -> Rating {
-        let viewer = &self.viewers[user];
-        let genre = if random.fraction() < 0.45 { viewer.favourite } else { random.below(6) };
-        let item = ((random.fraction().powi(2) * (self.films.len() / 6) as f32) as usize * 6 + genre)
-            .min(self.films.len() - 1);
-        let film = &self.films[item];
+    fn choose(&self, user: usize, random: &mut Random) -> usize {
+        let genre = if random.fraction() < 0.45 { self.viewers[user].favourite } else { random.below(6) };
+        ((random.fraction().powi(2) * (self.films.len() / 6) as f32) as usize * 6 + genre).min(self.films.len() - 1)
+    }
+
+    fn rating(&self, (user, item): (usize, usize), random: &mut Random) -> Rating {
+        let (viewer, film) = (&self.viewers[user], &self.films[item]);
         let liking = [1.0, 0.1, -0.3, -0.9, -0.3, 0.1][(film.genre + 6 - viewer.favourite) % 6];
         let stars = 3.1 + liking + film.quality + viewer.generosity + viewer.style * film.style + 0.5 * random.normal();
         Rating { user: id(user), item: id(item), value: stars.round().clamp(1.0, 5.0).into(), time: None }

@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Live, Service, blocking};
+use super::{Live, Priority, Service, blocking};
 use crate::{
     domain::{Change, Kinds},
     engine::Engine,
@@ -21,7 +21,7 @@ use crate::{
 /// Polling needs no LISTEN, which a connection pooler would break.
 const POLL: Duration = Duration::from_millis(200);
 /// Scoring a rating costs as much as its user's history, so such a user is scored once a commit.
-const HEAVY_USER: usize = 5000;
+pub(super) const HEAVY_USER: usize = 5000;
 
 pub(super) struct Loaded {
     pub live: Live,
@@ -30,12 +30,12 @@ pub(super) struct Loaded {
 }
 
 /// The active model with its report. A damaged one is given up for the one before it.
-pub(super) async fn active_model(store: &Store) -> Result<(Head, Option<(Model, Report)>)> {
+pub(super) async fn active_model(store: &Store, priority: Priority) -> Result<(Head, Option<(Model, Report)>)> {
     loop {
         let head = store.head().await?;
         let Some(key) = head.active else { return Ok((head, None)) };
         let damage = match store.model(key).await {
-            Ok(bytes) => match blocking(move || Model::decode(&bytes)).await? {
+            Ok(bytes) => match priority.run(1, move || Model::decode(&bytes)).await.map_err(Error::Failed)? {
                 Ok(model) => {
                     let report = store
                         .version(key.version)
@@ -56,11 +56,11 @@ pub(super) async fn active_model(store: &Store) -> Result<(Head, Option<(Model, 
     }
 }
 
-pub(super) async fn load(store: &Store, kinds: &Kinds) -> Result<Loaded> {
-    let (head, saved) = active_model(store).await?;
+pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Result<Loaded> {
+    let (head, saved) = active_model(store, priority).await?;
     let (model, report) = saved.unwrap_or_else(|| (Model::untrained(), Report::default()));
     let (snapshot, kinds) = (store.snapshot(None).await?, kinds.clone());
-    let engine = blocking(move || Engine::new(model, &snapshot.tables, &kinds)).await?;
+    let engine = priority.run(0, move || Engine::new(model, &snapshot.tables, &kinds)).await.map_err(Error::Failed)?;
     Ok(Loaded {
         live: Live {
             engine,
@@ -71,6 +71,17 @@ pub(super) async fn load(store: &Store, kinds: &Kinds) -> Result<Loaded> {
         mark: snapshot.mark,
         head,
     })
+}
+
+/// A new model can wait for spare time, but writes are waiting for an engine that has gone stale.
+async fn reload(service: Arc<Service>, is_stale: bool) -> Result<Loaded> {
+    let load = |priority| load(&service.store, &service.settings.kinds, priority);
+    let priority = if is_stale { Priority::Normal } else { Priority::for_background().await };
+    tokio::select! {
+        loaded = load(priority) => return loaded,
+        () = priority.starved() => {}
+    }
+    load(Priority::Low).await
 }
 
 struct Follower {
@@ -133,10 +144,8 @@ impl Follower {
                 && self.next.is_none()
                 && self.head_read > self.retry_after
             {
-                let service = self.service.clone();
-                self.next = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                    load(&service.store, &service.settings.kinds).await
-                })));
+                let (service, is_stale) = (self.service.clone(), self.mark.is_none());
+                self.next = Some(AbortOnDropHandle::new(tokio::spawn(reload(service, is_stale))));
             }
         }
         Ok(())
@@ -180,7 +189,11 @@ impl Follower {
         tracing::info!(version = live.version, ratings = live.engine.counts().ratings, "serving");
         let service = self.service.clone();
         let old = blocking(move || std::mem::replace(&mut *service.change(), live)).await?;
-        tokio::task::spawn_blocking(move || drop(old));
+        tokio::task::spawn_blocking(move || {
+            drop(old);
+            // The allocator would keep what training and the old engine took until it next needs to tidy up.
+            mimalloc::collect(true);
+        });
         (self.mark, self.model) = (Some(mark), head.active);
         self.service.wake_trainer.notify_one();
         self.catch_up().await

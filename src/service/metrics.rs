@@ -6,7 +6,7 @@ use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Reg
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Service;
+use super::{Service, traffic::Traffic};
 use crate::{
     domain::Time,
     engine::{Basis, Counts, drift::Window},
@@ -20,6 +20,7 @@ const LATENCY_BUCKETS: [f64; 14] =
 
 /// What this process has done since it started. No label ever holds a user's text.
 pub struct Counters {
+    pub traffic: Traffic,
     requests: IntCounterVec,
     durations: HistogramVec,
     answers: IntCounterVec,
@@ -34,6 +35,7 @@ impl Default for Counters {
         let durations = HistogramOpts::new("http_request_duration_seconds", "Time to answer a request.")
             .buckets(LATENCY_BUCKETS.into());
         let counters = Self {
+            traffic: Traffic::default(),
             requests: counter("http_requests_total", "Requests answered.", &["route", "method", "status"]),
             durations: HistogramVec::new(durations, &["route"]).expect("the names are valid"),
             answers: counter("answers_total", "Lists and predictions, by what they rest on.", &["basis"]),
@@ -56,6 +58,7 @@ impl Counters {
 
     pub fn count_answer(&self, basis: Basis) {
         self.answers.with_label_values(&[basis.name()]).inc();
+        self.traffic.count_answer(basis);
     }
 
     pub(super) fn count_training(&self, state: State) {
@@ -114,7 +117,7 @@ impl Service {
                 .collect()
         };
         let by_model = ModelName::ALL.into_iter().map(|model| (model, windows(model)));
-        let baseline = live.report.baseline(scale).map(f64::from);
+        let baseline = live.baseline().map(|baseline| f64::from(baseline.rmse));
         let latest = monitor.errors(ModelName::Blend, Window::Latest, now).rmse();
         Readings {
             live: by_model.filter(|(_, windows): &(_, BTreeMap<_, _>)| !windows.is_empty()).collect(),

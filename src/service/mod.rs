@@ -3,13 +3,15 @@
 mod follower;
 pub mod metrics;
 mod monitor;
+mod priority;
 mod schedule;
+pub mod traffic;
 mod trainer;
 mod writer;
 
 use std::{
     sync::{
-        Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+        Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -21,6 +23,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use priority::Priority;
 pub use trainer::Trainer;
 pub use writer::Receipt;
 
@@ -55,7 +58,11 @@ pub struct Live {
 impl Live {
     /// The store's rows and active model as they are now.
     pub async fn load(store: &Store, kinds: &Kinds) -> Result<Self> {
-        Ok(follower::load(store, kinds).await?.live)
+        Ok(follower::load(store, kinds, Priority::Normal).await?.live)
+    }
+
+    pub fn baseline(&self) -> Option<drift::Baseline> {
+        self.report.baseline(self.engine.scale)
     }
 
     fn apply(&mut self, change: &Change) {
@@ -95,7 +102,7 @@ pub struct Service {
 impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
-        let loaded = follower::load(&store, &settings.kinds).await?;
+        let loaded = follower::load(&store, &settings.kinds, Priority::Normal).await?;
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {
             status: watch::Sender::new(Status {
@@ -184,6 +191,10 @@ impl Service {
     async fn rest(&self, wake: impl Future, period: Duration) -> bool {
         self.stopping.run_until_cancelled(tokio::time::timeout(period, wake)).await.is_some()
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs work that takes long off the tokio workers, and turns a panic into an error.

@@ -2,11 +2,11 @@
 
 use std::{
     future::pending,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use super::Service;
+use super::{Service, locked};
 use crate::{
     domain::Time,
     engine::drift::{Monitor, Scored, Standard},
@@ -14,32 +14,30 @@ use crate::{
 };
 
 const SHARE_EVERY: Duration = Duration::from_secs(1);
+/// In rounds of sharing.
 const PRUNE_EVERY: u32 = 30;
+const STRETCH_EVERY: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Watchman {
     unshared: Mutex<Vec<Scored>>,
-    /// As last read from the store.
     shared: Mutex<Arc<Monitor>>,
     /// Held while sharing, so that nobody reads the store while scores are on their way to it.
     turn: tokio::sync::Mutex<()>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Watchman {
     pub fn note(&self, scored: Option<Scored>) {
         locked(&self.unshared).extend(scored);
     }
-
-    pub fn last(&self) -> Arc<Monitor> {
-        locked(&self.shared).clone()
-    }
 }
 
 impl Service {
+    /// As last read from the store.
+    pub fn last_monitor(&self) -> Arc<Monitor> {
+        locked(&self.watchman.shared).clone()
+    }
+
     /// The live error of all replicas, with this one's latest scores. The last known, while the store is down.
     pub async fn monitor(self: &Arc<Self>) -> Arc<Monitor> {
         if self.status().database_up {
@@ -48,7 +46,7 @@ impl Service {
             let sharing = self.tasks.spawn(async move { service.share().await });
             _ = tokio::time::timeout(2 * SHARE_EVERY, sharing).await;
         }
-        self.watchman.last()
+        self.last_monitor()
     }
 
     async fn share(&self) {
@@ -62,7 +60,7 @@ impl Service {
                 let live = self.read();
                 Standard {
                     version: live.version.unwrap_or(0),
-                    baseline: live.report.baseline(live.engine.scale),
+                    baseline: live.baseline(),
                     tolerance: self.settings.drift.tolerance,
                 }
             };
@@ -75,7 +73,7 @@ impl Service {
         };
         match shared {
             Ok(()) => {
-                match (self.watchman.last().alarm, monitor.alarm) {
+                match (self.last_monitor().alarm, monitor.alarm) {
                     (false, true) => tracing::warn!("the drift alarm is raised"),
                     (true, false) => tracing::info!("the drift alarm has cleared"),
                     _ => {}
@@ -91,6 +89,9 @@ impl Service {
 pub(super) async fn keep_house(service: Arc<Service>) {
     for round in 0_u32.. {
         let running = service.rest(pending::<()>(), SHARE_EVERY).await;
+        if round % STRETCH_EVERY == 1 {
+            service.metrics.traffic.end_stretch(Time::now());
+        }
         if service.status().database_up {
             service.share().await;
             if running && round % PRUNE_EVERY == 0 {

@@ -32,15 +32,30 @@ struct Situation<'a> {
     now: Time,
 }
 
+/// The latest run that got as far as reading the rows.
+fn last_to_read(runs: &[Version]) -> Option<&Version> {
+    runs.iter().find(|run| run.changes.is_some())
+}
+
+fn since(run: Option<&Version>) -> Time {
+    run.and_then(|run| run.finished_at).unwrap_or_default()
+}
+
+impl Service {
+    /// When the schedule next calls for a run, given the latest ones.
+    pub fn next_scheduled(&self, runs: &[Version]) -> Option<Time> {
+        self.settings.training.schedule.next(since(last_to_read(runs)))
+    }
+}
+
 fn due(settings: &Settings, situation: &Situation) -> Option<Cause> {
     let &Situation { runs, changes, has_model, rows, trained_rows, alarm, now } = situation;
     // A running one can only be taken if its trainer has gone silent.
     if let Some(open) = runs.iter().find(|run| run.finished_at.is_none()) {
         return Some(open.cause);
     }
-    let last = runs.iter().find(|run| run.changes.is_some());
+    let last = last_to_read(runs);
     let untrained = changes - last.and_then(|run| run.changes).unwrap_or(0);
-    let since = |run: Option<&Version>| run.and_then(|run| run.finished_at).unwrap_or_default();
     if rows == 0 || runs.first().is_some_and(|run| run.changes.is_none() && now < since(Some(run)).plus(BACK_OFF)) {
         return None;
     }
@@ -83,7 +98,7 @@ async fn look(service: &Service) -> Result<()> {
     if serving != head.active.map(|key| key.version) && runs.iter().all(|run| run.finished_at.is_some()) {
         return Ok(());
     }
-    let (rows, alarm) = (counts.ratings + counts.interactions, service.watchman.last().alarm);
+    let (rows, alarm) = (counts.ratings + counts.interactions, service.last_monitor().alarm);
     let situation = Situation {
         runs: &runs,
         changes: head.changes,

@@ -1,16 +1,10 @@
 //! Carries out one training run under the store's lease.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use thread_priority::{ThreadPriority, set_current_thread_priority};
 use tokio_util::sync::CancellationToken;
 
-use super::{Settings, blocking, follower::active_model};
+use super::{Priority, Settings, follower::active_model};
 use crate::{
     models::{ModelName, Progress, Stopped},
     store::{Cause, Ending, Error, Lease, Result, State, Store, Version},
@@ -18,8 +12,6 @@ use crate::{
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
-/// A niceness of 10. At the lowest, a run would never end on a server that is always busy.
-const LOW_PRIORITY: u8 = 22;
 
 pub struct Trainer<'a> {
     pub store: &'a Store,
@@ -67,7 +59,21 @@ impl Trainer<'_> {
     }
 
     async fn work(&self, progress: Arc<Progress>) -> Result<Ending> {
-        let (_, earlier) = active_model(self.store).await?;
+        let priority = if self.gives_way { Priority::for_background().await } else { Priority::Normal };
+        let mut attempt = pin!(self.attempt(progress.clone(), priority));
+        tokio::select! {
+            ending = &mut attempt => return ending,
+            () = priority.starved() => progress.cancel(),
+        }
+        tracing::warn!("no core is idle any more, so the run starts again at a higher priority");
+        // Two attempts at once would take twice the memory.
+        _ = attempt.await;
+        progress.restart();
+        self.attempt(progress, Priority::Low).await
+    }
+
+    async fn attempt(&self, progress: Arc<Progress>, priority: Priority) -> Result<Ending> {
+        let (_, earlier) = active_model(self.store, priority).await?;
         let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.position)).await?;
         let (mut tables, settings) = (snapshot.tables, self.settings.clone());
         let train = move || {
@@ -101,42 +107,8 @@ impl Trainer<'_> {
             };
             Ok(Ending { report: serde_json::to_string(&report).ok(), ..ending })
         };
-        let (threads, gives_way) = (self.settings.training.threads, self.gives_way);
-        let ending = blocking(move || isolated(threads, gives_way, train)).await?;
+        let ending = priority.run(self.settings.training.threads, train).await.map_err(Stopped::Failed).flatten();
+        let ending = ending.unwrap_or_else(|stopped| Ending::without_model(State::Failed, stopped));
         Ok(Ending { changes: Some(snapshot.changes), ..ending })
-    }
-}
-
-/// Runs on a pool of its own, and turns a panic into a failed run.
-fn isolated(threads: usize, gives_way: bool, train: impl FnOnce() -> Result<Ending, Stopped> + Send) -> Ending {
-    let priority = LOW_PRIORITY.try_into().ok().filter(|_| gives_way).map(ThreadPriority::Crossplatform);
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .thread_name(|index| format!("training-{index}"))
-        .start_handler(move |_| _ = priority.map(set_current_thread_priority));
-    let failed = |cause: &str| Stopped::Failed(cause.into());
-    let run = |pool: rayon::ThreadPool| {
-        catch_unwind(AssertUnwindSafe(|| pool.install(train))).unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(failed(message.unwrap_or("a panic")))
-        })
-    };
-    pool.build()
-        .map_err(|error| failed(&error.to_string()))
-        .and_then(run)
-        .unwrap_or_else(|stopped| Ending::without_model(State::Failed, stopped))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_on_any_training_thread_is_a_failed_run() {
-        let ending = isolated(2, true, || rayon::join(|| Err(Stopped::Cancelled), || panic!("index out of bounds")).0);
-        assert_eq!(
-            (ending.state, ending.reason.as_deref()),
-            (State::Failed, Some("training failed: index out of bounds"))
-        );
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
-use super::Service;
+use super::{Service, follower::HEAVY_USER};
 use crate::{
     domain::Edit,
     store::{Error, Outcome, Result},
@@ -13,6 +13,8 @@ use crate::{
 
 /// A group stops growing at this many edits.
 const GROUP: usize = 5000;
+/// With more, the follower would overtake the preparation.
+const PREPARED: usize = 256;
 
 pub(super) struct Pending {
     edits: Vec<Edit>,
@@ -37,9 +39,34 @@ impl Service {
         self.catch_up().await.map(|()| receipt)
     }
 
-    async fn commit(&self, group: &[Pending]) -> Result<Vec<Receipt>> {
+    /// Works out the tastes that the follower will score these ratings with, while the database is at work.
+    fn prepare_scoring(self: &Arc<Self>, edits: &[&Edit]) {
+        let raters = edits
+            .iter()
+            .filter_map(|edit| if let Edit::Rate(rating) = edit { Some(rating.user.clone()) } else { None });
+        let (service, raters) = (self.clone(), raters.take(PREPARED).collect::<Vec<_>>());
+        tokio::task::spawn_blocking(move || {
+            for rater in &raters {
+                let engine = &service.read().engine;
+                Some(engine.person(Some(rater)))
+                    .filter(|person| person.size() < HEAVY_USER)
+                    .inspect(|person| engine.prepare(person));
+            }
+        });
+    }
+
+    async fn commit(self: &Arc<Self>, group: &[Pending]) -> Result<Vec<Receipt>> {
         let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
-        let mut outcomes = self.store.write(&edits).await?.into_iter();
+        // A large write may rightly take long, so the follower's short reads are what tells a hung link.
+        let mut status = self.status.subscribe();
+        if !status.borrow().database_up {
+            return Err(Error::Unavailable("it does not answer reads".into()));
+        }
+        self.prepare_scoring(&edits);
+        let mut outcomes = tokio::select! {
+            outcomes = self.store.write(&edits) => outcomes?.into_iter(),
+            _ = status.wait_for(|status| !status.database_up) => return Err(Error::OutcomeUnknown),
+        };
         let receipt = |pending: &Pending| {
             let own: Vec<_> = outcomes.by_ref().take(pending.edits.len()).collect();
             let count = |wanted| own.iter().filter(|&&outcome| outcome == wanted).count();

@@ -1,17 +1,20 @@
 //! Opening a store, its transactions, and running one query text on either database.
 
-use std::{str::FromStr, time::Duration};
+use std::time::Duration;
 
 use serde::Serialize;
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction,
+    AssertSqlSafe, ConnectOptions, Connection, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction,
     pool::PoolOptions,
-    postgres::{PgConnectOptions, PgRow},
+    postgres::PgRow,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow, SqliteSynchronous},
 };
 
-use super::{Error, Result, Settings};
-use crate::domain::{Invalid, Limits};
+use super::{Error, Result, Settings, url::Location};
+use crate::domain::Limits;
+
+/// A connection that was in use this recently needs no check.
+const JUST_CHECKED: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Store {
@@ -101,33 +104,26 @@ impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unp
 impl Store {
     /// Connects, and brings the tables up to date.
     pub async fn open(settings: &Settings, limits: &Limits) -> Result<Self> {
-        let (url, timeout) = (settings.url.as_str(), settings.timeout.unsigned_abs());
-        // No message repeats the URL, which may hold a password.
-        let unreadable = || {
-            Invalid::new(
-                "invalid_database",
-                "the database URL must be postgres://USER:PASSWORD@HOST/NAME or sqlite://FILE",
-            )
-        };
-        let (pool, name) = if let Some(path) =
-            url.strip_prefix("sqlite://").filter(|path| !["", ":memory:"].contains(path))
-        {
-            let options = SqliteConnectOptions::new()
-                .filename(path)
-                .create_if_missing(true)
-                .journal_mode(SqliteJournalMode::Wal)
-                .synchronous(SqliteSynchronous::Full)
-                .pragma("secure_delete", "on")
-                .row_buffer_size(4096)
-                .busy_timeout(timeout);
-            (Pool::Sqlite(connect(settings, options.disable_statement_logging()).await?), format!("SQLite file {path}"))
-        } else if url.starts_with("postgres://") || url.starts_with("postgresql://") {
-            let options = PgConnectOptions::from_str(url).map_err(|_| unreadable())?.application_name("tastemaker");
-            let database = options.get_database().unwrap_or(options.get_username());
-            let name = format!("Postgres database {database} on {}:{}", options.get_host(), options.get_port());
-            (Pool::Postgres(connect(settings, options.disable_statement_logging()).await?), name)
-        } else {
-            return Err(unreadable().into());
+        let (pool, name) = match Location::of(&settings.url)? {
+            Location::Sqlite(path) => {
+                let options = SqliteConnectOptions::new()
+                    .filename(path)
+                    .create_if_missing(true)
+                    .journal_mode(SqliteJournalMode::Wal)
+                    .synchronous(SqliteSynchronous::Full)
+                    .pragma("secure_delete", "on")
+                    .row_buffer_size(4096)
+                    .busy_timeout(settings.timeout.unsigned_abs());
+                (
+                    Pool::Sqlite(connect(settings, options.disable_statement_logging()).await?),
+                    format!("SQLite file {path}"),
+                )
+            }
+            Location::Postgres(options) => {
+                let database = options.get_database().unwrap_or(options.get_username());
+                let name = format!("Postgres database {database} on {}:{}", options.get_host(), options.get_port());
+                (Pool::Postgres(connect(settings, options.disable_statement_logging()).await?), name)
+            }
         };
         let store = Self { pool, name, settings: settings.clone(), limits: limits.clone(), writer: rand::random() };
         store.migrate().await?;
@@ -204,15 +200,26 @@ pub(super) async fn patiently<T>(step: impl Future<Output = T>) -> Result<T> {
 
 async fn connect<D: sqlx::Database>(
     settings: &Settings,
-    options: <D::Connection as sqlx::Connection>::Options,
+    options: <D::Connection as Connection>::Options,
 ) -> Result<sqlx::Pool<D>> {
     // The pool would hide the cause of a failure behind its own timeout.
     let late = |_| Error::Unavailable("no connection within database.timeout".into());
-    let first = tokio::time::timeout(settings.timeout.unsigned_abs(), options.connect()).await.map_err(late)??;
-    sqlx::Connection::close(first).await?;
-    let pool =
-        PoolOptions::new().max_connections(settings.connections).acquire_timeout(settings.timeout.unsigned_abs());
+    let timeout = settings.timeout.unsigned_abs();
+    tokio::time::timeout(timeout, options.connect()).await.map_err(late)??.close().await?;
+    let pool = PoolOptions::<D>::new()
+        .max_connections(settings.connections)
+        .acquire_timeout(timeout)
+        // The pool's own check has no time limit, so after a silent failover dead connections would fill it.
+        .after_release(move |connection, _| Box::pin(answers(connection, timeout)))
+        .test_before_acquire(false)
+        .before_acquire(move |connection, last| {
+            Box::pin(async move { Ok(last.idle_for < JUST_CHECKED || answers(connection, timeout).await?) })
+        });
     Ok(pool.connect_lazy_with(options))
+}
+
+async fn answers(connection: &mut impl Connection, timeout: Duration) -> sqlx::Result<bool> {
+    tokio::time::timeout(timeout, connection.ping()).await.map_err(std::io::Error::from)?.map(|()| true)
 }
 
 /// Spells `{rows}` (see [`rows`]; always `$1`), `{now}` and `{lock}`. Query text never holds a user's text.

@@ -10,7 +10,7 @@ use crate::domain::{Change, Id, Invalid, Scale, Time};
 /// A follower further behind than either of these reloads instead.
 const KEEP_COMMITS: i64 = 100_000;
 const KEEP_MILLISECONDS: i64 = 15 * 60 * 1000;
-/// The least time between two commits whose times are kept for good.
+/// The least time between two commits whose times outlive the log.
 const HISTORY_MILLISECONDS: i64 = 60 * 1000;
 /// A dump older than this may undo a request's deletion.
 const REMOVAL_MILLISECONDS: i64 = 7 * 24 * 3600 * 1000;
@@ -156,6 +156,8 @@ impl Store {
                 let sql = "DELETE FROM tastemaker_removals WHERE position <= (SELECT position FROM tastemaker_history
                            WHERE committed_at < {now} - $1 ORDER BY position DESC LIMIT 1)";
                 tx.execute(sql, &[int(REMOVAL_MILLISECONDS)]).await?;
+                let sql = "DELETE FROM tastemaker_history WHERE imported = 0 AND committed_at < {now} - $1";
+                tx.execute(sql, &[int(4 * REMOVAL_MILLISECONDS)]).await?;
             }
             let sql = "DELETE FROM tastemaker_log WHERE position < (SELECT min(position) - 1 FROM tastemaker_log, (SELECT position AS last FROM tastemaker_state) s
                        WHERE position = last OR (position > last - $1 AND committed_at > {now} - $2))";

@@ -8,6 +8,7 @@ mod import;
 mod log;
 mod migrate;
 mod read;
+mod url;
 mod versions;
 mod write;
 

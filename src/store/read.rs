@@ -1,6 +1,6 @@
 //! Reads rows: all of them from one consistent view, or a page of one user's.
 
-use futures_util::TryStreamExt;
+use futures_util::StreamExt;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::{
@@ -13,6 +13,9 @@ use crate::{
     domain::{Attributes, Change, Digest, Edge, Entity, Erasure, Id, Interaction, Rating, Scale, Time},
 };
 
+/// Rows to read before letting requests have the thread.
+const BATCH: usize = 512;
+
 pub struct Snapshot {
     pub tables: Tables,
     pub mark: Mark,
@@ -24,9 +27,13 @@ pub struct Snapshot {
 macro_rules! scan {
     ($tx:expr, $sql:expr, $visit:expr, $row:ident => $change:expr) => {
         either!($tx, connection => {
-            let mut rows = sqlx::query(AssertSqlSafe($sql)).fetch(connection);
-            while let Some($row) = patiently(rows.try_next()).await?? {
-                $visit($change, $row.try_get(0)?)?;
+            let mut batches = sqlx::query(AssertSqlSafe($sql)).fetch(connection).ready_chunks(BATCH);
+            while let Some(batch) = patiently(batches.next()).await? {
+                for $row in batch {
+                    let $row = $row?;
+                    $visit($change, $row.try_get(0)?)?;
+                }
+                tokio::task::yield_now().await;
             }
         })
     };

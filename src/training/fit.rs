@@ -20,6 +20,9 @@ const LOGISTICS: [(f32, f32); 5] = [(1.0, 1.0), (3.0, 2.0), (6.0, 1.0), (6.0, 2.
 /// Ratings visited by the sweeps of one model at normal effort, within limits on their number.
 const SWEEP_BUDGET: usize = 40_000_000;
 
+/// With more ratings, fitting gAB and TG at once would take much memory and crowd the cache.
+const MOST_SIDE_BY_SIDE: usize = 4_000_000;
+
 /// One pass of fitting.
 pub struct Fit<'a> {
     pub settings: &'a Settings,
@@ -27,6 +30,8 @@ pub struct Fit<'a> {
     pub data: &'a Dataset<'a>,
     /// A model to start from, which has settled what a cold start chooses.
     pub earlier: Option<&'a Model>,
+    /// Whether that one is this run's own, whose users have the same indexes.
+    pub continues: bool,
     /// Held-out ratings to choose on, in order of user.
     pub validation: &'a [RatingRow],
     /// The share of the usual sweeps to run.
@@ -87,10 +92,10 @@ impl Fit<'_> {
         let fit = |name, method, wanted: bool| {
             wanted.then(|| self.factorization(name, method).map(|factors| (name, factors))).transpose()
         };
-        let (gab, tg) = rayon::join(
-            || fit(ModelName::Gab, Method::Gab, wanted(ModelName::Gab) || wanted(ModelName::McaBtd)),
-            || fit(ModelName::Tg, Method::Tg, wanted(ModelName::Tg)),
-        );
+        let gab = || fit(ModelName::Gab, Method::Gab, wanted(ModelName::Gab) || wanted(ModelName::McaBtd));
+        let tg = || fit(ModelName::Tg, Method::Tg, wanted(ModelName::Tg));
+        let (gab, tg) =
+            if self.data.ratings.count() < MOST_SIDE_BY_SIDE { rayon::join(gab, tg) } else { (gab(), tg()) };
         let mut members: Vec<_> = [gab?, tg?].into_iter().flatten().collect();
         if wanted(ModelName::McaBtd) {
             members.push((ModelName::McaBtd, self.tensor(&members[0].1)?));
@@ -190,6 +195,9 @@ impl Fit<'_> {
             choices: self.tensor_choices(),
             validation: self.validation,
             teacher,
+            found: self.earlier(ModelName::McaBtd).filter(|_| self.continues).and_then(|(model, factors)| {
+                Some(tensor::Found { similar: &factors.tensor.as_ref()?.context.similar, counts: &model.users.counts })
+            }),
             sweeps: self.tensor_sweeps(),
             seed: self.seed.named("tensor"),
         };

@@ -10,7 +10,7 @@ use crate::{
     models::{
         Links, Progress, Ranker, Stopped,
         ranker::{
-            Mix,
+            Mix, Packed,
             links::{self, Linear},
         },
     },
@@ -92,7 +92,8 @@ pub fn tune(
         links::merged(activity, &[(&sets[set], mix.linear), (&sets[0], mix.sequence), (&sets[1], mix.together)])
     };
     engine.model.ranker.links = merged(&Mix::START, 2);
-    let parts = [&holdout.scattered.wanted, &holdout.newest.wanted].map(|wanted| trials(engine, &sets, wanted));
+    let packed: Vec<Packed> = sets.iter().map(Packed::new).collect();
+    let parts = [&holdout.scattered.wanted, &holdout.newest.wanted].map(|wanted| trials(engine, &packed, wanted));
     progress.step()?;
     let (mix, set) = search(&parts, sets.len(), progress)?;
     tracing::debug!(?mix, usual, factor = factors[set - 2], "tuned");
@@ -102,11 +103,11 @@ pub fn tune(
 }
 
 /// The engine's indexes are those of the tables that its model was trained on.
-fn trials(engine: &Engine, sets: &[Links], wanted: &[(UserIx, ItemIx)]) -> Vec<Trial> {
+fn trials(engine: &Engine, sets: &[Packed], wanted: &[(UserIx, ItemIx)]) -> Vec<Trial> {
     let by_user: Vec<_> = wanted.chunk_by(|a, b| a.0 == b.0).collect();
     let most = MOST_USERS.min(400_000_000 / engine.counts().items.max(1));
     let chosen: Vec<_> = by_user.iter().step_by(by_user.len().div_ceil(most.max(1)).max(1)).collect();
-    let (none, zero) = (Links::default(), Mix::default());
+    let (none, zero) = (Packed::default(), Mix::default());
     let trial = |scores: &mut Vec<f32>, pairs: &&&[(UserIx, ItemIx)]| {
         let person = engine.person(Some(engine.user_id(pairs[0].0)));
         engine.affinity(&person, &engine.model.ranker.links, &Mix { current: 0.5, trust: 0.3, ..Mix::START }, scores);
@@ -129,7 +130,7 @@ fn trials(engine: &Engine, sets: &[Links], wanted: &[(UserIx, ItemIx)]) -> Vec<T
         if !candidates.iter().any(|candidate| candidate.wanted) {
             return None;
         }
-        let mut signal = |links: &Links, mix: Mix| -> Vec<f32> {
+        let mut signal = |links: &Packed, mix: Mix| -> Vec<f32> {
             engine.affinity(&person, links, &mix, scores);
             top.iter().map(|&(_, item)| scores[item as usize]).collect()
         };

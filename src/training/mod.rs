@@ -15,7 +15,7 @@ pub use validate::top_ten;
 
 use crate::{
     dataset::{Dataset, Described, Tables},
-    domain::Kinds,
+    domain::{Kind, Kinds},
     engine::Engine,
     math::Seed,
     models::{Biases, Model, Progress, Ranker, Stopped},
@@ -45,7 +45,7 @@ impl Run<'_> {
         let (rows, seed) = (tables.ratings.len() + tables.interactions.len(), Seed::new(self.settings.seed));
         let earlier =
             self.earlier.filter(|(_, report)| report.scale == Some(tables.scale) && self.can_start_from(report, rows));
-        let welcome = |kind: u32| self.kinds.get(&tables.kinds[kind as usize]).is_some_and(|kind| kind.weight > 0.0);
+        let welcome = |kind: u32| self.kinds.get(&tables.kinds[kind as usize]).is_some_and(Kind::is_welcome);
         let holdout =
             self.whole.then(|| Holdout::pick(tables, earlier.is_some(), welcome, seed.named("holdout"))).flatten();
         let validated =
@@ -59,6 +59,7 @@ impl Run<'_> {
             tables,
             data: &data,
             earlier: start,
+            continues: validated.is_some(),
             validation: &[],
             length,
             seed: seed.named("all"),
@@ -121,6 +122,7 @@ impl Run<'_> {
             tables,
             data: &data,
             earlier,
+            continues: false,
             validation: &holdout.scattered.ratings,
             length,
             seed,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::Scale,
+    engine::drift::Baseline,
     models::{Model, ModelName},
     scoring::{Accuracy, ListScores},
 };
@@ -48,10 +49,11 @@ pub struct Report {
 }
 
 impl Report {
-    /// The RMSE in stars that live error is held against: a replay's, unless the ratings had too few times for one.
-    pub fn baseline(&self, scale: Scale) -> Option<f32> {
+    /// What live error is held against: a replay's, unless the ratings had too few times for one.
+    pub fn baseline(&self, scale: Scale) -> Option<Baseline> {
         let validation = self.validation.as_ref().filter(|_| self.scale == Some(scale))?;
-        Some((validation.replay.as_ref().or(validation.models.get(&ModelName::Blend))?.rmse / scale.star()) as f32)
+        let Accuracy { rmse, mae, .. } = validation.replay.as_ref().or(validation.models.get(&ModelName::Blend))?;
+        Some(Baseline { rmse: (rmse / scale.star()) as f32, mae: (mae / scale.star()) as f32 })
     }
 
     /// Why the model must not serve, if it must not. A `first` model only has to be finite.

@@ -106,6 +106,11 @@ impl Client {
         self.ok(&format!("DELETE {path}"), Value::Null).await;
     }
 
+    /// The status, if an answer came.
+    pub async fn rate(&self, user: &str, item: impl ToString) -> Option<u16> {
+        Some(self.request("POST /ratings").json(&ratings(user, [item], 4.0)).send().await.ok()?.status().as_u16())
+    }
+
     pub async fn list(&self, path: &str) -> Vec<String> {
         ids(&self.get(path).await)
     }
@@ -160,13 +165,16 @@ impl App {
 
 impl Database {
     pub async fn with_sample() -> Self {
-        let database = Self::new().await;
-        let store = database.open().await;
+        Self::new().await.filled().await
+    }
+
+    pub async fn filled(self) -> Self {
+        let store = self.open().await;
         let mut import = store.import().await.unwrap();
         import.add(&sample().edits()).await.unwrap();
         import.commit(&ImportOptions::default()).await.unwrap();
         store.close().await;
-        database
+        self
     }
 
     /// Training is quick and only on request, unless the overrides say otherwise.

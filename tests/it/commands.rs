@@ -63,6 +63,11 @@ impl Database {
         store.close().await;
     }
 
+    /// Each as "rating USER ITEM ".
+    pub async fn rated_pairs(&self) -> std::collections::BTreeSet<String> {
+        self.rows("rating").await.iter().map(|row| row.split_inclusive(' ').take(3).collect()).collect()
+    }
+
     /// The stored rows whose lines start with `kind`, sorted, with times in milliseconds.
     pub async fn rows(&self, kind: &str) -> Vec<String> {
         let when = |time: Option<Time>| time.map_or("undated".into(), |time| time.0.to_string());

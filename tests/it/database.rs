@@ -28,6 +28,10 @@ impl Database {
         Self { url: format!("sqlite://{}", folder.path().join("test.db").display()), folder }
     }
 
+    pub fn is_postgres(&self) -> bool {
+        self.url.starts_with("postgres")
+    }
+
     pub fn settings(&self, overrides: &[&str]) -> Settings {
         let url = format!("database.url={}", self.url);
         // Tests share few cores, and a busy machine is no outage.
@@ -47,7 +51,7 @@ impl Database {
     /// The first column of each row, which must be text.
     pub async fn texts(&self, sql: &str) -> Vec<String> {
         let sql = AssertSqlSafe(sql);
-        if self.url.starts_with("sqlite") {
+        if !self.is_postgres() {
             let mut connection = SqliteConnection::connect(&self.url).await.unwrap();
             sqlx::query_scalar(sql).fetch_all(&mut connection).await.unwrap()
         } else {

@@ -1,21 +1,8 @@
 //! The demo starts, and the commands in the docs work against it.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::Child,
-};
+use std::io::{BufRead, BufReader};
 
-use crate::{app::Client, database::Database};
-
-/// A process that is killed when dropped.
-pub struct Running(pub Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
+use crate::{app::Client, database::Database, process::Running};
 
 /// Sends what a `curl` line would, so that the tests need no curl.
 async fn curl(client: &Client, line: &str) {

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    domain::{AttributeMap, Edit, Entity, Id, Patch},
+    domain::{AttributeMap, Edit, Entity, Id, Limits, Patch},
     http::{
         App, Error, Result,
         access::{Caller, ReadKey, WriteKey},
-        extract::{Body, Ids, NoParams},
+        extract::{Body, Bounded, Ids, NoParams},
     },
 };
 
@@ -20,6 +20,13 @@ pub struct Description {
     /// Names with text, numbers, booleans or lists of those.
     #[schema(value_type = std::collections::BTreeMap<String, serde_json::Value>)]
     attributes: AttributeMap,
+}
+
+impl Bounded for Description {
+    fn most_values(limits: &Limits) -> usize {
+        // A patch may remove as many as it adds, and each may be a list.
+        limits.attribute_values.saturating_mul(3)
+    }
 }
 
 /// An item or a user. Only the one id is present.

@@ -38,63 +38,63 @@ pub struct Listing {
 pub struct List {
     /// Whom the list is for.
     #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<String>,
+    pub user: Option<String>,
     /// The item that the others are similar to.
     #[serde(skip_serializing_if = "Option::is_none")]
-    item: Option<String>,
+    pub item: Option<String>,
     /// Null before the first training.
     #[schema(required)]
-    model_version: Option<i64>,
-    basis: Basis,
-    items: Vec<ListItem>,
+    pub model_version: Option<i64>,
+    pub basis: Basis,
+    pub items: Vec<ListItem>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct ListItem {
+pub struct ListItem {
     #[schema(value_type = String)]
-    item: Id,
+    pub item: Id,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
-    title: Option<smol_str::SmolStr>,
+    pub title: Option<smol_str::SmolStr>,
     /// Orders the list. It is not comparable between lists.
-    score: f32,
+    pub score: f32,
     /// For the list's user, or else for the average one.
-    predicted_rating: f64,
+    pub predicted_rating: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
-    attributes: Option<AttributeMap>,
+    pub attributes: Option<AttributeMap>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    explanation: Option<Explanation>,
+    pub explanation: Option<Explanation>,
 }
 
 /// The terms that raised the item's score. It names no other user, and no other user's rating.
 #[derive(Serialize, ToSchema)]
-struct Explanation {
+pub struct Explanation {
     /// The user's own items that count most for this one.
-    because_of: Vec<OwnItem>,
+    pub because_of: Vec<OwnItem>,
     /// What it has in common with the user's items.
-    shared_attributes: Vec<SharedAttribute>,
+    pub shared_attributes: Vec<SharedAttribute>,
     /// How many trusted users liked it. Left out below three, which would give a person away.
     #[serde(skip_serializing_if = "Option::is_none")]
-    trusted_likes: Option<usize>,
+    pub trusted_likes: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct OwnItem {
-    item: String,
+pub struct OwnItem {
+    pub item: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    title: Option<String>,
+    pub title: Option<String>,
     /// Left out for an interaction or a seed item.
     #[serde(skip_serializing_if = "Option::is_none")]
-    rating: Option<f64>,
+    pub rating: Option<f64>,
     /// Its part of the affinity.
-    contribution: f32,
+    pub contribution: f32,
 }
 
 #[derive(Serialize, ToSchema)]
-struct SharedAttribute {
-    name: String,
-    value: String,
+pub struct SharedAttribute {
+    pub name: String,
+    pub value: String,
 }
 
 /// Checks the texts of a request's filter.

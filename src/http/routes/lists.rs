@@ -11,7 +11,7 @@ use crate::{
     http::{
         App, Error, Result,
         access::{ReadKey, Reader},
-        extract::{Body, Ids, NoParams, Params, WireId},
+        extract::{Body, Bounded, Ids, NoParams, Params, WireId},
     },
     models::ModelName,
 };
@@ -136,6 +136,14 @@ pub struct RecommendRequest {
     explain: bool,
     model: Option<ModelName>,
     rank_by: Option<RankBy>,
+}
+
+impl Bounded for RecommendRequest {
+    fn most_values(limits: &Limits) -> usize {
+        // Three lists of ids, and one of ratings with three values each.
+        let lists = limits.candidates.saturating_mul(6).saturating_add(limits.filters);
+        lists.saturating_add(limits.attribute_values.saturating_mul(3))
+    }
 }
 
 #[derive(Deserialize, ToSchema)]

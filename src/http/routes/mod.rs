@@ -1,9 +1,9 @@
 //! The handlers. Their doc comments are the OpenAPI text, and their first argument is who may call them.
 
 mod entities;
-mod listing;
+pub mod listing;
 mod lists;
-mod operations;
+pub mod operations;
 mod predictions;
 mod rows;
 mod uploads;

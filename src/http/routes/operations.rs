@@ -25,22 +25,22 @@ use crate::{
 /// One training run.
 #[derive(Serialize, ToSchema)]
 pub struct Version {
-    version: i64,
-    state: store::State,
-    cause: Cause,
+    pub version: i64,
+    pub state: store::State,
+    pub cause: Cause,
     /// From 0 to 1.
-    progress: f64,
+    pub progress: f64,
     /// Whether this replica is serving its model.
-    active: bool,
-    pinned: bool,
+    pub active: bool,
+    pub pinned: bool,
     /// Whether its model is still kept, so that it can be pinned.
-    saved: bool,
-    requested_at: String,
-    finished_at: Option<String>,
+    pub saved: bool,
+    pub requested_at: String,
+    pub finished_at: Option<String>,
     /// Why it was refused, or failed.
-    reason: Option<String>,
+    pub reason: Option<String>,
     #[serde(flatten)]
-    report: Option<Report>,
+    pub report: Option<Report>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -61,7 +61,7 @@ impl App {
     }
 
     /// A replica that has yet to load a finished model reports its run as running, so that `ready` means served.
-    fn describe(&self, run: store::Version) -> Version {
+    pub(in crate::http) fn describe(&self, run: store::Version) -> Version {
         let (active, pinned) = self.active_and_pinned();
         let loading = run.saved && pinned.is_none() && Some(run.version) > active;
         Version {

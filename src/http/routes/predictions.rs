@@ -10,7 +10,7 @@ use crate::{
     http::{
         App, Result,
         access::{Caller, Reader},
-        extract::{Body, Ids, NoParams, Params, WireId, WireTime},
+        extract::{Body, Bounded, Ids, NoParams, Params, WireId, WireTime},
     },
     models::ModelName,
 };
@@ -99,6 +99,12 @@ pub async fn predict(
 pub struct PredictRequest {
     pairs: Vec<Pair>,
     model: Option<ModelName>,
+}
+
+impl Bounded for PredictRequest {
+    fn most_values(limits: &Limits) -> usize {
+        limits.batch_rows.saturating_mul(4)
+    }
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -28,7 +28,7 @@ pub struct Stored {
 
 impl App {
     /// Stores edits on behalf of a caller. A token may change only its own rows, on items that it could be shown.
-    pub(super) async fn write(&self, caller: &Caller, edits: Vec<Edit>) -> Result<Receipt> {
+    pub(in crate::http) async fn write(&self, caller: &Caller, edits: Vec<Edit>) -> Result<Receipt> {
         let Caller::User(own) = caller else { return Ok(self.service.write(edits).await?) };
         self.access.charge(own, edits.len())?;
         for (edit, row) in edits.iter().zip(1..) {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     dataset::{Dataset, Rows, Seconds, Side},
-    math::{LeastSquares, MAX_WIDTH, Matrix, MatrixRows, Seed, add_scaled, dot, padded, vectorized},
+    math::{LeastSquares, MAX_WIDTH, Matrix, MatrixRows, Seed, add_scaled, dot, padded, prefetch, vectorized},
     models::{
         Biases, Progress, Start, Stopped,
         offsets::{Bins, ITEM_SPANS, USER_SPANS},
@@ -60,7 +60,7 @@ struct Chain<'a> {
     /// The same as the other side multiplies them: a one, then factors.
     design: Matrix,
     /// What the other side needs of each finest time bin: the bias plus offsets, and the root of its ratings' relative
-    /// precision. Each entity's first is for ratings without offsets. There are few, so they stay in cache.
+    /// precision. Each entity's first is for ratings without offsets.
     terms: Rows<(f32, f32)>,
     /// Each rating's place in the other side's terms.
     other_terms: Vec<u32>,
@@ -297,17 +297,23 @@ impl Step<'_> {
             let (entries, places) = (&self.side.rows[entity], &self.other_terms[self.side.rows.span(entity)]);
             let shifts = run.shifts.split_off_mut(..entries.len()).unwrap_or_default();
             let (numbers, own_root) = (place * width..(place + 1) * width, run.terms[place][0].1);
-            observed.clear();
-            observed.extend(entries.iter().zip(places).map(|(entry, &place)| {
-                let (term, root) = other_terms[place as usize];
-                (entry.stars - mean - term, root * own_root * noise_root)
-            }));
-            system.add(
+            observed.resize(entries.len(), (0.0, 0.0));
+            let observed = &mut observed[..entries.len()];
+            system.add_prefetching(
                 entries.len(),
                 #[inline(always)]
                 |index, row| {
-                    row.copy_from_slice(&others[entries[index].other as usize * row.len()..][..row.len()]);
-                    (observed[index].0 - shifts[index], observed[index].1)
+                    let (entry, (term, root)) = (&entries[index], other_terms[places[index] as usize]);
+                    row.copy_from_slice(&others[entry.other as usize * row.len()..][..row.len()]);
+                    let (residual, root) = (entry.stars - mean - term, root * own_root * noise_root);
+                    observed[index] = (residual, root);
+                    (residual - shifts[index], root)
+                },
+                &|next| {
+                    for (entry, &place) in entries[next.clone()].iter().zip(&places[next]) {
+                        prefetch(&others[entry.other as usize * width..][..width]);
+                        prefetch(&other_terms[place as usize..][..1]);
+                    }
                 },
             );
             let (expected, vector) = (&mut [0.0; MAX_WIDTH][..width], &mut run.vectors[numbers.clone()]);
@@ -319,7 +325,7 @@ impl Step<'_> {
             vectorized(
                 #[inline(always)]
                 || {
-                    for (entry, (residual, _)) in entries.iter().zip(&mut observed) {
+                    for (entry, (residual, _)) in entries.iter().zip(&mut *observed) {
                         *residual -= dot(vector, &others[entry.other as usize * width..][..width]);
                     }
                 },

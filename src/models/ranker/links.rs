@@ -3,6 +3,7 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
+use super::Packed;
 use crate::{
     dataset::{Rows, Sides, UNDATED},
     math::{MatrixRows, dense},
@@ -120,9 +121,7 @@ pub fn in_sequence(activity: &Sides) -> Links {
                 let (history, place) = (users.span(entry.other as usize), place as usize);
                 let near = &users.entries()
                     [place.saturating_sub(REACH).max(history.start)..(place + REACH + 1).min(history.end)];
-                near.iter()
-                    .filter(|other| other.time != UNDATED)
-                    .for_each(|other| tally.add(other.other, stride as f32));
+                tally.add(near.iter().filter(|other| other.time != UNDATED).map(|other| (other.other, stride as f32)));
             }
             let size = |item: usize| items.rows[item].len() as f32 + 20.0;
             tally.take_strongest(room(activity, item), item, |other, count| {
@@ -155,16 +154,16 @@ pub fn together(activity: &Sides) -> Links {
 }
 
 /// The weighted sum of several sets of links, cut to each item's strongest.
-pub fn merged(activity: &Sides, parts: &[(&Links, f32)]) -> Links {
+pub fn merged(activity: &Sides, parts: &[(&Links, f32)]) -> Packed {
     let items = activity.items.rows.len();
-    Rows::build(
+    Packed::new(&Rows::build(
         items,
         || Tally::new(items),
         |tally, item| {
             for (links, weight) in parts {
-                links[item].iter().for_each(|link| tally.add(link.0, weight * link.1));
+                tally.add(links[item].iter().map(|link| (link.0, weight * link.1)));
             }
             kept(activity, item, tally.drain())
         },
-    )
+    ))
 }

@@ -1,8 +1,11 @@
 //! The ranker: how likely a user is to choose an item. A list's score is that times the chance of liking it.
 
 pub mod links;
+mod packed;
 
 use serde::{Deserialize, Serialize};
+
+pub use packed::Packed;
 
 use super::{
     Auto,
@@ -78,7 +81,7 @@ impl Mix {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ranker {
     /// The three kinds of link, merged by the mix.
-    pub links: Links,
+    pub links: Packed,
     /// For each user trait, the items of its holders with the share that has each.
     pub segments: Links,
     pub mix: Mix,
@@ -91,7 +94,7 @@ impl Ranker {
     /// With no links, so that lists rest on popularity, trust and traits.
     pub fn untrained() -> Self {
         Self {
-            links: Links::default(),
+            links: Packed::default(),
             segments: Links::default(),
             mix: Mix::START,
             penalty: 0.0,
@@ -129,10 +132,11 @@ impl Ranker {
     }
 
     pub(super) fn is_sound(&self, items: usize) -> bool {
-        let sound = |links: &Links| {
-            links.is_sound() && links.entries().iter().all(|link| (link.0 as usize) < items && link.1.is_finite())
-        };
-        sound(&self.links) && sound(&self.segments) && self.steps.len() == FRESHEST as usize
+        let sound = |link: &(u32, f32)| (link.0 as usize) < items && link.1.is_finite();
+        self.links.is_sound(items)
+            && self.segments.is_sound()
+            && self.segments.entries().iter().all(sound)
+            && self.steps.len() == FRESHEST as usize
     }
 }
 

@@ -26,6 +26,13 @@ pub struct Context {
     item_sums: Vec<(f32, f32)>,
 }
 
+/// The similar users that were found on a part of the same rows, and how many ratings each user had there.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub similar: &'a Links,
+    pub counts: &'a [u32],
+}
+
 /// What a circle has said of one item.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Opinion {
@@ -35,7 +42,7 @@ pub struct Opinion {
 
 impl Context {
     /// `similar_users` is `None` to leave the trust axis out.
-    pub fn new(data: &Dataset, time_bins: usize, similar_users: Option<usize>) -> Self {
+    pub fn new(data: &Dataset, time_bins: usize, similar_users: Option<usize>, found: Option<Found>) -> Self {
         let (users, items) = (&data.ratings.users, &data.ratings.items);
         let mut times: Vec<_> =
             users.rows.entries().iter().step_by(1 + data.ratings.count() / 100_000).map(|entry| entry.time).collect();
@@ -51,7 +58,7 @@ impl Context {
         Self {
             edges,
             levels: if similar_users.is_some() { CUTS.len() + 2 } else { 1 },
-            similar: similar_users.map_or_else(Links::default, |count| most_similar(data, count)),
+            similar: similar_users.map_or_else(Links::default, |count| most_similar(data, count, found)),
             item_sums: sums.collect(),
             user_means,
         }
@@ -101,12 +108,18 @@ impl Context {
 
 /// The paper's `w_uv`, with the penalty on popular items of its equation 1, scaled so that a user's nearest has weight 1.
 /// N(u) is what u rated: taking what u liked would leak a rating into its own context.
-fn most_similar(data: &Dataset, count: usize) -> Links {
+fn most_similar(data: &Dataset, count: usize, found: Option<Found>) -> Links {
     let users = &data.ratings.users.rows;
     Rows::build(
         users.len(),
         || Tally::new(users.len()),
         |tally, user| {
+            // A few more ratings hardly change who is similar.
+            if let Some(found) = found.filter(|found| {
+                found.counts.get(user).is_some_and(|&then| 20 * then as usize >= 19 * users[user].len())
+            }) {
+                return found.similar[user].to_vec();
+            }
             tally_shared(tally, &users[user], &data.ratings.items, STEPS_PER_USER, |raters| {
                 (1.0 + raters as f32).ln().recip()
             });
@@ -180,7 +193,7 @@ mod tests {
                 tables.ratings[place].stars = stars;
                 let (row, data) =
                     (tables.ratings[place], Dataset::new(&tables, described.each_ref(), &settings.interactions));
-                let context = Context::new(&data, 8, Some(50));
+                let context = Context::new(&data, 8, Some(50), None);
                 Canvass::new(&context, &data, &by_item(&data)).levels(row.user.get(), &[(row.item.0, Some(stars))])
             });
             assert_eq!(low, high);

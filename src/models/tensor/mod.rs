@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use als::{Decomposition, Penalties};
 pub use blocks::Shape;
-pub use context::{Context, Opinion};
+pub use context::{Context, Found, Opinion};
 pub use fill::Source;
 use fill::{Cell, Filler};
 
@@ -68,6 +68,7 @@ pub struct Plan<'a> {
     pub choices: Vec<Choice>,
     pub validation: &'a [RatingRow],
     pub teacher: &'a Factors,
+    pub found: Option<Found<'a>>,
     pub sweeps: usize,
     pub seed: Seed,
 }
@@ -98,7 +99,8 @@ pub fn fit(
     progress: &Progress,
 ) -> Result<Factors, Stopped> {
     let (settings, shape) = (plan.settings, plan.settings.shape());
-    let context = Context::new(data, settings.time_bins, settings.trust_axis.then_some(settings.similar_users));
+    let context =
+        Context::new(data, settings.time_bins, settings.trust_axis.then_some(settings.similar_users), plan.found);
     let origin = blocks::Blocks::start(shape, context.time_bins(), context.levels, plan.seed);
     let first = match start {
         Some((vectors, earlier)) => {

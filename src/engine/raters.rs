@@ -1,0 +1,127 @@
+//! Who rated one item, and how.
+
+/// An item that at least one user in this many has rated gets a bitmap, which then takes no more room than its list.
+const WORD: u32 = u32::BITS;
+
+#[derive(Default)]
+pub(super) struct Raters {
+    /// Users with their stars, in order of user.
+    list: Vec<(u32, f32)>,
+    /// Empty, or for each [`WORD`] users: which of them are in the list, and how many users before them are.
+    bitmap: Vec<(u32, u32)>,
+}
+
+impl std::ops::Deref for Raters {
+    type Target = [(u32, f32)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.list
+    }
+}
+
+impl Raters {
+    /// `list` is in order of user.
+    pub fn new(list: Vec<(u32, f32)>) -> Self {
+        let mut raters = Self { list, bitmap: Vec::new() };
+        raters.map_if_dense();
+        raters
+    }
+
+    fn map_if_dense(&mut self) {
+        let Some(words) =
+            self.list.last().map(|last| (last.0 / WORD) as usize + 1).filter(|&words| words <= self.len())
+        else {
+            return;
+        };
+        self.bitmap = vec![(0, 0); words];
+        self.list.iter().for_each(|&(user, _)| self.bitmap[(user / WORD) as usize].0 |= 1 << (user % WORD));
+        (1..words)
+            .for_each(|word| self.bitmap[word].1 = self.bitmap[word - 1].1 + self.bitmap[word - 1].0.count_ones());
+    }
+
+    /// `user` must not be among them yet.
+    pub fn insert(&mut self, user: u32, stars: f32) {
+        let before = self.len() as u32;
+        self.list.insert(self.list.partition_point(|rater| rater.0 < user), (user, stars));
+        if self.bitmap.is_empty() {
+            return self.map_if_dense();
+        }
+        self.bitmap.resize(self.bitmap.len().max((user / WORD) as usize + 1), (0, before));
+        self.flip(user, 1);
+    }
+
+    /// Whether `user` was among them.
+    pub fn remove(&mut self, user: u32) -> bool {
+        let Ok(place) = self.list.binary_search_by_key(&user, |rater| rater.0) else { return false };
+        self.list.remove(place);
+        self.flip(user, -1);
+        true
+    }
+
+    fn flip(&mut self, user: u32, change: i32) {
+        if let Some([own, later @ ..]) = self.bitmap.get_mut((user / WORD) as usize..) {
+            own.0 ^= 1 << (user % WORD);
+            later.iter_mut().for_each(|word| word.1 = word.1.wrapping_add_signed(change));
+        }
+    }
+
+    /// Shows `found` each of the weighted `users` who rated this item, with their stars.
+    /// The searches go in step, so that their cache misses overlap.
+    pub fn among(&self, users: &[(u32, f32)], mut found: impl FnMut((u32, f32), f32)) {
+        for users in users.chunks(64).filter(|_| !self.is_empty()) {
+            let (mut hits, mut count) = ([(0, 0); 64], 0);
+            let mut note = |which: usize, place: u32, is_hit: bool| {
+                hits[count] = (which as u32, place);
+                count += usize::from(is_hit);
+            };
+            if self.bitmap.is_empty() {
+                let (mut places, mut size) = ([0; 64], self.len());
+                while size > 1 {
+                    let half = size / 2;
+                    for (place, user) in places.iter_mut().zip(users) {
+                        *place += half * usize::from(self[*place + half].0 <= user.0);
+                    }
+                    size -= half;
+                }
+                for (which, (user, place)) in users.iter().zip(places).enumerate() {
+                    note(which, place as u32, self[place].0 == user.0);
+                }
+            } else {
+                for (which, &(user, _)) in users.iter().enumerate() {
+                    let ((bits, before), bit) =
+                        (self.bitmap.get((user / WORD) as usize).copied().unwrap_or_default(), 1 << (user % WORD));
+                    note(which, before + (bits & (bit - 1)).count_ones(), bits & bit != 0);
+                }
+            }
+            hits[..count].iter().for_each(|&(which, place)| found(users[which as usize], self[place as usize].1));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::math::Seed;
+
+    #[test]
+    fn they_agree_with_a_plain_map_with_and_without_the_bitmap() {
+        let (mut random, mut raters, mut plain) = (Seed::new(1).random(), Raters::default(), BTreeMap::new());
+        let (everyone, mut mapped) = ((0..1500).map(|user| (user, 1.0)).collect::<Vec<_>>(), Vec::new());
+        for step in 0..600 {
+            let user = 300 + random.below(200 + step) as u32;
+            if plain.remove(&user).is_none() {
+                assert!(!raters.remove(user));
+                raters.insert(user, *plain.entry(user).or_insert(step as f32));
+            } else {
+                assert!(raters.remove(user));
+            }
+            let mut found = BTreeMap::new();
+            raters.among(&everyone, |(user, _), stars| _ = found.insert(user, stars));
+            assert_eq!(found, plain);
+            mapped.push(!raters.bitmap.is_empty());
+        }
+        assert!(!mapped[5] && mapped[100]);
+    }
+}

@@ -1,0 +1,101 @@
+//! Figures over time, as SVG. The style sheet finds each part by its colour here, and gives it the theme's.
+
+use maud::{Markup, PreEscaped, html};
+use plotters::prelude::*;
+
+use super::words;
+use crate::domain::Time;
+
+pub const FIRST: RGBColor = RGBColor(0x4f, 0x46, 0xe5);
+pub const SECOND: RGBColor = RGBColor(0x0d, 0x94, 0x88);
+const MUTED: RGBColor = RGBColor(0x64, 0x74, 0x8b);
+const GRID: RGBColor = RGBColor(0xe2, 0xe8, 0xf0);
+const ALARM: RGBColor = RGBColor(0xdc, 0x26, 0x26);
+
+pub struct Line {
+    pub colour: RGBColor,
+    pub dashed: bool,
+    /// Oldest first. It breaks where there is no value.
+    pub points: Vec<(Time, Option<f64>)>,
+}
+
+#[derive(Default)]
+pub struct Chart {
+    /// For those who cannot see it.
+    pub label: &'static str,
+    pub lines: Vec<Line>,
+    pub from_zero: bool,
+    /// When another model began to serve, with its version.
+    pub models: Vec<(Time, i64)>,
+    pub alarms: Vec<(Time, Time)>,
+}
+
+impl Chart {
+    pub fn draw(&self, size: (u32, u32), now: Time) -> Markup {
+        let mut svg = String::new();
+        if self.values().next().is_none() || self.plot(&mut svg, size, now).is_err() {
+            return html! { p.blank { "Nothing to show yet" } };
+        }
+        html! { div.chart role="img" aria-label=(self.label) { (PreEscaped(svg)) } }
+    }
+
+    fn values(&self) -> impl Iterator<Item = (Time, f64)> + Clone {
+        let points = self.lines.iter().flat_map(|line| &line.points);
+        points.filter_map(|&(time, value)| Some((time, value.filter(|value| value.is_finite())?)))
+    }
+
+    fn plot(&self, svg: &mut String, size: (u32, u32), now: Time) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
+        let seconds = self.values().map(|(time, _)| now.seconds() - time.seconds()).fold(30.0, f64::max);
+        let (unit, length) = words::unit(seconds);
+        let x = |time: Time| (time.seconds() - now.seconds()) / length;
+        let (low, high) =
+            self.values().fold((f64::MAX, 0.0), |(low, high), (_, value)| (value.min(low), value.max(high)));
+        let margin = if high > 0.0 { 0.1 * high } else { 1.0 };
+        let (low, high) = (if self.from_zero { 0.0 } else { (low - margin).max(0.0) }, high + margin);
+
+        let area = SVGBackend::with_string(svg, size).into_drawing_area();
+        let mut builder = ChartBuilder::on(&area);
+        builder.margin_top(8).margin_right(16).x_label_area_size(24).y_label_area_size(42);
+        let mut chart = builder.build_cartesian_2d(-seconds / length..0.0, low..high)?;
+        let text = ("sans-serif", 15).into_font().color(&MUTED);
+        let ago = |x: &f64| if x.abs() < 1e-9 { "now".into() } else { format!("−{} {unit}", words::short(-x, 1)) };
+        let (across, down) = (size.0 as usize / 130 + 2, size.1 as usize / 70 + 2);
+        let mut mesh = chart.configure_mesh();
+        mesh.disable_x_mesh()
+            .max_light_lines(0)
+            .bold_line_style(GRID)
+            .axis_style(TRANSPARENT)
+            .label_style(text.clone());
+        mesh.x_labels(across)
+            .y_labels(down)
+            .x_label_formatter(&ago)
+            .y_label_formatter(&|y| words::short(*y, 3))
+            .draw()?;
+
+        let band =
+            |&(from, to): &(Time, Time)| Rectangle::new([(x(from), low), (x(to), high)], ALARM.mix(0.16).filled());
+        chart.draw_series(self.alarms.iter().map(band))?;
+        let mut last_label = f64::MAX;
+        for &(time, version) in self.models.iter().rev() {
+            // Where marks crowd, the newest speaks for them.
+            if (last_label - x(time)) * length / seconds * f64::from(size.0) > 36.0 {
+                last_label = x(time);
+                chart.draw_series([PathElement::new([(x(time), low), (x(time), high)], MUTED.mix(0.6))])?;
+                let label = format!("v{version}");
+                chart.draw_series([EmptyElement::at((x(time), high))
+                    + Text::new(label.clone(), (-4 - 7 * label.len() as i32, 0), text.clone())])?;
+            }
+        }
+        for line in &self.lines {
+            for run in line.points.split(|point| point.1.is_none()) {
+                let points = run.iter().filter_map(|&(time, value)| Some((x(time), value?)));
+                match run.len() {
+                    _ if line.dashed => chart.draw_series(LineSeries::new(points, line.colour.stroke_width(1)))?,
+                    1 => chart.draw_series(points.map(|point| Circle::new(point, 2, line.colour.filled())))?,
+                    _ => chart.draw_series(LineSeries::new(points, line.colour.stroke_width(2)))?,
+                };
+            }
+        }
+        area.present()
+    }
+}

@@ -1,0 +1,75 @@
+//! The demo's made-up traffic, and the button that shifts its viewers' tastes.
+
+use std::time::Duration;
+
+use axum::{
+    body::Body,
+    extract::{Request, State},
+    response::Redirect,
+};
+use futures_util::FutureExt;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use maud::{Markup, html};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use super::HEALTH;
+use crate::{
+    domain::{Rating, Time},
+    http::{
+        App, Error, Result,
+        access::{AdminKey, Caller, Role},
+    },
+    sample::Audience,
+};
+
+const BEAT: Duration = Duration::from_millis(200);
+const LISTS_A_BEAT: usize = 6;
+/// The first beat sends this many beats' ratings, so that the chart starts with a figure.
+const HEAD_START: usize = 150;
+
+impl App {
+    /// Sends the audience's ratings and requests for lists through the API, for ever.
+    pub fn play(&self, mut audience: Audience) -> impl Future<Output = ()> + use<> {
+        let (app, api) = (self.clone(), TowerToHyperService::new(self.router()));
+        self.shift.get_or_init(Notify::new);
+        async move {
+            let send = async |method: &str, path: &str, body: String| {
+                let request = Request::builder().method(method).uri(path).extension(Caller::Key(Role::Write));
+                if let Ok(request) = request.body(Body::from(body)) {
+                    _ = api.call(request).await;
+                }
+            };
+            for beats in [HEAD_START].into_iter().chain(std::iter::repeat(1)) {
+                if app.shift.get().is_some_and(|shift| shift.notified().now_or_never().is_some()) {
+                    audience.shift();
+                }
+                // With its time, a rating counts even if it repeats an earlier value.
+                let row = |row: Rating| json!({"user": row.user, "item": row.item, "rating": row.value, "timestamp": Time::now()});
+                let rows: Value = (0..beats).flat_map(|_| audience.ratings()).map(row).collect();
+                send("POST", "/ratings", rows.to_string()).await;
+                for _ in 0..LISTS_A_BEAT {
+                    send("GET", &format!("/recommend/{}", audience.visitor()), String::new()).await;
+                }
+                tokio::time::sleep(BEAT).await;
+            }
+        }
+    }
+}
+
+pub fn offer(app: &App, role: Option<Role>) -> Markup {
+    html! {
+        @if app.shift.get().is_some() {
+            form.demo method="post" action="/dashboard/shift" {
+                p { "All of this demo is made up. Turn everyone's taste around to watch the alarm fire and the model recover." }
+                button #shift disabled[role < Some(Role::Admin)] { "Shift tastes" }
+            }
+        }
+    }
+}
+
+pub async fn shift(_: AdminKey, State(app): State<App>) -> Result<Redirect> {
+    app.shift.get().ok_or_else(|| Error::new("not_found", "only the demo can shift tastes"))?.notify_one();
+    Ok(Redirect::to(HEALTH))
+}

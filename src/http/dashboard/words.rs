@@ -1,0 +1,53 @@
+//! Numbers and times as people read them.
+
+use crate::domain::Time;
+
+/// Stands where there is nothing to measure.
+pub const NONE: &str = "–";
+
+pub fn count(number: usize) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn fixed(number: Option<f64>, decimals: usize) -> String {
+    number.map_or(NONE.into(), |number| format!("{number:.decimals$}"))
+}
+
+/// With at most `decimals`, and no zeros at the end.
+pub fn short(number: f64, decimals: i32) -> String {
+    ((number * 10_f64.powi(decimals)).round() / 10_f64.powi(decimals) + 0.0).to_string()
+}
+
+/// The largest unit of which `seconds` holds at least two, and its length.
+pub fn unit(seconds: f64) -> (&'static str, f64) {
+    [("d", 86_400.0), ("h", 3600.0), ("min", 60.0)]
+        .into_iter()
+        .find(|unit| seconds >= 2.0 * unit.1)
+        .unwrap_or(("s", 1.0))
+}
+
+pub fn span(seconds: f64) -> String {
+    let (name, length) = unit(seconds);
+    format!("{} {name}", short(seconds / length, (seconds < 10.0).into()))
+}
+
+/// Relative times need no time zone.
+pub fn when(time: Time) -> String {
+    match (Time::now().seconds() - time.seconds()).round() {
+        0.0 => "just now".into(),
+        ..0.0 => format!("in {}", span((time.seconds() - Time::now().seconds()).round())),
+        ago => format!("{} ago", span(ago)),
+    }
+}
+
+/// Messages are written to follow a colon.
+pub fn sentence(message: &str) -> String {
+    let mut letters = message.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}

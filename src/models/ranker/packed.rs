@@ -1,0 +1,164 @@
+//! The ranker's links in the form that lists read fastest.
+//!
+//! A weight takes one byte. Most links lead to the most used items, which come first, so a row starts with a weight for
+//! each of those, which vector instructions can add. The rest follow with their items.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    dataset::Rows,
+    math::{LANES, prefetch},
+    models::Links,
+};
+
+/// A listed link costs as much to add as this many weights of the dense part.
+const LISTED_COST: usize = 8;
+/// A listed link has three bytes for its item. Rarer items than that go without.
+const MOST_ITEMS: u32 = 1 << 24;
+
+type Word = [u8; 4];
+
+/// A row is empty, or its unit, the length of its dense part in words, that part, and the listed links.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Packed(Rows<Word>);
+
+#[derive(Default)]
+struct Row<'a> {
+    unit: f32,
+    dense: &'a [u8],
+    listed: &'a [Word],
+}
+
+impl<'a> Row<'a> {
+    #[inline(always)]
+    fn of(words: &'a [Word]) -> Option<Self> {
+        let [unit, length, rest @ ..] = words else { return words.is_empty().then(Self::default) };
+        let (dense, listed) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        Some(Self { unit: f32::from_le_bytes(*unit), dense: dense.as_flattened(), listed })
+    }
+}
+
+#[inline(always)]
+fn unpacked(word: Word) -> (u32, f32) {
+    (u32::from_le_bytes(word) >> 8, signed(word[0]))
+}
+
+#[inline(always)]
+fn signed(byte: u8) -> f32 {
+    byte.cast_signed().into()
+}
+
+impl Packed {
+    /// Each row of `links` is in order of item.
+    pub fn new(links: &Links) -> Self {
+        let pack = |(): &mut (), item: usize| {
+            let unit = links[item].iter().map(|link| link.1.abs()).fold(0.0, f32::max) / 127.0;
+            let rounded =
+                links[item].iter().map(|&(other, weight)| (other, ((weight / unit).round() as i8).cast_unsigned()));
+            let row: Vec<(u32, u8)> = rounded.filter(|link| link.1 != 0 && link.0 < MOST_ITEMS).collect();
+            let ends = (1..).zip(&row).map(|(count, link)| (count, (link.0 as usize + 1).next_multiple_of(LANES)));
+            let saving = |&(count, length): &(usize, usize)| (LISTED_COST * count).saturating_sub(length);
+            let (count, length) =
+                ends.filter(|end| end.1 <= links.len() && saving(end) > 0).max_by_key(saving).unwrap_or_default();
+            let mut dense = vec![0; length];
+            row[..count].iter().for_each(|&(other, byte)| dense[other as usize] = byte);
+            let head = [unit.to_le_bytes(), (length as u32 / 4).to_le_bytes()].into_iter().filter(|_| !row.is_empty());
+            let listed = row[count..].iter().map(|&(other, byte)| (other << 8 | u32::from(byte)).to_le_bytes());
+            head.chain(dense.as_chunks().0.iter().copied()).chain(listed).collect()
+        };
+        Self(Rows::build(links.len(), || (), pack))
+    }
+
+    /// As far as the last item that was used at training.
+    pub fn items(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn row(&self, item: u32) -> Row<'_> {
+        Row::of(&self.0[item as usize]).unwrap_or_default()
+    }
+
+    /// The items that `item` is linked to, with the weights.
+    pub fn of(&self, item: u32) -> impl Iterator<Item = (u32, f32)> + Clone {
+        let Row { unit, dense, listed } = self.row(item);
+        let dense = (0..).zip(dense.iter().copied().map(signed)).filter(|link| link.1 != 0.0);
+        dense.chain(listed.iter().copied().map(unpacked)).map(move |(other, steps)| (other, unit * steps))
+    }
+
+    /// Zero if there is no link.
+    pub fn between(&self, item: u32, other: u32) -> f32 {
+        let Row { unit, dense, listed } = self.row(item);
+        let search =
+            || listed.binary_search_by_key(&other, |&word| unpacked(word).0).map_or(0, |place| listed[place][0]);
+        unit * signed(dense.get(other as usize).copied().unwrap_or_else(search))
+    }
+
+    /// Adds the links of each weighted item to `scores`.
+    pub fn add_to(&self, scores: &mut [f32], items: &[(u32, f32)]) {
+        crate::math::vectorized(
+            #[inline(always)]
+            || {
+                for (place, &(item, weight)) in items.iter().enumerate() {
+                    // Waiting for each row to come from memory would take longer than adding it.
+                    if let Some(ahead) = items.get(place + 2) {
+                        prefetch(&self.0[ahead.0 as usize]);
+                    }
+                    let Row { unit, dense, listed } = self.row(item);
+                    let (scale, dense, sums) =
+                        (weight * unit, dense.as_chunks::<LANES>().0, scores.as_chunks_mut::<LANES>().0);
+                    for block in 0..dense.len().min(sums.len()) {
+                        let (mut sum, bytes) = (sums[block], dense[block]);
+                        for lane in 0..LANES {
+                            sum[lane] += scale * signed(bytes[lane]);
+                        }
+                        sums[block] = sum;
+                    }
+                    for &word in listed {
+                        let (other, steps) = unpacked(word);
+                        scores[other as usize] += scale * steps;
+                    }
+                }
+            },
+        );
+    }
+
+    /// Whether every link leads to one of `items`, with a finite weight.
+    pub(super) fn is_sound(&self, items: usize) -> bool {
+        let sound = |row: Row| {
+            (127.0 * row.unit).is_finite()
+                && row.dense.len() <= items
+                && row.listed.iter().all(|&word| (unpacked(word).0 as usize) < items)
+        };
+        self.0.is_sound() && self.0.iter().all(|words| Row::of(words).is_some_and(sound))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::Seed;
+
+    #[test]
+    fn packed_links_agree_with_plain_ones_to_half_a_step() {
+        let (mut random, items) = (Seed::new(1).random(), 500);
+        let mut row = |item: u32| -> Vec<_> {
+            let mut link = |other: u32| {
+                (random.below(other as usize + 1) < item as usize / 10).then(|| (other, 2.0 * random.fraction() - 1.0))
+            };
+            (0..items).filter_map(&mut link).collect()
+        };
+        let links: Links = (0..items).map(&mut row).collect();
+        let packed = Packed::new(&links);
+        assert!(packed.is_sound(items as usize) && !packed.is_sound(400));
+        assert!(!packed.row(300).dense.is_empty() && !packed.row(300).listed.is_empty());
+        for item in 0..=items {
+            let (mut plain, mut added) = (vec![0.0; items as usize], vec![0.0; items as usize]);
+            links[item as usize].iter().for_each(|link| plain[link.0 as usize] = link.1);
+            packed.add_to(&mut added, &[(item, 1.0)]);
+            assert!(plain.iter().zip(&added).all(|(plain, added)| (plain - added).abs() < 0.004));
+            assert!((0..items).all(|other| packed.between(item, other) == added[other as usize]));
+            assert!(packed.of(item).eq((0..).zip(added).filter(|link| link.1 != 0.0)));
+        }
+    }
+}

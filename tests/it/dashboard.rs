@@ -1,0 +1,118 @@
+//! The dashboard's pages and access rules, without a browser.
+
+use serde_json::{Value, json};
+
+use crate::{
+    app::{App, encoded, trained},
+    commands::assert_says,
+    database::Database,
+};
+
+pub const HOSTILE_TITLE: &str = "<script>alert(1)</script> & \"Co\"";
+
+struct Visit {
+    status: u16,
+    headers: reqwest::header::HeaderMap,
+    text: String,
+}
+
+/// `line` is a method and a path. A redirect is not followed.
+async fn visit(app: &App, line: &str, headers: &[(&str, &str)], form: &str) -> Visit {
+    let (method, path) = line.split_once(' ').unwrap();
+    let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let request = client.request(method.parse().unwrap(), format!("{}{path}", app.url)).body(form.to_owned());
+    let answer =
+        headers.iter().fold(request, |request, &(name, value)| request.header(name, value)).send().await.unwrap();
+    Visit { status: answer.status().as_u16(), headers: answer.headers().clone(), text: answer.text().await.unwrap() }
+}
+
+async fn cookie_for(app: &App, key: &str) -> Option<String> {
+    let answer = visit(app, "POST /dashboard/sign-in", &[], &format!("key={key}")).await;
+    let cookie = answer.headers.get("set-cookie")?.to_str().unwrap();
+    assert!(cookie.contains("HttpOnly") && !cookie.contains(key), "{cookie}");
+    cookie.split(';').next().map(String::from)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_may_do_what_its_key_may_and_only_on_the_dashboard() {
+    let keys = ["metrics", "read", "write", "admin"].map(|role| format!("access.{role}_key={role}-key"));
+    let (database, app) = trained(&keys.each_ref().map(String::as_str)).await;
+    let routes = [
+        ("GET /", 0, 200),
+        ("GET /dashboard/models", 1, 200),
+        ("GET /dashboard/explore?user=1", 1, 200),
+        ("POST /dashboard/rate?user=1", 2, 303),
+        ("POST /dashboard/train", 3, 303),
+        ("POST /dashboard/pin/1", 3, 303),
+        ("POST /dashboard/release/1", 3, 303),
+        ("POST /dashboard/shift", 3, 404),
+    ];
+    assert_eq!(cookie_for(&app, "guess").await, None);
+    let mut cookie = "tastemaker_session=forged".to_owned();
+    for (line, ..) in routes {
+        let answer = visit(&app, line, &[("cookie", &cookie)], "item=2&rating=5").await;
+        assert_eq!((answer.status, answer.headers["location"].to_str().unwrap()), (303, "/dashboard/sign-in"));
+    }
+    for (rank, role) in ["metrics", "read", "write", "admin"].into_iter().enumerate() {
+        cookie = cookie_for(&app, &format!("{role}-key")).await.unwrap();
+        for (line, least, status) in routes {
+            let answer = visit(&app, line, &[("cookie", &cookie)], "item=2&rating=5").await;
+            assert_eq!(answer.status, if rank >= least { status } else { 403 }, "{role}: {line}");
+            assert!(answer.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
+        }
+    }
+    assert_eq!(visit(&app, "GET /versions", &[("cookie", &cookie)], "").await.status, 401);
+    for elsewhere in [("sec-fetch-site", "same-site"), ("origin", "http://127.0.0.1:1"), ("origin", "null")] {
+        assert_eq!(visit(&app, "POST /dashboard/train", &[("cookie", &cookie), elsewhere], "").await.status, 403);
+    }
+    for (keys, status) in [("access.admin_key=next,admin-key", 200), ("access.admin_key=next", 303)] {
+        assert_eq!(visit(&database.serve(&[keys]).await, "GET /", &[("cookie", &cookie)], "").await.status, status);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn explore_shows_what_the_api_answers_and_keeps_text_as_text() {
+    let (_database, app) = trained(&[]).await;
+    let page = async |query: &str| visit(&app, &format!("GET /dashboard/explore?{query}"), &[], "").await.text;
+    let list = app.get("/recommend/1?model=tg&with=genres:Drama").await;
+    let titles: Vec<_> = list["items"].as_array().unwrap().iter().map(|item| item["title"].as_str().unwrap()).collect();
+    let shown = page("user=1&model=tg&with=genres:Drama").await;
+    assert!(titles.len() == 10 && titles.iter().map(|title| shown.find(&format!("{title}</a>")).unwrap()).is_sorted());
+    assert_says(
+        &shown,
+        &[
+            "Because of",
+            "trusted, weight 1",
+            &format!("<b>{:.1}</b>", list["items"][0]["predicted_rating"].as_f64().unwrap()),
+        ],
+    );
+    assert_says(&page("user=1&with=genres").await, &["is not name:value"]);
+
+    let id = "<b>'&";
+    app.post("/items", json!({"item": id, "attributes": {"title": HOSTILE_TITLE, "<i>": "<i>"}})).await;
+    app.post("/ratings", json!({"user": id, "item": id, "rating": 5})).await;
+    for query in ["title=ALERT+co".into(), format!("item={}", encoded(id)), format!("user={}", encoded(id))] {
+        let shown = page(&query).await;
+        assert!(
+            shown.contains("&lt;script&gt;alert(1)")
+                && !shown.contains("<script>")
+                && !shown.contains("<i>")
+                && !shown.contains(id),
+            "{shown}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_empty_store_shows_how_to_load_data_and_a_refusal_shows_its_reason() {
+    let database = Database::new().await;
+    let app = database.serve(&[]).await;
+    app.train().await;
+    for (path, says) in [
+        ("/", "tastemaker import"),
+        ("/dashboard/explore", "tastemaker import"),
+        ("/dashboard/models", "The store has no ratings or interactions."),
+    ] {
+        assert_says(app.ok(&format!("GET {path}"), Value::Null).await.as_str().unwrap(), &[says]);
+    }
+}

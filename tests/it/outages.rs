@@ -1,0 +1,232 @@
+//! Real servers whose database stops, hangs, fills up or is restored.
+#![cfg(unix)]
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+    env::temp_dir,
+    path::Path,
+};
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
+
+use crate::{
+    app::{Client, eventually, ratings},
+    cluster::Cluster,
+    database::Database,
+};
+
+/// A write that waited out the request's own time limit would fail the test's patience.
+const IMPATIENT: [&str; 3] = ["database.timeout=2s", "limits.request_time=1h", "training.schedule=off"];
+
+/// Readers, none of whom may fail, and writers.
+#[derive(Default)]
+struct Load {
+    acknowledged: RefCell<BTreeSet<String>>,
+    /// By each writer.
+    refused: [Cell<usize>; 4],
+}
+
+impl Load {
+    async fn during(&self, app: &Client, faults: impl Future<Output = ()>) {
+        let read = async |user: usize| {
+            loop {
+                assert_eq!(app.list(&format!("/recommend/{user}")).await.len(), 10);
+                app.get("/readyz").await;
+            }
+        };
+        let write = async |(writer, refused): (usize, &Cell<usize>)| {
+            for item in 0.. {
+                let user = format!("writer-{writer}-{}", item / 50);
+                let answer = app.request("POST /ratings").json(&ratings(&user, [item % 50], 4.0)).send().await.unwrap();
+                if answer.status() == 200 {
+                    self.acknowledged.borrow_mut().insert(format!("rating {user} {} ", item % 50));
+                } else {
+                    assert!(answer.status() == 503 && answer.headers().contains_key("retry-after"), "{answer:?}");
+                    refused.set(refused.get() + 1);
+                }
+            }
+        };
+        tokio::select! {
+            () = faults => {}
+            _ = join_all((1..=2).map(read)) => {}
+            _ = join_all(self.refused.iter().enumerate().map(write)) => {}
+        }
+    }
+
+    async fn until_writes_work(&self) {
+        let before = self.acknowledged.borrow().len();
+        eventually("writes work", async || (self.acknowledged.borrow().len() > before + 40).then_some(())).await;
+    }
+
+    async fn until_writes_are_refused(&self, app: &Client) {
+        self.refused.iter().for_each(|refused| refused.set(0));
+        eventually("every writer is refused", async || {
+            self.refused.iter().all(|refused| refused.get() > 1).then_some(())
+        })
+        .await;
+        eventually("the outage shows", async || (app.metrics().await["database_up"] == false).then_some(())).await;
+        assert!(app.get("/").await.as_str().unwrap().contains("The database is down"));
+    }
+
+    async fn assert_nothing_is_lost(&self, database: &Database, app: &Client) {
+        let stored = database.rated_pairs().await;
+        assert!(self.acknowledged.borrow().is_subset(&stored));
+        let level =
+            async || (app.metrics().await["rows"]["ratings"] == database.rated_pairs().await.len()).then_some(());
+        eventually("the server holds what the store does", level).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres's programs"]
+async fn while_postgres_is_stopped_reads_go_on_writes_get_503_and_all_recovers() {
+    let cluster = Cluster::new(&temp_dir());
+    cluster.start();
+    let (database, load) = (cluster.database().filled().await, Load::default());
+    let app = database.process(&IMPATIENT).await;
+    let faults = async {
+        for mode in ["fast", "immediate"] {
+            load.until_writes_work().await;
+            cluster.run(&format!("pg_ctl stop -m {mode} -D data"));
+            load.until_writes_are_refused(&app).await;
+            cluster.start();
+        }
+        load.until_writes_work().await;
+    };
+    load.during(&app, faults).await;
+    load.assert_nothing_is_lost(&database, &app).await;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    Up,
+    Cut,
+    /// Connections that meet this stay open and silent for good, as after a failover.
+    Hung,
+}
+
+/// Forwards connections to a local port while the link is up. Returns its own port.
+async fn proxy(port: u16, link: watch::Receiver<Link>) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let own = listener.local_addr().unwrap().port();
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = listener.accept().await {
+            let (mut far, mut link) = (TcpStream::connect(("127.0.0.1", port)).await.unwrap(), link.clone());
+            tokio::spawn(async move {
+                let hung = tokio::select! {
+                    biased;
+                    fault = link.wait_for(|link| *link != Link::Up) => fault.is_ok_and(|link| *link == Link::Hung),
+                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => false,
+                };
+                if hung {
+                    std::future::pending::<()>().await;
+                }
+            });
+        }
+    });
+    own
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres's programs"]
+async fn while_the_link_is_cut_or_hung_reads_go_on_writes_get_503_and_all_recovers() {
+    let (cluster, (link, watched)) = (Cluster::new(&temp_dir()), watch::channel(Link::Up));
+    cluster.start();
+    let (database, load) = (cluster.database().filled().await, Load::default());
+    let url = database.url.replace(&cluster.port.to_string(), &proxy(cluster.port, watched).await.to_string());
+    let proxied = Database { url, ..Database::sqlite() };
+    // Few enough that connections which stayed hung would take them all.
+    let app = proxied.process(&[&IMPATIENT[..], &["database.connections=3"]].concat()).await;
+    let faults = async {
+        for fault in [Link::Cut, Link::Hung, Link::Hung, Link::Hung] {
+            load.until_writes_work().await;
+            link.send_replace(fault);
+            load.until_writes_are_refused(&app).await;
+            link.send_replace(Link::Up);
+        }
+        load.until_writes_work().await;
+    };
+    load.during(&app, faults).await;
+    load.assert_nothing_is_lost(&database, &app).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres's programs"]
+async fn running_replicas_go_back_to_a_restored_dump_and_its_model() {
+    let cluster = Cluster::new(&temp_dir());
+    cluster.start();
+    let database = cluster.database().filled().await;
+    let replicas = join_all((0..2).map(|_| database.process(&["training.schedule=off"]))).await;
+    replicas[0].until_serving(1).await;
+    cluster.run("pg_dump --format=custom --table='tastemaker_*' --file=backup postgres");
+    replicas[0].post("/ratings", ratings("later", ["1"], 5.0)).await;
+    replicas[0].train().await;
+    replicas[1].until_serving(2).await;
+    cluster.run("pg_restore --clean --if-exists --single-transaction --dbname=postgres backup");
+    for replica in &replicas {
+        let restored = async || {
+            let list = replica.get("/recommend/later").await;
+            (list["model_version"] == 1 && list["basis"] == "popularity").then_some(())
+        };
+        eventually("the replica has gone back", restored).await;
+    }
+    replicas[1].post("/ratings", ratings("after", ["1"], 5.0)).await;
+    eventually("writes spread again", async || {
+        (replicas[0].get("/recommend/after").await["basis"] == "ratings").then_some(())
+    })
+    .await;
+}
+
+/// Writes until the disk is full, calls `recover` once it has room again, and goes on.
+async fn fill_up(disk: &Path, database: &Database, recover: impl FnOnce()) {
+    let (app, mut acknowledged) = (database.process(&IMPATIENT).await, 0);
+    app.until_serving(1).await;
+    let before = database.rated_pairs().await.len();
+    let mut ballast = tempfile::tempfile_in(disk).unwrap();
+    assert_eq!(
+        std::io::copy(&mut std::io::repeat(0), &mut ballast).unwrap_err().kind(),
+        std::io::ErrorKind::StorageFull
+    );
+    let batch = |number: usize| ratings(&format!("batch-{number}"), 0..2000, 4.0);
+    let (status, answer) = loop {
+        match app.send("POST /ratings", batch(acknowledged)).await {
+            (200, _) => acknowledged += 1,
+            refusal => break refusal,
+        }
+    };
+    assert_eq!(status, 503, "{answer}");
+    assert_eq!(app.list("/recommend/1").await.len(), 10);
+    drop(ballast);
+    recover();
+    let stored = database.rated_pairs().await.len() - before;
+    assert!(
+        stored == 2000 * acknowledged
+            || (stored == 2000 * (acknowledged + 1) && answer["error"]["code"] == "outcome_unknown")
+    );
+    eventually("writes work", async || (app.send("POST /ratings", batch(acknowledged)).await.0 == 200).then_some(()))
+        .await;
+    assert_eq!(app.metrics().await["rows"]["ratings"], json!(before + 2000 * (acknowledged + 1)));
+    assert_eq!(app.train().await["reason"], Value::Null);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres's programs, and TEST_SMALL_DISK: a folder on a disk of about 100 MB that it may fill"]
+async fn a_full_disk_gives_an_error_and_loses_nothing_acknowledged() {
+    let disk = tempfile::tempdir_in(std::env::var("TEST_SMALL_DISK").unwrap()).unwrap();
+    let (file, disk) = (format!("sqlite://{}", disk.path().join("full.db").display()), disk.path().parent().unwrap());
+    fill_up(disk, &Database { url: file, ..Database::sqlite() }.filled().await, || {}).await;
+    let cluster = Cluster::new(disk);
+    cluster.start();
+    // Postgres shuts itself down if its own log is what ran out of room.
+    let restart = || {
+        cluster.stop();
+        cluster.start();
+    };
+    fill_up(disk, &cluster.database().filled().await, restart).await;
+}

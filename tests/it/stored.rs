@@ -1,0 +1,46 @@
+//! A store and a model of the first format, which every later release must open whole.
+//!
+//! The files in `tests/stored` are never made anew. If this fails, the change needs a migration or a new model format.
+
+use std::io::Read;
+
+use serde_json::{Value, json};
+
+use crate::{app::ids, database::Database};
+
+fn unzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(bytes).read_to_end(&mut plain).unwrap();
+    plain
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_of_the_first_format_opens_whole_and_gives_the_same_answers() {
+    let database = Database::new().await;
+    if database.is_postgres() {
+        use sqlx::Connection;
+        let dump = String::from_utf8(unzipped(include_bytes!("../stored/1/postgres.sql.gz"))).unwrap();
+        let mut connection = sqlx::PgConnection::connect(&database.url).await.unwrap();
+        sqlx::raw_sql(sqlx::AssertSqlSafe(dump)).execute(&mut connection).await.unwrap();
+    } else {
+        database.save("test.db", unzipped(include_bytes!("../stored/1/sqlite.db.gz")));
+    }
+    let expected: Value = serde_json::from_str(include_str!("../stored/1/answers.json")).unwrap();
+    let app = database.serve(&["database.keep_models_for=1000000h"]).await;
+    let (metrics, list) = (app.metrics().await, app.get("/recommend/1").await);
+    assert_eq!(
+        (&metrics["rows"], &metrics["live"]["blend"]["last_1000"]["ratings"]),
+        (&expected["rows"], &expected["scored"])
+    );
+    assert_eq!((&list["model_version"], json!(ids(&list))), (&json!(1), expected["list"].clone()));
+    for (model, rating) in expected["predictions"].as_object().unwrap() {
+        let predicted = app.get(&format!("/predict/1/7?model={model}&at=2025-01-01")).await;
+        assert!(
+            (predicted["predicted_rating"].as_f64().unwrap() - rating.as_f64().unwrap()).abs() < 1e-3,
+            "{model}: {predicted}"
+        );
+    }
+    assert_eq!((app.get("/items/1").await, database.rows("erasure").await.len()), (expected["item"].clone(), 1));
+    assert_eq!(app.get("/versions/1").await["blend_weights"].as_object().unwrap().len(), 3);
+    assert_eq!((app.rate("new", "1").await, app.train().await["state"].take()), (Some(200), json!("ready")));
+}
