@@ -1,28 +1,18 @@
 //! How likely a person is to choose each item.
 
-use std::cell::RefCell;
-
 use super::{Engine, Person, recommend::LIKED};
 use crate::{
-    math::{Top, vectorized},
+    math::vectorized,
     models::{
-        Ranker, Tally,
+        Ranker,
         ranker::{FRESHEST, Mix, Packed},
     },
 };
 
-/// How many of the traits of a history draw other items.
-const PROFILE: usize = 8;
-/// Items that a profile may visit, strongest traits first.
-const PROFILE_STEPS: usize = 100_000;
 /// How many of a trusted user's latest ratings are looked at.
 const LATEST_OF_TRUSTED: usize = 300;
 /// A history keeps the sum of its links if it holds one in this many items, which bounds that sum's memory by its own.
 const LONG_HISTORY: usize = 8;
-
-thread_local! {
-    static TRAIT_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
-}
 
 impl Engine {
     /// Fills `scores`. It is linear in each weight of the mix, which is how training tells the signals apart.
@@ -105,40 +95,6 @@ impl Engine {
                 }
             },
         );
-    }
-
-    /// The traits that mark out some weighted items, each with how strongly, strongest first.
-    pub(super) fn profile(&self, items: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
-        let catalogue = &self.catalogue;
-        let mut top =
-            Top::new(PROFILE, |a: &(u32, f32), b| catalogue.traits[a.0 as usize].cmp(&catalogue.traits[b.0 as usize]));
-        TRAIT_SUMS.with_borrow_mut(|sums| {
-            sums.reach(catalogue.traits.len());
-            let mut count = 0.0;
-            items.for_each(|(item, weight)| {
-                sums.add(catalogue.items[item as usize].traits.iter().map(|&held| (held, weight)));
-                count += 1.0;
-            });
-            for (held, sum) in
-                sums.drain().filter(|&(held, sum)| sum != 0.0 && catalogue.holders[held as usize].len() > 1)
-            {
-                let rarity = (1.0 + self.counts.items as f32 / catalogue.holders[held as usize].len() as f32).ln();
-                // Rounding keeps the order of adding from deciding a tie.
-                let strength = (sum * 1024.0).round() / 1024.0 / (count + 1.0) * rarity;
-                top.offer(strength.abs(), (held, strength));
-            }
-        });
-        let mut steps = 0;
-        let affordable = |&(held, _): &(u32, f32)| {
-            let within = steps < PROFILE_STEPS;
-            steps += catalogue.holders[held as usize].len();
-            within
-        };
-        top.finish().into_iter().map(|(_, each)| each).filter(affordable).collect()
-    }
-
-    pub(super) fn profile_of(&self, person: &Person) -> Vec<(u32, f32)> {
-        self.profile(person.user.history().map(|(item, weight, _)| (item, weight)))
     }
 
     /// An item that the model has no links to also gets a share of what its traits' other items have.

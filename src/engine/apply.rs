@@ -148,7 +148,7 @@ impl Engine {
     fn untouch(&mut self, user: UserIx, goes: impl Fn(&Touch) -> bool) {
         let gone: Vec<_> = self.users[user.get()].touches.extract_if(.., |touch| goes(touch)).collect();
         gone.iter().for_each(|touch| self.count_touch(touch, -1));
-        self.users[user.get()].linked.take();
+        self.users[user.get()].touches_changed();
     }
 
     fn untrust(&mut self, truster: UserIx, trustee: UserIx) {

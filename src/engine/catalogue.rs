@@ -39,6 +39,8 @@ pub(super) struct Catalogue {
     pub available: Vec<bool>,
     pub popularity: Vec<i32>,
     pub trend: Vec<i32>,
+    /// Counts the changes to which items there are and what describes them.
+    pub edition: u64,
     pub total_popularity: i64,
     pub total_trend: i64,
     /// The model's vocabulary comes first.
@@ -95,6 +97,7 @@ impl Catalogue {
 
     /// Makes the item present with these attributes, or absent.
     pub fn describe(&mut self, model: &Model, index: ItemIx, attributes: Option<&Attributes>) {
+        self.edition += 1;
         let map = attributes.map(Attributes::to_map).unwrap_or_default();
         let mut places = |traits: &mut dyn Iterator<Item = Trait>| {
             let mut places: Vec<u32> = traits.map(|held| self.add_trait(&held)).collect();

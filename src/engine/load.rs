@@ -1,5 +1,7 @@
 //! Builds the live state from a model and a store's tables.
 
+use rayon::prelude::*;
+
 use super::{Counts, Engine, User, catalogue::Catalogue, raters::Raters};
 use crate::{
     dataset::{Entry, ItemIx, Tables, UserIx, strongest_first},
@@ -73,9 +75,9 @@ impl Engine {
                 time: row.time,
             });
         }
+        self.users.par_iter_mut().for_each(|user| user.ratings.sort_unstable_by_key(|entry| (entry.time, entry.other)));
         for user in 0..self.users.len() {
-            let mut ratings = std::mem::take(&mut self.users[user].ratings);
-            ratings.sort_unstable_by_key(|entry| (entry.time, entry.other));
+            let ratings = std::mem::take(&mut self.users[user].ratings);
             for entry in &ratings {
                 raters[entry.other as usize].push((user as u32, entry.stars));
                 self.count_rating(UserIx(user as u32), entry, 1);

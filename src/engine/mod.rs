@@ -11,6 +11,7 @@ mod explain;
 mod filter;
 mod load;
 mod predict;
+mod profile;
 mod raters;
 mod recommend;
 mod search;

@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::OnceLock};
 
 use serde::Serialize;
 
-use super::Engine;
+use super::{Engine, profile::KeptProfile};
 use crate::{
     dataset::{Entry, ItemIx, STRONGEST_EDGES, Seconds, UNDATED, UserIx},
     domain::{Attributes, Digest, Id, Kind},
@@ -28,10 +28,11 @@ pub struct User {
     pub(super) touches: Vec<Touch>,
     /// Strongest first.
     pub(super) trusts: Vec<(u32, f32)>,
-    /// These two are worked out at the first read after a change, so that writes stay cheap.
+    /// These are worked out at the first read after a change, so that writes stay cheap.
     pub(super) taste: OnceLock<Taste>,
     /// The sum of a long history's links, for each item.
     pub(super) linked: OnceLock<Box<[f32]>>,
+    pub(super) profile: KeptProfile,
 }
 
 /// An interaction.
@@ -95,7 +96,12 @@ pub struct Person<'a> {
 impl User {
     pub(super) fn changed(&mut self) {
         self.taste.take();
-        self.linked.take();
+        self.touches_changed();
+    }
+
+    /// Interactions do not inform a taste.
+    pub(super) fn touches_changed(&mut self) {
+        (self.linked, self.profile) = Default::default();
     }
 
     /// When they were last active.
@@ -224,24 +230,14 @@ impl Engine {
             let shrunk = |prior: f32, sum: f32| (sum + 5.0 * prior) / (user.ratings.len() as f32 + 5.0);
             let stars = user.ratings.iter().map(|entry| entry.stars);
             let mean = shrunk(lead.mean, stars.clone().sum());
-            let (mut by_trait, mut squares) = (foldhash::HashMap::<u32, (f32, f32)>::default(), 0.0);
-            for entry in &user.ratings {
-                let residual = entry.stars - lead.product(&vectors[0], lead.item(entry.other));
-                squares += residual * residual;
-                for &held in &self.model.items.described.traits[entry.other as usize] {
-                    let sums = by_trait.entry(held).or_default();
-                    *sums = (sums.0 + residual, sums.1 + 1.0);
-                }
-            }
-            let mut by_trait: Vec<_> =
-                by_trait.into_iter().map(|(held, (sum, count))| (held, sum / (count + 10.0))).collect();
-            by_trait.sort_unstable_by_key(|each| each.0);
+            let residual = |entry: &Entry| entry.stars - lead.product(&vectors[0], lead.item(entry.other));
+            let residuals: Vec<_> = user.ratings.iter().map(|entry| (entry.other, residual(entry))).collect();
             Taste {
                 mean,
                 variance: shrunk(1.0, stars.clone().map(|stars| (stars - mean).powi(2)).sum()),
-                noise: shrunk(1.0 / lead.learned.noise_precision, squares),
+                noise: shrunk(1.0 / lead.learned.noise_precision, residuals.iter().map(|each| each.1 * each.1).sum()),
                 top_share: shrunk(0.25, stars.filter(|&stars| stars >= 5.0).count() as f32),
-                by_trait,
+                by_trait: self.means_by_trait(&residuals),
                 vectors,
             }
         })

@@ -10,11 +10,13 @@ use super::{
 };
 use crate::{
     dataset::{Dataset, Entry, Rows, Seconds, Side, UNDATED},
-    math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, dot},
+    math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, dot, prefetch},
 };
 
 /// Trusted users pull a prior toward their mean as if this much trust were placed in the average user as well.
 const TRUST_IN_AVERAGE: f32 = 3.0;
+/// As many item vectors as the second-level cache surely holds.
+const PREFETCHED: usize = 1000;
 
 /// Column 0 of a vector is its bias. Rows reach as far as the last user or item that had a rating.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -166,6 +168,7 @@ impl Factors {
     fn observe(&self, vector: &[f32], ratings: &[Entry]) -> LeastSquares {
         let (width, precisions) = (self.width(), &self.learned.offset_precisions[0]);
         let weight = self.learned.noise_precision;
+        ratings.iter().take(PREFETCHED).for_each(|entry| prefetch(self.item(entry.other)));
         let (mut system, mut residuals) = (LeastSquares::new(width), vec![0.0; ratings.len()]);
         system.add(
             ratings.len(),

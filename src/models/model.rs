@@ -68,7 +68,10 @@ impl Known {
     }
 
     fn is_sound(&self) -> bool {
-        self.counts.len() <= self.ids.len() && self.described.traits.is_sound()
+        let Described { vocabulary, traits } = &self.described;
+        self.counts.len() <= self.ids.len()
+            && traits.is_sound()
+            && traits.entries().iter().all(|&held| (held as usize) < vocabulary.shared.len())
     }
 }
 

@@ -158,8 +158,17 @@ impl Service {
 
     /// Returns once the engine reflects everything that was committed before the call.
     pub async fn catch_up(&self) -> Result<()> {
+        self.until_served(self.ask_follower()).await
+    }
+
+    /// Returns a ticket that is served once the engine reflects everything that has been committed.
+    fn ask_follower(&self) -> u64 {
         let ticket = self.requested.fetch_add(1, Ordering::SeqCst) + 1;
         self.wake_follower.notify_one();
+        ticket
+    }
+
+    async fn until_served(&self, ticket: u64) -> Result<()> {
         let mut status = self.status.subscribe();
         let met = status
             .wait_for(|status| status.served.max(status.failed) >= ticket)

@@ -13,12 +13,15 @@ use crate::{
 
 /// A group stops growing at this many edits.
 const GROUP: usize = 5000;
+/// A commit costs about as much as this many rows.
+const FEWEST_TO_SPLIT: usize = 24;
 /// With more, the follower would overtake the preparation.
 const PREPARED: usize = 256;
 
 pub(super) struct Pending {
     edits: Vec<Edit>,
-    reply: oneshot::Sender<Result<Receipt>>,
+    /// It comes with the follower's ticket.
+    reply: oneshot::Sender<Result<(Receipt, u64)>>,
 }
 
 /// What became of a request's rows.
@@ -35,8 +38,8 @@ impl Service {
         let (reply, answer) = oneshot::channel();
         let full = |_| Error::Busy("more writes are waiting than limits.queued_writes");
         self.writes.try_send(Pending { edits, reply }).map_err(full)?;
-        let receipt = answer.await.map_err(|_| Error::OutcomeUnknown)??;
-        self.catch_up().await.map(|()| receipt)
+        let (receipt, ticket) = answer.await.map_err(|_| Error::OutcomeUnknown)??;
+        self.until_served(ticket).await.map(|()| receipt)
     }
 
     /// Works out the tastes that the follower will score these ratings with, while the database is at work.
@@ -55,7 +58,7 @@ impl Service {
         });
     }
 
-    async fn commit(self: &Arc<Self>, group: &[Pending]) -> Result<Vec<Receipt>> {
+    async fn commit(self: &Arc<Self>, group: &[Pending]) -> Result<Vec<(Receipt, u64)>> {
         let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
         // A large write may rightly take long, so the follower's short reads are what tells a hung link.
         let mut status = self.status.subscribe();
@@ -67,24 +70,30 @@ impl Service {
             outcomes = self.store.write(&edits) => outcomes?.into_iter(),
             _ = status.wait_for(|status| !status.database_up) => return Err(Error::OutcomeUnknown),
         };
+        let ticket = self.ask_follower();
         let receipt = |pending: &Pending| {
             let own: Vec<_> = outcomes.by_ref().take(pending.edits.len()).collect();
             let count = |wanted| own.iter().filter(|&&outcome| outcome == wanted).count();
-            Receipt { changed: count(Outcome::Changed), ignored: count(Outcome::Ignored) }
+            (Receipt { changed: count(Outcome::Changed), ignored: count(Outcome::Ignored) }, ticket)
         };
         Ok(group.iter().map(receipt).collect())
     }
 }
 
 pub(super) async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pending>) {
+    let mut last_group = 0;
     while let Some(Some(first)) = service.stopping.run_until_cancelled(queue.recv()).await {
         let (mut size, mut group) = (first.edits.len(), vec![first]);
+        // Busy clients then settle into two even groups, one being answered while the other is stored.
+        let requests = (last_group + 1 + queue.len()).div_ceil(2).max(FEWEST_TO_SPLIT);
         while size < GROUP
+            && group.len() < requests
             && let Ok(next) = queue.try_recv()
         {
             size += next.edits.len();
             group.push(next);
         }
+        last_group = group.len();
         match service.commit(&group).await {
             Ok(receipts) => {
                 group.into_iter().zip(receipts).for_each(|(pending, receipt)| _ = pending.reply.send(Ok(receipt)))

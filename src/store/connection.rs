@@ -236,6 +236,13 @@ fn dialect(sql: &str, postgres: bool) -> AssertSqlSafe<String> {
     AssertSqlSafe(sql.replace("{rows}", rows).replace("{now}", now).replace("{lock}", lock))
 }
 
+/// Moves the parameters `$1` to `$9` on by `offset`.
+fn renumbered(sql: &str, offset: usize) -> String {
+    let mut parts = sql.split('$');
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |sql, part| format!("{sql}${}{}", offset + usize::from(part.as_bytes()[0] - b'0'), &part[1..]))
+}
+
 impl Tx {
     pub fn is_postgres(&self) -> bool {
         matches!(self, Self::Postgres(_))
@@ -245,6 +252,22 @@ impl Tx {
     pub async fn execute(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
         let sql = dialect(sql, self.is_postgres());
         Ok(either!(self, connection => bound!(sqlx::query(sql), args).execute(connection).await?.rows_affected()))
+    }
+
+    /// For changes that do not depend on each other. Postgres gets them as one statement, which saves the round trips.
+    pub async fn execute_together(&mut self, statements: &[(&str, &[Arg<'_>])]) -> Result<()> {
+        if !self.is_postgres() || statements.len() < 2 {
+            for (sql, args) in statements {
+                self.execute(sql, args).await?;
+            }
+            return Ok(());
+        }
+        let (mut parts, mut all_args) = (Vec::new(), Vec::new());
+        for (sql, args) in statements {
+            parts.push(format!("part_{} AS ({})", parts.len(), renumbered(&dialect(sql, true).0, all_args.len())));
+            all_args.extend_from_slice(args);
+        }
+        self.execute(&format!("WITH {} SELECT", parts.join(", ")), &all_args).await.map(drop)
     }
 
     pub async fn all<T: Row>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {

@@ -95,23 +95,30 @@ pub(super) fn without(changes: Vec<Change>, user: &Id) -> Vec<Change> {
 }
 
 impl Store {
-    /// Logs a commit that changed `count` rows, and stores the counter. Without `changes`, followers reload.
+    /// Logs a commit that changed `count` rows, and stores the counter, `along` with the commit's last statements.
+    /// Without `changes`, followers reload.
     pub(super) async fn append(
         &self,
         tx: &mut Tx,
         counter: &Counter,
         count: u64,
         changes: Option<&[Change]>,
-    ) -> Result<Mark> {
-        let mark = Mark { position: counter.position, token: rand::random() };
-        let json = changes.map(serde_json::to_string).transpose()?;
-        let entry =
-            [int(mark.position), int(mark.token), int(self.writer), int(counter.now.0), Arg::Text(json.as_deref())];
-        tx.execute("INSERT INTO tastemaker_log VALUES ($1, $2, $3, $4, $5)", &entry).await?;
-        let scale = counter.scale.map(String::from);
-        let state = [int(mark.position), int(count as i64), Arg::Text(scale.as_deref())];
-        tx.execute("UPDATE tastemaker_state SET position = $1, changes = changes + $2, scale = $3", &state).await?;
-        Ok(mark)
+        along: &[(&str, &[Arg<'_>])],
+    ) -> Result<()> {
+        let (json, scale) = (changes.map(serde_json::to_string).transpose()?, counter.scale.map(String::from));
+        let entry = [
+            int(counter.position),
+            int(rand::random()),
+            int(self.writer),
+            int(counter.now.0),
+            Arg::Text(json.as_deref()),
+        ];
+        let state = [int(counter.position), int(count as i64), Arg::Text(scale.as_deref())];
+        let own = [
+            ("INSERT INTO tastemaker_log VALUES ($1, $2, $3, $4, $5)", &entry[..]),
+            ("UPDATE tastemaker_state SET position = $1, changes = changes + $2, scale = $3", &state),
+        ];
+        tx.execute_together(&[along, &own].concat()).await
     }
 
     pub async fn head(&self) -> Result<Head> {
@@ -181,7 +188,7 @@ impl Store {
         let mut tx = self.begin(Purpose::Bulk).await?;
         let mut counter = tx.lock_counter().await?;
         let rescaled = tx.rescale(&mut counter, scale).await?;
-        self.append(&mut tx, &counter, rescaled.into(), None).await?;
+        self.append(&mut tx, &counter, rescaled.into(), None, &[]).await?;
         tx.commit().await
     }
 }

@@ -4,7 +4,7 @@ use futures_util::StreamExt;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::{
-    Mark, Result, Store,
+    Error, Mark, Result, Store,
     connection::{Purpose, Tx, either, patiently},
     write::table,
 };
@@ -23,15 +23,15 @@ pub struct Snapshot {
     pub changes: i64,
 }
 
-/// Streams a query's rows, as changes with their positions, to a visitor.
+/// Streams a query's rows through `$visit`, which may fail.
 macro_rules! scan {
-    ($tx:expr, $sql:expr, $visit:expr, $row:ident => $change:expr) => {
-        either!($tx, connection => {
+    ($tx:expr, $sql:expr, $row:ident => $visit:expr) => {
+        either!(&mut *$tx, connection => {
             let mut batches = sqlx::query(AssertSqlSafe($sql)).fetch(connection).ready_chunks(BATCH);
             while let Some(batch) = patiently(batches.next()).await? {
                 for $row in batch {
                     let $row = $row?;
-                    $visit($change, $row.try_get(0)?)?;
+                    $visit?;
                 }
                 tokio::task::yield_now().await;
             }
@@ -43,34 +43,55 @@ impl Tx {
     /// Visits every stored row as the change that would create it, with the position at which it was written.
     pub(super) async fn scan(&mut self, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
         for entity in [Entity::User, Entity::Item] {
-            scan!(&mut *self, format!("SELECT position, id, attributes FROM {}", table(entity)), visit, row => Change::Described {
+            scan!(self, format!("SELECT position, id, attributes FROM {}", table(entity)), row => visit(Change::Described {
                 entity,
                 id: Id::trusted(row.try_get(1)?),
                 attributes: Attributes::trusted(row.try_get(2)?),
-            });
+            }, row.try_get(0)?));
         }
-        scan!(&mut *self, "SELECT position, user_id, item_id, rating, rated_at FROM tastemaker_ratings", visit, row => Change::Rated(Rating {
-            user: Id::trusted(row.try_get(1)?),
-            item: Id::trusted(row.try_get(2)?),
-            value: row.try_get(3)?,
-            time: row.try_get::<Option<i64>, _>(4)?.map(Time),
-        }));
-        scan!(&mut *self, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", visit, row => Change::Interacted(Interaction {
+        self.scan_ratings(&mut visit).await?;
+        scan!(self, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", row => visit(Change::Interacted(Interaction {
             user: Id::trusted(row.try_get(1)?),
             item: Id::trusted(row.try_get(2)?),
             kind: row.try_get::<&str, _>(3)?.into(),
             time: row.try_get::<Option<i64>, _>(4)?.map(Time),
-        }));
-        scan!(&mut *self, "SELECT position, truster, trustee, weight FROM tastemaker_trust", visit, row => Change::Trusted(Edge {
+        }), row.try_get(0)?));
+        scan!(self, "SELECT position, truster, trustee, weight FROM tastemaker_trust", row => visit(Change::Trusted(Edge {
             truster: Id::trusted(row.try_get(1)?),
             trustee: Id::trusted(row.try_get(2)?),
             weight: row.try_get(3)?,
-        }));
-        scan!(&mut *self, "SELECT position, digest, erased_at FROM tastemaker_erasures", visit, row => Change::UserErased(Erasure {
+        }), row.try_get(0)?));
+        scan!(self, "SELECT position, digest, erased_at FROM tastemaker_erasures", row => visit(Change::UserErased(Erasure {
             position: row.try_get(0)?,
             digest: Digest(row.try_get(1)?),
             time: Time(row.try_get(2)?),
-        }));
+        }), row.try_get(0)?));
+        Ok(())
+    }
+
+    async fn scan_ratings(&mut self, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
+        let mut visit = |user: &str, item: &str, value, time: Option<i64>, position| {
+            visit(Change::Rated(Rating { user: Id::trusted(user), item: Id::trusted(item), value, time: time.map(Time) }), position)
+        };
+        if self.is_postgres() {
+            let sql = "SELECT user_id, item_id, rating, rated_at, position FROM tastemaker_ratings";
+            scan!(self, sql, row => visit(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?));
+            return Ok(());
+        }
+        // SQLite's driver takes microseconds over a row, so each user's ratings come as one. No id holds a line end.
+        let sql = "SELECT user_id, group_concat(item_id, char(10)),
+                       group_concat(iif(rating = CAST(rating AS INTEGER), CAST(rating AS INTEGER), quote(rating))),
+                       group_concat(ifnull(rated_at, 'none')), group_concat(position)
+                   FROM tastemaker_ratings GROUP BY user_id";
+        let mut unpack = |[user, items, values, times, positions]: [&str; 5]| {
+            let numbers = values.split(',').zip(times.split(',')).zip(positions.split(','));
+            items.split('\n').zip(numbers).try_for_each(|(item, ((value, time), position))| {
+                let read = value.parse().ok().zip(position.parse().ok());
+                let (value, position) = read.ok_or_else(|| Error::Corrupt("a rating is not a number".into()))?;
+                visit(user, item, value, time.parse().ok(), position)
+            })
+        };
+        scan!(self, sql, row => unpack([row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?]));
         Ok(())
     }
 }

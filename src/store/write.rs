@@ -36,6 +36,8 @@ pub(super) struct Writing<'a> {
     pub tx: Tx,
     pub counter: Counter,
     pub now: Time,
+    /// Queries with their rows, which wait to be sent together.
+    pub upserts: Vec<(String, String)>,
 }
 
 /// For each edit of a run, what it changed.
@@ -48,7 +50,7 @@ impl Store {
             .promptly(async {
                 let mut tx = self.begin(Purpose::Write).await?;
                 let counter = tx.lock_counter().await?;
-                Ok(Writing { store: self, tx, now: counter.now, counter })
+                Ok(Writing { store: self, tx, now: counter.now, counter, upserts: Vec::new() })
             })
             .await?;
         let late = |_| Error::Unavailable("the write took longer than limits.request_time".into());
@@ -79,6 +81,7 @@ impl Writing<'_> {
     async fn apply(&mut self, edits: &[&Edit]) -> Result<Vec<Outcome>> {
         let (mut changed, mut changes) = (Vec::new(), Vec::new());
         for run in edits.chunk_by(same_run) {
+            self.send_upserts(None).await?;
             let admitted = self.admit(run).await?;
             let run: Vec<&Edit> =
                 run.iter().zip(&admitted).filter_map(|(edit, admitted)| admitted.then_some(*edit)).collect();
@@ -113,7 +116,7 @@ impl Writing<'_> {
                     vec![outcome]
                 }
             };
-            self.create_named(&outcomes).await?;
+            self.create_named(&outcomes)?;
             let mut outcomes = outcomes.into_iter();
             for admitted in admitted {
                 let change = if admitted { outcomes.next().flatten() } else { None };
@@ -125,9 +128,7 @@ impl Writing<'_> {
                 changes.extend(change);
             }
         }
-        if !changes.is_empty() {
-            self.store.append(&mut self.tx, &self.counter, changes.len() as u64, Some(&changes)).await?;
-        }
+        self.send_upserts(Some(&changes[..]).filter(|changes| !changes.is_empty())).await?;
         Ok(changed)
     }
 
@@ -184,7 +185,7 @@ impl Writing<'_> {
         let sql = "INSERT INTO tastemaker_ratings (user_id, item_id, rating, rated_at, position)
                    SELECT value->>0, value->>1, CAST(value->>2 AS DOUBLE PRECISION), CAST(value->>3 AS BIGINT), $2 FROM {rows} WHERE true
                    ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, rated_at = excluded.rated_at, position = $2";
-        self.upsert(sql, writes.into_values()).await?;
+        self.upsert(sql, writes.into_values())?;
         Ok(outcomes)
     }
 
@@ -209,7 +210,7 @@ impl Writing<'_> {
         let sql = "INSERT INTO tastemaker_interactions (user_id, item_id, kind, happened_at, position)
                    SELECT value->>0, value->>1, value->>2, CAST(value->>3 AS BIGINT), $2 FROM {rows} WHERE true
                    ON CONFLICT (user_id, item_id, kind) DO UPDATE SET happened_at = excluded.happened_at, position = $2";
-        self.upsert(sql, writes.into_values()).await?;
+        self.upsert(sql, writes.into_values())?;
         Ok(outcomes)
     }
 
@@ -231,7 +232,7 @@ impl Writing<'_> {
         let sql = "INSERT INTO tastemaker_trust (truster, trustee, weight, position)
                    SELECT value->>0, value->>1, CAST(value->>2 AS DOUBLE PRECISION), $2 FROM {rows} WHERE true
                    ON CONFLICT (truster, trustee) DO UPDATE SET weight = excluded.weight, position = $2";
-        self.upsert(sql, writes.into_values()).await?;
+        self.upsert(sql, writes.into_values())?;
         Ok(outcomes)
     }
 
@@ -263,7 +264,8 @@ impl Writing<'_> {
             "INSERT INTO {table} (id, attributes, position) SELECT value->>0, value->>1, $2 FROM {{rows}} WHERE true
              ON CONFLICT (id) DO UPDATE SET attributes = excluded.attributes, position = $2"
         );
-        self.upsert(&sql, writes.into_values()).await?;
+        self.upsert(&sql, writes.into_values())?;
+        self.send_upserts(None).await?;
         Ok(outcomes)
     }
 
@@ -307,7 +309,7 @@ impl Writing<'_> {
     }
 
     /// A rating, an interaction or an edge creates the users and items that it names.
-    async fn create_named(&mut self, outcomes: &Outcomes) -> Result<()> {
+    fn create_named(&mut self, outcomes: &Outcomes) -> Result<()> {
         let (mut users, mut items) = (HashSet::default(), HashSet::default());
         for change in outcomes.iter().flatten() {
             if let Change::Rated(Rating { item, .. }) | Change::Interacted(Interaction { item, .. }) = change {
@@ -322,15 +324,26 @@ impl Writing<'_> {
             let sql = format!(
                 "INSERT INTO {table} (id, attributes, position) SELECT value->>0, '{{}}', $2 FROM {{rows}} WHERE true ON CONFLICT DO NOTHING"
             );
-            self.upsert(&sql, ids.into_iter()).await?;
+            self.upsert(&sql, ids.into_iter())?;
         }
         Ok(())
     }
 
-    async fn upsert(&mut self, sql: &str, writes: impl ExactSizeIterator<Item = impl serde::Serialize>) -> Result<()> {
+    fn upsert(&mut self, sql: &str, writes: impl ExactSizeIterator<Item = impl serde::Serialize>) -> Result<()> {
         if writes.len() > 0 {
-            self.tx.execute(sql, &[text(&rows(writes)?), int(self.counter.position)]).await?;
+            self.upserts.push((sql.into(), rows(writes)?));
         }
         Ok(())
+    }
+
+    /// With `changes`, it logs the commit too.
+    async fn send_upserts(&mut self, changes: Option<&[Change]>) -> Result<()> {
+        let upserts = std::mem::take(&mut self.upserts);
+        let args: Vec<_> = upserts.iter().map(|(_, rows)| [text(rows), int(self.counter.position)]).collect();
+        let statements: Vec<_> = upserts.iter().zip(&args).map(|((sql, _), args)| (sql.as_str(), &args[..])).collect();
+        match changes {
+            Some(all) => self.store.append(&mut self.tx, &self.counter, all.len() as u64, changes, &statements).await,
+            None => self.tx.execute_together(&statements).await,
+        }
     }
 }

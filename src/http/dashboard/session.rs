@@ -46,6 +46,8 @@ fn form(app: &App, refused: bool) -> Html<String> {
             h1 { "Sign in" }
             p.muted { "Use one of this service's keys. The dashboard lets you do what that key may do." }
             @if refused { p.notice.bad role="alert" { "That key is not known here." } }
+            // Password managers file a password under a name.
+            input name="username" value="tastemaker" autocomplete="username" hidden;
             label { "Key" input #key type="password" name="key" autocomplete="current-password" required autofocus; }
             button.primary { "Sign in" }
         }

@@ -163,7 +163,8 @@ impl Import<'_> {
             tally: Tally { given: patches.len() as u64, ..Tally::default() },
             patches,
         });
-        let mut merging = Merging { writing: Writing { store, tx, counter, now: Time::now() }, staged, sides };
+        let mut merging =
+            Merging { writing: Writing { store, tx, counter, now: Time::now(), upserts: Vec::new() }, staged, sides };
         merging.leave_out_erased().await?;
         match &options.replace {
             Some(replace) => merging.replace(replace).await?,
@@ -181,7 +182,7 @@ impl Import<'_> {
         if options.dry_run || (count + remembered == 0 && scale == stored_scale) {
             return Ok(imported);
         }
-        store.append(&mut tx, &counter, count, None).await?;
+        store.append(&mut tx, &counter, count, None, &[]).await?;
         tx.execute("INSERT INTO tastemaker_history VALUES ($1, {now}, 1)", &[int(counter.position)]).await?;
         for staged in &staged {
             tx.execute(&format!("DROP TABLE {}", staged.name), &[]).await?;
