@@ -3,12 +3,17 @@
 use std::{cell::RefCell, sync::Mutex};
 
 use super::{Engine, Person};
-use crate::{math::Top, models::Tally};
+use crate::{
+    math::Top,
+    models::{Tally, strongest},
+};
 
 /// How many of the traits of a history draw other items.
 const PROFILE: usize = 8;
 /// Items that a profile may visit, strongest traits first.
 const PROFILE_STEPS: usize = 100_000;
+/// Every user keeps these, and a history of items with many attributes touches thousands of traits.
+const MOST_MEANS: usize = 128;
 
 thread_local! {
     static TRAIT_SUMS: RefCell<[Tally; 2]> = RefCell::new([Tally::new(0), Tally::new(0)]);
@@ -70,7 +75,7 @@ impl Engine {
         top.finish().into_iter().map(|(_, each)| each).filter(affordable).collect()
     }
 
-    /// The shrunk mean of the items' values on each trait that they had at training, in order of trait.
+    /// The shrunk mean of the items' values on each trait that they had at training: the largest few, in order of trait.
     pub(super) fn means_by_trait(&self, values: &[(u32, f32)]) -> Vec<(u32, f32)> {
         let described = &self.model.items.described;
         TRAIT_SUMS.with_borrow_mut(|[sums, counts]| {
@@ -81,13 +86,10 @@ impl Engine {
             counts.reach(described.vocabulary.shared.len());
             sums.add(held.clone());
             counts.add(held.map(|(held, _)| (held, 1.0)));
-            let mut means: Vec<_> = sums
-                .drain()
-                .zip(counts.drain())
-                .map(|((held, sum), (_, count))| (held, sum / (count + 10.0)))
-                .collect();
-            means.sort_unstable_by_key(|mean| mean.0);
-            means
+            strongest(
+                MOST_MEANS,
+                sums.drain().zip(counts.drain()).map(|((held, sum), (_, count))| (held, sum / (count + 10.0))),
+            )
         })
     }
 }

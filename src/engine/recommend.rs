@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Engine, Filter, Person, Predictor};
 use crate::{
     dataset::ItemIx,
-    math::{LANES, MAX_WIDTH, Top, dot, vectorized},
+    math::{MAX_WIDTH, Top, any_reaches, dot, vectorized},
     models::ranker::Mix,
 };
 
@@ -16,6 +16,8 @@ use crate::{
 pub(super) const LIKED: f32 = 3.5;
 /// When ranking by rating, the most that time, trust and the blend can lift an item above its steady prediction.
 const MOST_LIFT: f32 = 1.0;
+/// Items that are ruled out at a time.
+const BLOCK: usize = 64;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -118,16 +120,13 @@ impl Engine {
         vectorized(
             #[inline(always)]
             || {
-                for (block, (bounds, eligible)) in bounds.chunks(LANES).zip(eligible.chunks(LANES)).enumerate() {
-                    let floor = top.floor();
-                    if !bounds
-                        .iter()
-                        .zip(eligible)
-                        .fold(false, |any, (&bound, &eligible)| any | (eligible & (bound >= floor)))
+                for (block, (bounds, eligible)) in bounds.chunks(BLOCK).zip(eligible.chunks(BLOCK)).enumerate() {
+                    if !any_reaches(bounds, top.floor())
+                        || !eligible.iter().fold(false, |any, &eligible| any | eligible)
                     {
                         continue;
                     }
-                    for ((item, &bound), &eligible) in ((block * LANES) as u32..).zip(bounds).zip(eligible) {
+                    for ((item, &bound), &eligible) in ((block * BLOCK) as u32..).zip(bounds).zip(eligible) {
                         if eligible && bound >= top.floor() {
                             top.offer(score(item, bound), item);
                         }

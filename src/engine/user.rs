@@ -11,6 +11,8 @@ use crate::{
     models::{Evidence, Ranker},
 };
 
+const HEAVY: usize = 5000;
+
 #[derive(Clone, Default)]
 pub struct User {
     pub attributes: Attributes,
@@ -142,8 +144,9 @@ impl Person<'_> {
         self.user.ratings.iter().map(|entry| entry.other).chain(hidden).map(ItemIx)
     }
 
-    pub fn size(&self) -> usize {
-        self.user.size()
+    /// Working out a taste costs as much as its history, so a very long one affords that only once in this many ratings.
+    pub fn ratings_per_taste(&self) -> usize {
+        if self.user.ratings.len() < HEAVY { 1 } else { self.user.ratings.len() / 100 }
     }
 }
 

@@ -57,6 +57,16 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum.reduce_add()
 }
 
+#[inline(always)]
+pub fn any_reaches(values: &[f32], floor: f32) -> bool {
+    let ((whole, rest), mut highest) = (values.as_chunks::<LANES>(), f32x4::splat(f32::NEG_INFINITY));
+    for block in 0..whole.len() {
+        let parts = quarters(&whole[block]);
+        highest = highest.fast_max(parts[0].fast_max(parts[1]).fast_max(parts[2].fast_max(parts[3])));
+    }
+    highest.simd_ge(f32x4::splat(floor)).any() || rest.iter().any(|&value| value >= floor)
+}
+
 /// Sets `product` to `vector` times a square matrix.
 #[inline(always)]
 pub fn times_matrix(product: &mut [f32], vector: &[f32], matrix: &[f32]) {
@@ -154,6 +164,10 @@ mod tests {
             assert!(
                 ndarray::aview1(&a).dot(&matrix).iter().zip(product).all(|(plain, fast)| (plain - fast).abs() < 1e-4)
             );
+            for some in [&a[..], &a[3..]] {
+                let highest = some.iter().copied().fold(f32::MIN, f32::max);
+                assert!(any_reaches(some, highest) && !any_reaches(some, highest.next_up()));
+            }
             let mut sum = a.clone();
             vectorized(|| add_scaled(&mut sum, 0.5, &b));
             assert_eq!(sum, a.iter().zip(&b).map(|(a, b)| a + 0.5 * b).collect::<Vec<_>>());

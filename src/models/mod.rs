@@ -18,7 +18,7 @@ pub use biases::Biases;
 pub use blend::{Blend, CUES, Inputs};
 pub use factors::{Evidence, Factors};
 pub use model::{Known, Model, ModelName, RESIDUAL_UNIT, Undecodable};
-pub use neighbours::{Links, Tally};
+pub use neighbours::{Links, Tally, strongest};
 pub use placement::Placement;
 pub use progress::{Progress, Stopped};
 pub use ranker::Ranker;

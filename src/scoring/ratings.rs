@@ -1,10 +1,11 @@
 //! How close predicted ratings come.
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::{Change, Rating, Scale, Time},
+    domain::{Change, Id, Rating, Scale, Time},
     engine::{Engine, drift::Errors},
     models::Inputs,
 };
@@ -45,12 +46,21 @@ pub fn inputs_for(engine: &Engine, ratings: &[Rating], told_time: bool) -> Vec<(
 }
 
 /// The same for ratings in order of time, each learned once it has been scored, as a server does.
-/// `before` sees the engine before it learns each rating.
-pub fn replay(engine: &mut Engine, ratings: &[Rating], mut before: impl FnMut(&Engine, &Rating)) -> Vec<(Inputs, f32)> {
-    let step = |rating: &Rating| {
+/// `before` sees the engine before it learns each rating. A very long history learns its ratings in batches.
+pub fn replay<'a>(
+    engine: &mut Engine,
+    ratings: &'a [Rating],
+    mut before: impl FnMut(&Engine, &Rating),
+) -> Vec<(Inputs, f32)> {
+    let mut unlearned: HashMap<&Id, Vec<&Rating>> = HashMap::default();
+    let step = |rating: &'a Rating| {
         before(engine, rating);
         let inputs = inputs(engine, rating, rating.time);
-        engine.apply(&Change::Rated(rating.clone()));
+        let waiting = unlearned.entry(&rating.user).or_default();
+        waiting.push(rating);
+        if waiting.len() >= engine.person(Some(&rating.user)).ratings_per_taste() {
+            waiting.drain(..).for_each(|rating| engine.apply(&Change::Rated(rating.clone())));
+        }
         inputs
     };
     ratings.iter().map(step).collect()

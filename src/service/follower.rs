@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use foldhash::HashSet;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -20,8 +19,6 @@ use crate::{
 
 /// Polling needs no LISTEN, which a connection pooler would break.
 const POLL: Duration = Duration::from_millis(200);
-/// Scoring a rating costs as much as its user's history, so such a user is scored once a commit.
-pub(super) const HEAVY_USER: usize = 5000;
 
 pub(super) struct Loaded {
     pub live: Live,
@@ -71,6 +68,11 @@ pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Re
         mark: snapshot.mark,
         head,
     })
+}
+
+/// The allocator would keep what a training or a load took until it next tidies up, which an idle server never does.
+pub(super) fn give_back_memory() {
+    mimalloc::collect(true);
 }
 
 /// A new model can wait for spare time, but writes are waiting for an engine that has gone stale.
@@ -191,8 +193,7 @@ impl Follower {
         let old = blocking(move || std::mem::replace(&mut *service.change(), live)).await?;
         tokio::task::spawn_blocking(move || {
             drop(old);
-            // The allocator would keep what training and the old engine took until it next needs to tidy up.
-            mimalloc::collect(true);
+            give_back_memory();
         });
         (self.mark, self.model) = (Some(mark), head.active);
         self.service.wake_trainer.notify_one();
@@ -203,11 +204,10 @@ impl Follower {
 /// Takes the lock for one change at a time, so that a large commit does not stall readers.
 /// The replica that accepted a rating scores it, after learning all those before it.
 fn apply(service: &Service, commit: &Commit) {
-    let mut scored_heavy = HashSet::default();
     for change in &commit.changes {
         if let (Change::Rated(rating), true) = (change, commit.ours) {
             let live = service.read();
-            if live.engine.person(Some(&rating.user)).size() < HEAVY_USER || scored_heavy.insert(&rating.user) {
+            if rand::random_range(0..live.engine.person(Some(&rating.user)).ratings_per_taste()) == 0 {
                 // A rating that took the commit's own time was posted without one.
                 service.watchman.note(live.engine.score(rating, rating.time != Some(commit.time)));
             }

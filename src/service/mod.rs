@@ -103,6 +103,7 @@ impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
         let loaded = follower::load(&store, &settings.kinds, Priority::Normal).await?;
+        follower::give_back_memory();
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {
             status: watch::Sender::new(Status {
@@ -124,8 +125,8 @@ impl Service {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
+        writer::start(&service, queue).map_err(|error| Error::Failed(format!("cannot start the writer: {error}")))?;
         service.tasks.spawn(follower::follow(service.clone(), loaded.mark, loaded.head.active));
-        service.tasks.spawn(writer::commit_in_groups(service.clone(), queue));
         service.tasks.spawn(monitor::keep_house(service.clone()));
         if service.settings.trains {
             service.tasks.spawn(schedule::train_when_due(service.clone()));

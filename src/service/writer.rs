@@ -1,22 +1,20 @@
-//! The one task that commits writes. Requests that wait together are committed together.
+//! The one thread that commits writes. Requests that wait together are committed together.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Service, follower::HEAVY_USER};
+use super::Service;
 use crate::{
     domain::Edit,
-    store::{Error, Outcome, Result},
+    store::{Error, Outcome, Result, Store},
 };
 
 /// A group stops growing at this many edits.
 const GROUP: usize = 5000;
 /// A commit costs about as much as this many rows.
 const FEWEST_TO_SPLIT: usize = 24;
-/// With more, the follower would overtake the preparation.
-const PREPARED: usize = 256;
 
 pub(super) struct Pending {
     edits: Vec<Edit>,
@@ -37,37 +35,28 @@ impl Service {
     pub async fn write(&self, edits: Vec<Edit>) -> Result<Receipt> {
         let (reply, answer) = oneshot::channel();
         let full = |_| Error::Busy("more writes are waiting than limits.queued_writes");
+        let rater = if let [Edit::Rate(rating)] = &edits[..] { Some(rating.user.clone()) } else { None };
         self.writes.try_send(Pending { edits, reply }).map_err(full)?;
+        // The follower needs this to score the rating, but would work it out on one core and only after the commit.
+        if rater.is_some() {
+            let engine = &self.read().engine;
+            Some(engine.person(rater.as_ref()))
+                .filter(|person| person.ratings_per_taste() == 1)
+                .inspect(|person| engine.prepare(person));
+        }
         let (receipt, ticket) = answer.await.map_err(|_| Error::OutcomeUnknown)??;
         self.until_served(ticket).await.map(|()| receipt)
     }
 
-    /// Works out the tastes that the follower will score these ratings with, while the database is at work.
-    fn prepare_scoring(self: &Arc<Self>, edits: &[&Edit]) {
-        let raters = edits
-            .iter()
-            .filter_map(|edit| if let Edit::Rate(rating) = edit { Some(rating.user.clone()) } else { None });
-        let (service, raters) = (self.clone(), raters.take(PREPARED).collect::<Vec<_>>());
-        tokio::task::spawn_blocking(move || {
-            for rater in &raters {
-                let engine = &service.read().engine;
-                Some(engine.person(Some(rater)))
-                    .filter(|person| person.size() < HEAVY_USER)
-                    .inspect(|person| engine.prepare(person));
-            }
-        });
-    }
-
-    async fn commit(self: &Arc<Self>, group: &[Pending]) -> Result<Vec<(Receipt, u64)>> {
+    async fn commit(&self, store: &Store, group: &[Pending]) -> Result<Vec<(Receipt, u64)>> {
         let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
         // A large write may rightly take long, so the follower's short reads are what tells a hung link.
         let mut status = self.status.subscribe();
         if !status.borrow().database_up {
             return Err(Error::Unavailable("it does not answer reads".into()));
         }
-        self.prepare_scoring(&edits);
         let mut outcomes = tokio::select! {
-            outcomes = self.store.write(&edits) => outcomes?.into_iter(),
+            outcomes = store.write(&edits) => outcomes?.into_iter(),
             _ = status.wait_for(|status| !status.database_up) => return Err(Error::OutcomeUnknown),
         };
         let ticket = self.ask_follower();
@@ -80,8 +69,15 @@ impl Service {
     }
 }
 
-pub(super) async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pending>) {
-    let mut last_group = 0;
+/// It gets a thread and a runtime of its own, or each round trip of a commit would queue behind the requests.
+pub(super) fn start(service: &Arc<Service>, queue: mpsc::Receiver<Pending>) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let writing = service.tasks.track_future(commit_in_groups(service.clone(), queue));
+    std::thread::Builder::new().name("writer".into()).spawn(move || runtime.block_on(writing)).map(drop)
+}
+
+async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pending>) {
+    let (store, mut last_group) = (service.store.apart(), 0);
     while let Some(Some(first)) = service.stopping.run_until_cancelled(queue.recv()).await {
         let (mut size, mut group) = (first.edits.len(), vec![first]);
         // Busy clients then settle into two even groups, one being answered while the other is stored.
@@ -94,14 +90,14 @@ pub(super) async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Rec
             group.push(next);
         }
         last_group = group.len();
-        match service.commit(&group).await {
+        match service.commit(&store, &group).await {
             Ok(receipts) => {
                 group.into_iter().zip(receipts).for_each(|(pending, receipt)| _ = pending.reply.send(Ok(receipt)))
             }
             // One request's fault must not fail the others.
             Err(Error::Invalid(_) | Error::Failed(_)) if group.len() > 1 => {
                 for pending in group {
-                    let alone = service.commit(std::slice::from_ref(&pending)).await;
+                    let alone = service.commit(&store, std::slice::from_ref(&pending)).await;
                     _ = pending.reply.send(alone.map(|receipts| receipts[0]));
                 }
             }
@@ -116,4 +112,5 @@ pub(super) async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Rec
             }
         }
     }
+    store.close().await;
 }

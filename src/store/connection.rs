@@ -130,6 +130,19 @@ impl Store {
         Ok(store)
     }
 
+    /// The same store through connections of its own, which belong to the runtime that first uses them.
+    /// There are two, so that one is free while the other is checked after use.
+    pub fn apart(&self) -> Self {
+        fn pair<D: sqlx::Database>(pool: &sqlx::Pool<D>) -> sqlx::Pool<D> {
+            pool.options().clone().max_connections(2).connect_lazy_with((*pool.connect_options()).clone())
+        }
+        let pool = match &self.pool {
+            Pool::Postgres(pool) => Pool::Postgres(pair(pool)),
+            Pool::Sqlite(pool) => Pool::Sqlite(pair(pool)),
+        };
+        Self { pool, ..self.clone() }
+    }
+
     /// Says which store this is, without its password.
     pub fn name(&self) -> &str {
         &self.name

@@ -71,7 +71,10 @@ impl Tx {
 
     async fn scan_ratings(&mut self, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
         let mut visit = |user: &str, item: &str, value, time: Option<i64>, position| {
-            visit(Change::Rated(Rating { user: Id::trusted(user), item: Id::trusted(item), value, time: time.map(Time) }), position)
+            visit(
+                Change::Rated(Rating { user: Id::trusted(user), item: Id::trusted(item), value, time: time.map(Time) }),
+                position,
+            )
         };
         if self.is_postgres() {
             let sql = "SELECT user_id, item_id, rating, rated_at, position FROM tastemaker_ratings";

@@ -18,6 +18,8 @@ pub const PER_ITEM: usize = 256;
 const IN_ALL: usize = 1_000_000;
 /// An item with few users keeps this many links for each, so that a long tail stays small.
 const PER_USER: usize = 24;
+/// Past this many items, they keep fewer in proportion.
+const LONG_TAIL: usize = 250_000;
 /// Pairs of items counted for the linear model. Past that, users are sampled.
 const MOST_PAIRS: usize = 3_000_000_000;
 /// How many places apart two items of a user's history still count as close.
@@ -26,7 +28,8 @@ const STEPS_PER_LINK: usize = 60;
 
 fn room(activity: &Sides, item: usize) -> usize {
     let items = &activity.items.rows;
-    (items[item].len() * PER_USER).min((IN_ALL / items.len()).clamp(PER_ITEM, 4 * PER_ITEM))
+    (items[item].len() * (PER_USER * LONG_TAIL / items.len()).clamp(2, PER_USER))
+        .min((IN_ALL / items.len()).clamp(PER_ITEM, 4 * PER_ITEM))
 }
 
 /// The links that an item has room for. One to a popular item is likelier to decide a list, so it needs less weight.
