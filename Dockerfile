@@ -8,7 +8,7 @@ RUN cargo build --release --locked --features lapack
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends curl libopenblas0-pthread \
+    && apt-get install -y --no-install-recommends curl libopenblas0-pthread tini \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /source/target/release/tastemaker /usr/local/bin/tastemaker
 USER 10001:10001
@@ -19,5 +19,6 @@ ENV TASTEMAKER_DATABASE_URL="" \
     OPENBLAS_NUM_THREADS=1
 EXPOSE 8080
 HEALTHCHECK --interval=10s --timeout=3s --start-period=10m CMD ["curl", "-fsS", "http://127.0.0.1:8080/healthz"]
-ENTRYPOINT ["tastemaker"]
+# Process 1 ignores the signals that it does not handle, so nothing could stop a load or an import.
+ENTRYPOINT ["tini", "--", "tastemaker"]
 CMD ["serve"]

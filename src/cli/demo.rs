@@ -35,7 +35,7 @@ pub async fn run(serve: Serve, settings: &Settings) -> anyhow::Result<()> {
         "Serving {} films, {} users and {} ratings. All of them are made up, and are gone when you stop it.
 
   The dashboard          {url}/
-A list, with reasons   curl '{url}/recommend/42?n=3&explain=true'
+  A list, with reasons   curl '{url}/recommend/42?n=3&explain=true'
   A predicted rating     curl {url}/predict/42/7
   Rate a film            curl {url}/ratings -H 'Content-Type: application/json' -d '{{\"user\": \"42\", \"item\": \"7\", \"rating\": 5}}'
   Live error             curl {url}/metrics

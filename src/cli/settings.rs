@@ -74,11 +74,13 @@ impl Settings {
         overrides: &[S],
     ) -> anyhow::Result<(Self, Vec<String>)> {
         let mut builder = Config::builder().add_source(File::from_str(DEFAULTS, FileFormat::Toml));
-        if let Some(file) = file {
-            builder = builder.add_source(File::from(file).format(FileFormat::Toml));
-        }
         let mut keys = Vec::new();
         leaves("", builder.build_cloned()?.collect()?, &mut keys);
+        // A file can add kinds of interaction, but a list stays a list when it gives a single value.
+        if let Some(file) = file {
+            builder = builder.add_source(File::from(file).format(FileFormat::Toml));
+            leaves("", builder.build_cloned()?.collect()?, &mut keys);
+        }
         let mut assignments = Vec::new();
         let mut unknown = Vec::new();
         for (name, value) in variables {
@@ -140,6 +142,14 @@ mod tests {
             Settings::load(Some(file.path()), variables, &["limits.candidates=3"]).unwrap();
         assert_eq!((limits.id_bytes, limits.filters, limits.candidates), (1, 2, 3));
         assert_eq!(unknown, ["TASTEMAKER_PORT"]);
+    }
+
+    #[test]
+    fn commas_part_a_list_even_if_the_file_gave_one_value() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "[access]\npublic_attributes = 'title'").unwrap();
+        let loaded = Settings::load(Some(file.path()), [], &["access.public_attributes=year,genres"]);
+        assert_eq!(loaded.unwrap().0.access.public_attributes, ["year", "genres"]);
     }
 
     #[test]

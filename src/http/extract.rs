@@ -37,7 +37,7 @@ impl<const N: usize> FromRequestParts<App> for Ids<N> {
     }
 }
 
-/// The query string. `T` must deny unknown fields.
+/// The query string. On the API, `T` must deny unknown fields.
 pub struct Params<T>(pub T);
 
 /// For a route that takes no parameters, so that it refuses them.
@@ -71,7 +71,7 @@ pub struct Upload {
 pub struct Received {
     bytes: Vec<u8>,
     /// Its share of the memory that all bodies may take.
-    _room: Option<OwnedSemaphorePermit>,
+    room: Option<OwnedSemaphorePermit>,
 }
 
 fn format_of(headers: &HeaderMap) -> Result<Format> {
@@ -135,7 +135,7 @@ impl Received {
             if upload.bytes.len() + chunk.len() > SMALL_BODY {
                 let busy = |_| Error::new("unavailable", "too many large bodies are being read at once");
                 let room = app.room_for_bodies.clone().try_acquire_many_owned(chunk.len() as u32).map_err(busy)?;
-                match &mut upload._room {
+                match &mut upload.room {
                     Some(held) => held.merge(room),
                     none => *none = Some(room),
                 }
@@ -158,7 +158,7 @@ impl<T: DeserializeOwned> FromRequest<App> for Form<T> {
     }
 }
 
-/// A JSON body. `T` must deny unknown fields.
+/// A JSON body. On the API, `T` must deny unknown fields.
 pub struct Body<T>(pub T);
 
 /// A parsed value can take a hundred times the room of its text, so a body with too many is refused unparsed.

@@ -19,6 +19,8 @@ use crate::{
 
 /// Polling needs no LISTEN, which a connection pooler would break.
 const POLL: Duration = Duration::from_millis(200);
+/// The most commits that are read at once.
+const PAGE: usize = 64;
 
 pub(super) struct Loaded {
     pub live: Live,
@@ -77,13 +79,8 @@ pub(super) fn give_back_memory() {
 
 /// A new model can wait for spare time, but writes are waiting for an engine that has gone stale.
 async fn reload(service: Arc<Service>, is_stale: bool) -> Result<Loaded> {
-    let load = |priority| load(&service.store, &service.settings.kinds, priority);
     let priority = if is_stale { Priority::Normal } else { Priority::for_background().await };
-    tokio::select! {
-        loaded = load(priority) => return loaded,
-        () = priority.starved() => {}
-    }
-    load(Priority::Low).await
+    load(&service.store, &service.settings.kinds, priority).await
 }
 
 struct Follower {
@@ -93,6 +90,8 @@ struct Follower {
     model: Option<ModelKey>,
     /// A new engine in the making. The old one follows the log meanwhile.
     next: Option<AbortOnDropHandle<Result<Loaded>>>,
+    /// How many commits to ask for.
+    page: usize,
     head_read: Instant,
     retry_after: Instant,
 }
@@ -103,6 +102,7 @@ pub(super) async fn follow(service: Arc<Service>, mark: Mark, model: Option<Mode
         mark: Some(mark),
         model,
         next: None,
+        page: PAGE,
         head_read: Instant::now(),
         retry_after: Instant::now(),
     };
@@ -153,13 +153,21 @@ impl Follower {
         Ok(())
     }
 
+    /// Large commits can make a page outlast the timeout, so after a failure it starts again from one.
+    async fn commits_after(&mut self, mark: Mark) -> Result<Option<Vec<Commit>>> {
+        let page = std::mem::replace(&mut self.page, 1);
+        let commits = self.service.store.commits_after(mark, page).await?;
+        self.page = PAGE.min(2 * page);
+        Ok(commits)
+    }
+
     async fn catch_up(&mut self) -> Result<()> {
         let was_following = self.mark.is_some();
         while let Some(mark) = self.mark {
-            let commits = self.service.store.commits_after(mark).await?;
+            let (page, commits) = (self.page, self.commits_after(mark).await?);
             self.mark = commits.as_ref().map(|commits| commits.last().map_or(mark, |last| last.mark));
             let Some(commits) = commits.filter(|commits| !commits.is_empty()) else { break };
-            let (service, more) = (self.service.clone(), commits.len() == Commit::PAGE);
+            let (service, more) = (self.service.clone(), commits.len() == page);
             if blocking(move || commits.iter().for_each(|commit| apply(&service, commit))).await.is_err() {
                 self.mark = None;
             }
@@ -177,8 +185,7 @@ impl Follower {
     /// Brings the new engine as far as the old one has come, outside the lock, and only then puts it in service.
     async fn swap(&mut self, Loaded { mut live, mut mark, head }: Loaded) -> Result<()> {
         while self.mark.is_some_and(|old| mark.position < old.position) {
-            let Some(commits) = self.service.store.commits_after(mark).await?.filter(|commits| !commits.is_empty())
-            else {
+            let Some(commits) = self.commits_after(mark).await?.filter(|commits| !commits.is_empty()) else {
                 return Ok(());
             };
             mark = commits.last().map_or(mark, |last| last.mark);

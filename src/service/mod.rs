@@ -24,6 +24,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use priority::Priority;
+pub use schedule::NextRun;
 pub use trainer::Trainer;
 pub use writer::Receipt;
 

@@ -41,10 +41,28 @@ fn since(run: Option<&Version>) -> Time {
     run.and_then(|run| run.finished_at).unwrap_or_default()
 }
 
+/// Of the running count of changed rows, those that no run has read.
+fn unread(changes: i64, runs: &[Version]) -> i64 {
+    changes - last_to_read(runs).and_then(|run| run.changes).unwrap_or(0)
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum NextRun {
+    OnRequest,
+    At(Time),
+    OnChange,
+    Due,
+}
+
 impl Service {
     /// When the schedule next calls for a run, given the latest ones.
-    pub fn next_scheduled(&self, runs: &[Version]) -> Option<Time> {
-        self.settings.training.schedule.next(since(last_to_read(runs)))
+    pub fn next_run(&self, runs: &[Version]) -> NextRun {
+        match self.settings.training.schedule.next(since(last_to_read(runs))) {
+            None => NextRun::OnRequest,
+            Some(time) if time > Time::now() => NextRun::At(time),
+            Some(_) if unread(self.status().head.changes, runs) == 0 => NextRun::OnChange,
+            Some(_) => NextRun::Due,
+        }
     }
 }
 
@@ -54,8 +72,7 @@ fn due(settings: &Settings, situation: &Situation) -> Option<Cause> {
     if let Some(open) = runs.iter().find(|run| run.finished_at.is_none()) {
         return Some(open.cause);
     }
-    let last = last_to_read(runs);
-    let untrained = changes - last.and_then(|run| run.changes).unwrap_or(0);
+    let (last, untrained) = (last_to_read(runs), unread(changes, runs));
     if rows == 0 || runs.first().is_some_and(|run| run.changes.is_none() && now < since(Some(run)).plus(BACK_OFF)) {
         return None;
     }

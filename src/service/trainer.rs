@@ -2,6 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Priority, Settings, follower::active_model};
@@ -12,6 +13,7 @@ use crate::{
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
+const SAVE_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Trainer<'a> {
     pub store: &'a Store,
@@ -40,12 +42,25 @@ impl Trainer<'_> {
                 Ending::without_model(State::Failed, "its trainer was shut down")
             }
         };
-        self.store.finish_training(lease, &ending).await?;
+        self.save(lease, &ending).await?;
         match &ending.reason {
             Some(reason) => tracing::warn!(version = lease.version, "no new model: {reason}"),
             None => self.stopping.run_until_cancelled(self.store.prune_versions()).await.unwrap_or(Ok(()))?,
         }
         Ok(Some(ending.state))
+    }
+
+    /// A restart of the database should not cost a finished run.
+    async fn save(&self, lease: Lease, ending: &Ending) -> Result<()> {
+        let deadline = Instant::now() + SAVE_PATIENCE;
+        loop {
+            match self.store.finish_training(lease, ending).await {
+                Err(Error::Unavailable(_) | Error::OutcomeUnknown)
+                    if Instant::now() < deadline && !self.stopping.is_cancelled() => {}
+                outcome => return outcome,
+            }
+            tokio::time::sleep(HEARTBEAT).await;
+        }
     }
 
     /// Returns only if another trainer has taken over. An outage alone does not end a run.
@@ -65,9 +80,11 @@ impl Trainer<'_> {
             ending = &mut attempt => return ending,
             () = priority.starved() => progress.cancel(),
         }
-        tracing::warn!("no core is idle any more, so the run starts again at a higher priority");
         // Two attempts at once would take twice the memory.
-        _ = attempt.await;
+        if let Ok(ending @ Ending { state: State::Ready, .. }) = attempt.await {
+            return Ok(ending);
+        }
+        tracing::warn!("no core is idle any more, so the run starts again at a higher priority");
         progress.restart();
         self.attempt(progress, Priority::Low).await
     }

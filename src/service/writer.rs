@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Service;
@@ -23,7 +22,7 @@ pub(super) struct Pending {
 }
 
 /// What became of a request's rows.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Receipt {
     pub changed: usize,
     /// Taken for late retries on behalf of a deleted user.

@@ -31,11 +31,6 @@ pub struct Commit {
     pub changes: Vec<Change>,
 }
 
-impl Commit {
-    /// The most that [`Store::commits_after`] returns at once.
-    pub const PAGE: usize = 64;
-}
-
 /// Where the store stands.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Head {
@@ -134,12 +129,12 @@ impl Store {
         Ok(Head { changes, active, pinned: pinned.is_some(), trained_changes, last_trained: last.map(Time) })
     }
 
-    /// The next commits after `mark`, or `None` if the log cannot lead on from it and the caller must reload.
-    pub async fn commits_after(&self, mark: Mark) -> Result<Option<Vec<Commit>>> {
+    /// Up to `count` commits after `mark`, or `None` if the log cannot lead on from it and the caller must reload.
+    pub async fn commits_after(&self, mark: Mark, count: usize) -> Result<Option<Vec<Commit>>> {
         let sql = "SELECT position, token, writer, committed_at, CASE WHEN position > $1 THEN changes END
                    FROM tastemaker_log WHERE position >= $1 ORDER BY position LIMIT $2";
         let rows: Vec<(i64, i64, i64, i64, Option<String>)> =
-            self.fetch(sql, &[int(mark.position), int(Commit::PAGE as i64 + 1)]).await?;
+            self.fetch(sql, &[int(mark.position), int(count as i64 + 1)]).await?;
         let mut rows = rows.into_iter();
         if rows.next().is_none_or(|(position, token, ..)| Mark { position, token } != mark) {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! All SQL: the same queries on Postgres and on SQLite.
+//! All SQL: the same queries on Postgres and on SQLite, but for imports and the bulk read of ratings.
 
 mod connection;
 mod drift;
@@ -17,10 +17,9 @@ use serde::Deserialize;
 
 pub use connection::Store;
 pub use error::{Error, Result};
-pub use export::Exported;
 pub use import::{Dumped, Import, ImportOptions, Imported, Replace, Tally};
 pub use log::{Commit, Head, Mark};
-pub use read::Snapshot;
+pub use read::{Moment, Snapshot};
 pub use versions::{Cause, Ending, Lease, ModelKey, State, Version};
 pub use write::Outcome;
 

@@ -16,6 +16,16 @@ use crate::{
 /// Rows to read before letting requests have the thread.
 const BATCH: usize = 512;
 
+/// What a consistent view shows.
+#[derive(Debug, Clone, Copy)]
+pub struct Moment {
+    pub mark: Mark,
+    /// By the database's clock.
+    pub time: Time,
+    changes: i64,
+    pub scale: Option<Scale>,
+}
+
 pub struct Snapshot {
     pub tables: Tables,
     pub mark: Mark,
@@ -100,15 +110,20 @@ impl Tx {
 }
 
 impl Store {
+    /// Starts a transaction in which the store stands still.
+    pub(super) async fn view(&self) -> Result<(Tx, Moment)> {
+        let mut tx = self.promptly(self.begin(Purpose::Read)).await?;
+        let sql = "SELECT position, token, {now}, s.changes, scale FROM tastemaker_state s JOIN tastemaker_log USING (position)";
+        let (position, token, time, changes, scale): (i64, i64, i64, i64, Option<String>) =
+            self.promptly(tx.one(sql, &[])).await?;
+        let scale = scale.map(|text| text.parse()).transpose()?;
+        Ok((tx, Moment { mark: Mark { position, token }, time: Time(time), changes, scale }))
+    }
+
     /// All rows and their place in the log. Ratings written after the position `since` are listed as fresh.
     pub async fn snapshot(&self, since: Option<i64>) -> Result<Snapshot> {
-        let mut tx = self.promptly(self.begin(Purpose::Read)).await?;
-        let sql =
-            "SELECT position, token, s.changes, scale FROM tastemaker_state s JOIN tastemaker_log USING (position)";
-        let (position, token, changes, scale): (i64, i64, i64, Option<String>) =
-            self.promptly(tx.one(sql, &[])).await?;
-        let mut tables = Tables::new(scale.map_or(Ok(Scale::STARS), |text| text.parse())?);
-        tables.position = position;
+        let (mut tx, Moment { mark, changes, scale, .. }) = self.view().await?;
+        let mut tables = Tables { position: mark.position, ..Tables::new(scale.unwrap_or(Scale::STARS)) };
         tx.scan(|change, written| {
             match change {
                 Change::Described { entity, id, attributes } => *tables.attributes_mut(entity, &id) = attributes,
@@ -126,7 +141,7 @@ impl Store {
             Ok(())
         })
         .await?;
-        Ok(Snapshot { tables, mark: Mark { position, token }, changes })
+        Ok(Snapshot { tables, mark, changes })
     }
 
     /// A user's ratings by item id, starting after `cursor`.

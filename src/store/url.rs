@@ -42,6 +42,7 @@ impl<'a> Location<'a> {
                 tracing::warn!(name, "ignoring a parameter of the database URL");
             }
         }
-        Ok(Self::Postgres(Box::new(options.application_name("tastemaker"))))
+        let name = options.get_application_name().unwrap_or("tastemaker").to_owned();
+        Ok(Self::Postgres(Box::new(options.application_name(&name))))
     }
 }

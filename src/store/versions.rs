@@ -100,8 +100,8 @@ fn variant<T: DeserializeOwned>(name: String) -> Result<T> {
 
 impl Store {
     /// Locks the trainer's row, and returns its fence and whether a lease is running.
-    async fn lock_trainer(&self, purpose: Purpose) -> Result<(Tx, i64, bool)> {
-        let mut tx = self.begin(purpose).await?;
+    async fn lock_trainer(&self) -> Result<(Tx, i64, bool)> {
+        let mut tx = self.begin(Purpose::Write).await?;
         let (fence, left): (i64, i64) =
             tx.one("SELECT fence, expires_at - {now} FROM tastemaker_trainer {lock}", &[]).await?;
         Ok((tx, fence, left > 0))
@@ -110,7 +110,7 @@ impl Store {
     /// Asks for a run, or joins the one that is already waiting.
     pub async fn request_training(&self, cause: Cause) -> Result<i64> {
         self.promptly(async {
-            let (mut tx, ..) = self.lock_trainer(Purpose::Write).await?;
+            let (mut tx, ..) = self.lock_trainer().await?;
             let version = queue(&mut tx, cause).await?;
             tx.commit().await.map(|()| version)
         })
@@ -121,9 +121,9 @@ impl Store {
     /// latest version is no longer as the caller has `seen` it, and based its decision on.
     pub async fn start_training(&self, cause: Cause, seen: Option<&Version>) -> Result<Option<Lease>> {
         self.promptly(async {
-            let (mut tx, fence, held) = self.lock_trainer(Purpose::Write).await?;
+            let (mut tx, fence, held) = self.lock_trainer().await?;
             let sql = "SELECT version, state FROM tastemaker_versions ORDER BY version DESC LIMIT 1";
- let latest: Option<(i64, String)> = tx.all(sql, &[]).await?.pop();
+            let latest: Option<(i64, String)> = tx.all(sql, &[]).await?.pop();
             if held || latest != seen.map(|seen| (seen.version, seen.state.name().into())) {
                 return Ok(None);
             }
@@ -146,14 +146,14 @@ impl Store {
         .await
     }
 
-    async fn lock_lease(&self, lease: Lease, purpose: Purpose) -> Result<Tx> {
-        let (tx, fence, _) = self.lock_trainer(purpose).await?;
+    async fn lock_lease(&self, lease: Lease) -> Result<Tx> {
+        let (tx, fence, _) = self.lock_trainer().await?;
         if fence == lease.fence { Ok(tx) } else { Err(Error::LeaseLost) }
     }
 
     pub async fn heartbeat(&self, lease: Lease, progress: f64) -> Result<()> {
         self.promptly(async {
-            let mut tx = self.lock_lease(lease, Purpose::Write).await?;
+            let mut tx = self.lock_lease(lease).await?;
             self.extend(&mut tx, lease).await?;
             tx.execute(
                 "UPDATE tastemaker_versions SET progress = $1 WHERE version = $2",
@@ -170,7 +170,7 @@ impl Store {
         // Chunks go in one by one, so that a large model does not keep other writers waiting. The checksum publishes them.
         for (chunk, bytes) in (0..).zip(ending.model.as_deref().unwrap_or_default().chunks(CHUNK_BYTES)) {
             self.promptly(async {
-                let mut tx = self.lock_lease(lease, Purpose::Write).await?;
+                let mut tx = self.lock_lease(lease).await?;
                 let sql = "INSERT INTO tastemaker_models VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
                 tx.execute(sql, &[int(lease.version), int(chunk), Arg::Bytes(bytes)]).await?;
                 self.extend(&mut tx, lease).await?;
@@ -180,7 +180,7 @@ impl Store {
         }
         let checksum = ending.model.as_deref().map(|bytes| crc32fast::hash(bytes).into());
         self.promptly(async {
-            let mut tx = self.lock_lease(lease, Purpose::Write).await?;
+            let mut tx = self.lock_lease(lease).await?;
             let sql = "UPDATE tastemaker_versions SET state = $2, changes = $3, reason = $4, report = $5, checksum = $6, progress = 1, finished_at = {now}
                        WHERE version = $1";
             let (state, reason, report) = (ending.state.name(), Arg::Text(ending.reason.as_deref()), Arg::Text(ending.report.as_deref()));
@@ -245,7 +245,7 @@ impl Store {
     /// Gives up a saved model that cannot be read, so that the one before it serves.
     pub async fn discard_model(&self, key: ModelKey, reason: &str) -> Result<()> {
         self.promptly(async {
-            let (mut tx, ..) = self.lock_trainer(Purpose::Write).await?;
+            let (mut tx, ..) = self.lock_trainer().await?;
             let sql = "UPDATE tastemaker_versions SET state = 'failed', reason = $3, checksum = NULL, changes = NULL WHERE version = $1 AND checksum = $2";
             if tx.execute(sql, &[int(key.version), int(key.checksum), text(reason)]).await? > 0 {
                 tx.execute("UPDATE tastemaker_trainer SET pinned = NULL WHERE pinned = $1", &[int(key.version)]).await?;
@@ -264,7 +264,7 @@ impl Store {
             false => "UPDATE tastemaker_trainer SET pinned = NULL WHERE pinned = $1",
         };
         self.promptly(async {
-            let (mut tx, ..) = self.lock_trainer(Purpose::Write).await?;
+            let (mut tx, ..) = self.lock_trainer().await?;
             let done = tx.execute(sql, &[int(version)]).await? > 0;
             tx.commit().await.map(|()| done)
         })
@@ -277,7 +277,7 @@ impl Store {
     }
 
     async fn drop_old_versions(&self) -> Result<()> {
-        let (mut tx, ..) = self.promptly(self.lock_trainer(Purpose::Write)).await?;
+        let (mut tx, ..) = self.promptly(self.lock_trainer()).await?;
         let sql = "UPDATE tastemaker_versions AS v SET checksum = NULL
                    WHERE checksum IS NOT NULL AND version <> (SELECT coalesce(pinned, 0) FROM tastemaker_trainer)
                    AND (SELECT count(*) >= $1 OR min(finished_at) <= {now} - $2 FROM tastemaker_versions WHERE version > v.version AND state = 'ready')";

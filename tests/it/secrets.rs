@@ -18,6 +18,8 @@ fn no_mistake_in_giving_a_password_or_a_key_repeats_it() {
         ("", "train --config key.toml", "line 2"),
         ("", "train --config section.toml", "database"),
         ("", "train postgres://me:hunter2@localhost/db", "unexpected argument"),
+        ("", "train postgres://me@localhost/db?password=hunter2", "unexpected argument"),
+        ("", "train postgres://me:hunter2@localhost/db?password=a@hunter2", "unexpected argument"),
         ("mysql://me:hunter2@localhost/db", "train", "must be postgres://USER:PASSWORD@HOST/NAME"),
         ("postgres://me:1?hunter2@localhost/db", "train", "%3F"),
         ("postgres://me:/hunter2@localhost/db", "train", "%2F"),

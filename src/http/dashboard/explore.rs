@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     EXPLORE,
     lists::{Rows, describe},
-    page::{Page, first_steps},
+    page::Page,
     words,
 };
 use crate::{
     dataset::{ItemIx, UserIx},
-    domain::{Edit, Id, Rating, quoted},
+    domain::{Edit, Id, Invalid, Rating, quoted},
     engine::{Engine, Likeness},
     http::{
         App, Error, Result,
@@ -77,7 +77,7 @@ pub async fn page(
 ) -> Result<Html<String>> {
     let page = Page { app: &app, role: caller.role(), title: "Explore" };
     if app.service.read().engine.counts().items == 0 {
-        return Ok(page.with(first_steps()));
+        return Ok(page.with(page.first_steps()));
     }
     let explorer = Explorer { app: &app, caller: &caller, view: &view };
     let content = match (view.user.is_empty(), view.item.is_empty(), view.title.is_empty()) {
@@ -287,6 +287,10 @@ pub async fn rate(
 ) -> Result<Redirect> {
     let (user, item) = (Id::new(&view.user, app.limits())?, Id::new(&vote.item, app.limits())?);
     let value = { app.service.read().engine.scale }.check(vote.rating)?;
-    app.write(&caller, vec![Edit::Rate(Rating { user, item, value, time: None })]).await?;
+    if app.write(&caller, vec![Edit::Rate(Rating { user, item, value, time: None })]).await?.ignored > 0 {
+        return Err(
+            Invalid::new("user_deleted", "the rating was not stored, since this user was deleted lately").into()
+        );
+    }
     Ok(Redirect::to(&format!("{}#list", view.address())))
 }

@@ -8,7 +8,7 @@ use super::{
     MODELS,
     chart::{Chart, FIRST, Line, SECOND},
     demo, models,
-    page::{Page, first_steps},
+    page::Page,
     words::{self, NONE},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
         routes::operations::Version,
     },
     models::ModelName,
-    service::{metrics::Readings, traffic::Stretch},
+    service::{NextRun, metrics::Readings, traffic::Stretch},
     store,
 };
 
@@ -44,15 +44,18 @@ pub async fn page(
     let (readings, role, now) = (app.service.readings().await, caller.role(), Time::now());
     let page = Page { app: &app, role, title: "Health" };
     if readings.rows.ratings + readings.rows.interactions == 0 {
-        return page.with(html! { div #live { (first_steps()) } });
+        return page.with(html! { div #live { (page.first_steps()) } });
     }
     // The page is most needed when the store is down, so it does without the runs then.
-    let runs = match readings.database_up && role >= Some(Role::Read) {
+    let runs = match readings.database_up {
         true => app.service.store.versions(10).await.unwrap_or_default(),
         false => Vec::new(),
     };
-    let (next, runs) =
-        (app.service.next_scheduled(&runs), runs.into_iter().map(|run| app.describe(run)).collect::<Vec<_>>());
+    let (next, may_read) = (app.service.next_run(&runs), role >= Some(Role::Read));
+    let runs: Vec<_> = runs
+        .into_iter()
+        .map(|run| app.describe(store::Version { reason: run.reason.filter(|_| may_read), ..run }))
+        .collect();
     let rows = readings.rows;
     let counts = [
         ("Users", rows.users),
@@ -71,7 +74,7 @@ pub async fn page(
                     h2 { "Data" }
                     dl.figures { @for (name, count) in counts { div { dt { (name) } dd { (words::count(count)) } } } }
                 }
-                (training(&readings, &runs, next))
+                (training(&readings, &runs, next, may_read))
             }
         }
     })
@@ -101,9 +104,11 @@ fn verdict(readings: &Readings, latest: Option<&Version>, offer: Markup) -> Mark
             "Catching up",
             format!("This replica is {} behind the store.", words::span(readings.follower_lag_seconds)),
         ),
-        (Some(run), _) => {
-            ("warn", "The last training gave no model", words::sentence(run.reason.as_deref().unwrap_or_default()))
-        }
+        (Some(run), _) => (
+            "warn",
+            "The last training gave no model",
+            words::sentence(run.reason.as_deref().unwrap_or("the read key shows why")),
+        ),
         (_, None) => ("warn", "No model yet", "Lists go by popularity until the first training ends.".into()),
         (_, Some(version)) if readings.model_pinned => (
             "warn",
@@ -213,14 +218,14 @@ fn traffic(history: &[Stretch], now: Time) -> Markup {
     }
 }
 
-fn training(readings: &Readings, runs: &[Version], next: Option<Time>) -> Markup {
+fn training(readings: &Readings, runs: &[Version], next: NextRun, may_read: bool) -> Markup {
     let trained = readings.last_training_timestamp_seconds.map(|seconds| words::when(Time((seconds * 1e3) as i64)));
     let next = match next {
         _ if runs.is_empty() => NONE.into(),
-        None => "on request".into(),
-        Some(next) if next > Time::now() => words::when(next),
-        Some(_) if readings.untrained_changes == 0 => "on a change".into(),
-        Some(_) => "due".into(),
+        NextRun::OnRequest => "on request".into(),
+        NextRun::At(time) => words::when(time),
+        NextRun::OnChange => "on a change".into(),
+        NextRun::Due => "due".into(),
     };
     let figures = [
         ("Serving", readings.model_version.map_or(NONE.into(), |version| format!("v{version}"))),
@@ -230,7 +235,7 @@ fn training(readings: &Readings, runs: &[Version], next: Option<Time>) -> Markup
     ];
     html! {
         section.card {
-            div.heading { h2 { "Training" } @if !runs.is_empty() { a #versions href=(MODELS) { "All versions" } } }
+            div.heading { h2 { "Training" } @if may_read && !runs.is_empty() { a #versions href=(MODELS) { "All versions" } } }
             dl.figures { @for (name, figure) in figures { div { dt { (name) } dd { (figure) } } } }
             @for run in runs.iter().filter(|run| run.state == store::State::Running) { (models::progress(run)) }
         }

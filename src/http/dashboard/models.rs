@@ -24,7 +24,7 @@ use crate::{
 };
 
 pub async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Result<Html<String>> {
-    let runs: Vec<_> = app.service.store.versions(i64::MAX).await?.into_iter().map(|run| app.describe(run)).collect();
+    let runs = app.all_versions().await?;
     let (serving, is_admin) = (runs.iter().find(|run| run.active), caller.role() == Some(Role::Admin));
     Ok(Page { app: &app, role: caller.role(), title: "Models" }.with(html! {
         div #live .stack {

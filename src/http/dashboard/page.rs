@@ -50,6 +50,24 @@ impl Page<'_> {
         };
         Html(page.into_string())
     }
+
+    /// What an empty store shows.
+    pub fn first_steps(&self) -> Markup {
+        let key = if self.app.access.is_open() { "" } else { " -H \"Authorization: Bearer $KEY\"" };
+        html! {
+            section.card.steps {
+                h1 { "This store has no ratings yet" }
+                p.muted { "It trains its first model by itself as soon as it has some." }
+                h2 { "Import your files" }
+                p { "Run this with the same database as the server. It reads CSV and JSON, and finds the columns by name." }
+                pre { "tastemaker import --ratings ratings.csv --items products.csv" }
+                h2 { "Or post ratings as they come" }
+                pre { "curl localhost:8080/ratings" (key) " -H 'Content-Type: application/json' \\\n  -d '{\"user\": \"42\", \"item\": \"7\", \"rating\": 5}'" }
+                h2 { "Or look around with made-up data first" }
+                pre { "tastemaker demo --listen 127.0.0.1:8081" }
+            }
+        }
+    }
 }
 
 pub fn failure(app: &App, role: Option<Role>, error: &Error) -> Html<String> {
@@ -61,21 +79,4 @@ pub fn failure(app: &App, role: Option<Role>, error: &Error) -> Html<String> {
             a href=(HEALTH) { "Back to the dashboard" }
         }
     })
-}
-
-/// What an empty store shows.
-pub fn first_steps() -> Markup {
-    html! {
-        section.card.steps {
-            h1 { "This store has no ratings yet" }
-            p.muted { "It trains its first model by itself as soon as it has some." }
-            h2 { "Import your files" }
-            p { "Run this with the same database as the server. It reads CSV and JSON, and finds the columns by name." }
-            pre { "tastemaker import --ratings ratings.csv --items products.csv" }
-            h2 { "Or post ratings as they come" }
-            pre { "curl localhost:8080/ratings -H 'Content-Type: application/json' \\\n  -d '{\"user\": \"42\", \"item\": \"7\", \"rating\": 5}'" }
-            h2 { "Or look around with made-up data first" }
-            pre { "tastemaker demo --listen 127.0.0.1:8081" }
-        }
-    }
 }

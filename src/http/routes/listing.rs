@@ -145,9 +145,12 @@ impl Listing {
         let steps = if thorough || !self.visitor.ratings.is_empty() { 100 } else { 1 + n.saturating_add(offset) / 20 };
         let filter = std::mem::take(&mut self.filter);
         let query = Query { n, offset, filter, include_seen: self.include_seen, member: None, rank_by: self.rank_by };
-        let list = app.scan(steps, |live| self.compute(live, query, &|name| caller.may_see(&app.access, name))).await?;
-        app.service.metrics.count_answer(list.basis);
-        Ok(list)
+        app.scan(steps, |live| self.compute(live, query, &|name| caller.may_see(&app.access, name))).await
+    }
+
+    /// The same for a list that is meant to be personal, where a fallback is worth counting.
+    pub async fn answer_and_count(self, app: &App, caller: &Caller) -> Result<List> {
+        self.answer(app, caller).await.inspect(|list| app.service.metrics.count_answer(list.basis))
     }
 
     fn compute(&self, live: &Live, mut query: Query, visible: &dyn Fn(&str) -> bool) -> Result<List> {

@@ -98,7 +98,7 @@ pub async fn recommend(
         rank_by: params.rank_by.unwrap_or_default(),
         ..params.listing(app.limits())?
     };
-    listing.answer(&app, &caller).await.map(Json)
+    listing.answer_and_count(&app, &caller).await.map(Json)
 }
 
 /// The fields that are also parameters of `GET /recommend/{user}` mean the same here.
@@ -204,7 +204,7 @@ pub async fn recommend_from_body(
         model: request.model.unwrap_or_default(),
         rank_by: request.rank_by.unwrap_or_default(),
     };
-    listing.answer(&app, &caller).await.map(Json)
+    listing.answer_and_count(&app, &caller).await.map(Json)
 }
 
 /// What is popular now
@@ -231,7 +231,7 @@ pub async fn similar_items(
     let user = params.user.as_ref().map(|user| Id::new(user, app.limits())).transpose()?;
     let listing =
         Listing { user, like: Some((item, params.method.unwrap_or_default())), ..params.listing(app.limits())? };
-    listing.answer(&app, &caller).await.map(Json)
+    listing.answer_and_count(&app, &caller).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]

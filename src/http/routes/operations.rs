@@ -61,6 +61,11 @@ impl App {
     }
 
     /// A replica that has yet to load a finished model reports its run as running, so that `ready` means served.
+    /// Newest first.
+    pub(in crate::http) async fn all_versions(&self) -> Result<Vec<Version>> {
+        Ok(self.service.store.versions(i64::MAX).await?.into_iter().map(|run| self.describe(run)).collect())
+    }
+
     pub(in crate::http) fn describe(&self, run: store::Version) -> Version {
         let (active, pinned) = self.active_and_pinned();
         let loading = run.saved && pinned.is_none() && Some(run.version) > active;
@@ -100,7 +105,7 @@ pub async fn train(_: AdminKey, State(app): State<App>, _: NoParams) -> Result<R
 /// The training runs, and which is serving
 #[utoipa::path(get, path = "/versions", tag = "operations", responses((status = OK, description = "The runs", body = Versions)))]
 pub async fn list_versions(_: ReadKey, State(app): State<App>, _: NoParams) -> Result<Json<Versions>> {
-    let versions = app.service.store.versions(i64::MAX).await?.into_iter().map(|run| app.describe(run)).collect();
+    let versions = app.all_versions().await?;
     let (active, pinned) = app.active_and_pinned();
     Ok(Json(Versions { active, pinned, versions }))
 }
