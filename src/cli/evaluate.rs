@@ -113,12 +113,11 @@ impl Evaluate {
     }
 }
 
-/// Takes out of training any rating that is also in the test file.
+/// Takes the test file's pairs out of training, with their interactions.
 fn apart(tables: &Tables, test: &[Rating]) -> Split {
     let key = |rating: &Rating| Some((tables.users.ids.find(&rating.user)?, tables.items.ids.find(&rating.item)?));
     let tested: HashSet<_> = test.iter().filter_map(key).collect();
-    let mut train = tables.clone();
-    train.ratings.retain(|row| !tested.contains(&(row.user.0, row.item.0)));
+    let train = tables.filtered(|user, item, _| !tested.contains(&(user.0, item.0)));
     if train.ratings.len() < tables.ratings.len() {
         tracing::warn!(
             "left {} ratings out of training, since the test file has the same pairs",
@@ -183,4 +182,23 @@ fn describe(outcome: &Outcome, replayed: bool) -> String {
     };
     parts.extend(replayed.then_some(alarm));
     parts.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{Id, Interaction, Scale};
+
+    #[test]
+    fn nothing_of_a_tested_pair_stays_in_training() {
+        let (mut tables, user) = (Tables::new(Scale::STARS), Id::trusted("u"));
+        let [tested, _] = ["a", "b"].map(Id::trusted).map(|item| {
+            let rating = Rating { user: user.clone(), item: item.clone(), value: 5.0, time: None };
+            tables.add_rating(&rating);
+            tables.add_interaction(&Interaction { user: user.clone(), item, kind: "view".into(), time: None });
+            rating
+        });
+        let train = apart(&tables, &[tested]).train;
+        assert_eq!((&train.ratings[..], &train.interactions[..]), (&tables.ratings[1..], &tables.interactions[1..]));
+    }
 }

@@ -82,6 +82,10 @@ impl<T> Rows<T> {
         &self.entries
     }
 
+    pub fn entries_mut(&mut self) -> &mut [T] {
+        &mut self.entries
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[T]> + Clone {
         (0..self.len()).map(|row| &self[row])
     }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use smol_str::SmolStr;
 
 use super::{ItemIx, Register, UserIx};
-use crate::domain::{Attributes, Edge, Entity, Erasure, Id, Interaction, Rating, Scale, Time};
+use crate::domain::{Attributes, Edge, Entity, Erasure, Id, Interaction, Kind, Kinds, Rating, Scale, Time};
 
 /// Whole seconds since 1970, which is all that the models need of a time.
 pub type Seconds = u32;
@@ -141,6 +141,11 @@ impl Tables {
         });
         let place = entities.add(id);
         &mut entities.attributes[place as usize]
+    }
+
+    /// For each of [`Self::kinds`], whether it speaks for its item.
+    pub fn welcome(&self, kinds: &Kinds) -> Vec<bool> {
+        self.kinds.iter().map(|name| kinds.get(name).is_some_and(Kind::is_welcome)).collect()
     }
 
     /// The row as it would be posted.

@@ -1,7 +1,10 @@
 //! How likely a person is to choose each item.
 
+use std::cmp::Reverse;
+
 use super::{Engine, Person, recommend::LIKED};
 use crate::{
+    dataset::Seconds,
     math::vectorized,
     models::{
         Ranker,
@@ -9,13 +12,14 @@ use crate::{
     },
 };
 
-/// How many of a trusted user's latest ratings are looked at.
+/// How many of a trusted user's latest items are looked at.
 const LATEST_OF_TRUSTED: usize = 300;
-/// A history keeps the sum of its links if it holds one in this many items, which bounds that sum's memory by its own.
+/// A history keeps the sum of its links if it holds one in this many items, so that the sum takes at most 32 bytes a row.
 const LONG_HISTORY: usize = 8;
 
 impl Engine {
-    /// Fills `scores`. It is linear in each weight of the mix, which is how training tells the signals apart.
+    /// Fills `scores`. For the model's own items it is linear in each weight of the mix, which is how training tells the
+    /// signals apart.
     pub fn affinity(&self, person: &Person, links: &Packed, mix: &Mix, scores: &mut Vec<f32>) {
         self.start_with_popularity(person, mix, scores);
         links.add_to(scores, &self.weighted_history(person, mix));
@@ -26,7 +30,7 @@ impl Engine {
         let trusted = person.user.trusted();
         let share = mix.trust / (trusted.len() as f32 + 3.0);
         for &(trustee, trust) in trusted.iter().filter(|_| share > 0.0) {
-            self.lately_liked(trustee).for_each(|item| scores[item as usize] += share * trust);
+            self.lately_liked(trustee).iter().for_each(|&item| scores[item as usize] += share * trust);
         }
         if mix.content > 0.0 {
             self.add_content(person, mix.content, scores);
@@ -65,16 +69,26 @@ impl Engine {
         person.user.history().map(|(item, weight, time)| (item, weight * boost(time))).collect()
     }
 
-    /// What a trusted user has liked or bought. All count alike, so that a score does not give a rating away.
-    /// Ties in time come or stay out together.
-    fn lately_liked(&self, user: u32) -> impl Iterator<Item = u32> {
-        let user = &self.users[user as usize];
-        let since = user.ratings.len().checked_sub(LATEST_OF_TRUSTED).map_or(0, |first| user.ratings[first].time);
-        let rated = user.history().rev().take(user.ratings.len()).take_while(move |entry| entry.2 >= since);
-        rated
-            .chain(user.history().take(user.touches.len()))
-            .filter(|entry| entry.1 > Ranker::weight(LIKED))
-            .map(|entry| entry.0)
+    /// What a trusted user has liked or bought, of their latest items. Each counts once and alike, so that a score does
+    /// not give a rating away.
+    fn lately_liked(&self, user: u32) -> &[u32] {
+        let (user, ids) = (&self.users[user as usize], &self.catalogue.ids);
+        user.liked.get_or_init(|| {
+            let is_like = |entry: &(u32, f32, Seconds)| entry.1 > Ranker::weight(LIKED);
+            // Ratings come first this way, and overrule what was done with their items.
+            let counted =
+                user.history().rev().enumerate().filter(|(place, entry)| *place < user.ratings.len() || is_like(entry));
+            let mut latest: Vec<_> = counted.map(|(_, entry)| entry).collect();
+            if !user.touches.is_empty() {
+                latest.sort_by_key(|entry| entry.0);
+                latest.dedup_by_key(|entry| entry.0);
+            }
+            if latest.len() > LATEST_OF_TRUSTED {
+                latest
+                    .select_nth_unstable_by_key(LATEST_OF_TRUSTED, |entry| (Reverse(entry.2), &ids[entry.0 as usize]));
+            }
+            latest.into_iter().take(LATEST_OF_TRUSTED).filter(is_like).map(|entry| entry.0).collect()
+        })
     }
 
     pub(super) fn start_with_popularity(&self, person: &Person, mix: &Mix, scores: &mut Vec<f32>) {

@@ -186,6 +186,7 @@ impl Engine {
             &mut self.users[index],
             User { digest: erasure.digest, forgotten: true, ..User::default() },
         );
+        self.model.silence(|other| other == user.0);
         self.counts.edges -= gone.trusts.len();
         self.counts.users -= usize::from(gone.present);
     }

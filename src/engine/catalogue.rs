@@ -39,7 +39,7 @@ pub(super) struct Catalogue {
     pub available: Vec<bool>,
     pub popularity: Vec<i32>,
     pub trend: Vec<i32>,
-    /// Counts the changes to which items there are and what describes them.
+    /// Counts the changes to which items there are and to their traits.
     pub edition: u64,
     pub total_popularity: i64,
     pub total_trend: i64,
@@ -97,7 +97,6 @@ impl Catalogue {
 
     /// Makes the item present with these attributes, or absent.
     pub fn describe(&mut self, model: &Model, index: ItemIx, attributes: Option<&Attributes>) {
-        self.edition += 1;
         let map = attributes.map(Attributes::to_map).unwrap_or_default();
         let mut places = |traits: &mut dyn Iterator<Item = Trait>| {
             let mut places: Vec<u32> = traits.map(|held| self.add_trait(&held)).collect();
@@ -107,6 +106,7 @@ impl Catalogue {
         let traits = places(&mut model.items.described.vocabulary.traits(&map).into_iter().filter(Trait::is_telling));
         let values = places(&mut Vocabulary::default().traits(&map).into_iter());
         let item = &mut self.items[index.get()];
+        self.edition += u64::from(item.present != attributes.is_some() || item.traits != traits);
         for &held in item.traits.iter().chain(&item.values) {
             let holders = &mut self.holders[held as usize];
             _ = holders.binary_search(&index.0).map(|place| holders.remove(place));

@@ -31,6 +31,9 @@ impl Engine {
             .map(|erasure| erasure.digest)
             .collect();
         engine.users.iter_mut().for_each(|user| user.forgotten = forgotten.contains(&user.digest));
+        if !forgotten.is_empty() {
+            engine.model.silence(|user| engine.users[user as usize].forgotten);
+        }
         let users: Vec<UserIx> = tables
             .users
             .ids

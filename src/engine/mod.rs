@@ -10,6 +10,7 @@ pub mod drift;
 mod explain;
 mod filter;
 mod load;
+mod person;
 mod predict;
 mod profile;
 mod raters;
@@ -25,10 +26,11 @@ use serde::Serialize;
 pub use catalogue::Item;
 pub use explain::Reasons;
 pub use filter::{Cap, Condition, Filter};
+pub use person::{Basis, Person, Visitor};
 pub use predict::{Prediction, Predictor};
 pub use recommend::{Listed, Query, RankBy};
 pub use similar::Likeness;
-pub use user::{Basis, Person, User, Visitor};
+pub use user::User;
 
 use crate::{
     dataset::{ItemIx, Register, UserIx},

@@ -2,13 +2,12 @@
 
 use super::{
     Engine, Person,
+    person::Taste,
     sitting::{Sitting, present},
-    user::Taste,
 };
 use crate::{
     dataset::{ItemIx, Seconds, seconds},
     domain::Time,
-    math::{MAX_WIDTH, dot},
     models::{CUES, Inputs, tensor::Opinion},
 };
 
@@ -73,8 +72,7 @@ impl Predictor<'_> {
                 + match &factors.tensor {
                     None => factors.product(user, item) + factors.item_offset(index, self.time) + self.sitting.offset,
                     Some(tensor) => {
-                        let (context, mut opinion, row) =
-                            (&tensor.context, Opinion::default(), &mut [0.0; MAX_WIDTH][..user.len()]);
+                        let (context, mut opinion) = (&tensor.context, Opinion::default());
                         let similar = self.person.trained.map_or(&[][..], |user| &context.similar[user]);
                         for (item, voices) in
                             stored.into_iter().flat_map(|item| [(item, similar), (item, self.person.user.trusted())])
@@ -82,8 +80,8 @@ impl Predictor<'_> {
                             item.raters.among(voices, |voice, stars| context.hear(&mut opinion, voice, stars));
                         }
                         circle = context.residual(opinion, index, None);
-                        let offset = tensor.design(item, context.cell(self.time, context.level(opinion, circle)), row);
-                        factors.mean + item[0] + offset + dot(user, row)
+                        factors.mean
+                            + tensor.product(user, item, context.cell(self.time, context.level(opinion, circle)))
                     }
                 };
         }

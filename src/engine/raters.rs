@@ -27,12 +27,16 @@ impl Raters {
         raters
     }
 
+    /// The length of a bitmap that reaches the last of them.
+    fn words(&self) -> usize {
+        self.list.last().map_or(0, |last| (last.0 / WORD) as usize + 1)
+    }
+
     fn map_if_dense(&mut self) {
-        let Some(words) =
-            self.list.last().map(|last| (last.0 / WORD) as usize + 1).filter(|&words| words <= self.len())
-        else {
+        let words = self.words();
+        if words > self.len() {
             return;
-        };
+        }
         self.bitmap = vec![(0, 0); words];
         self.list.iter().for_each(|&(user, _)| self.bitmap[(user / WORD) as usize].0 |= 1 << (user % WORD));
         (1..words)
@@ -43,10 +47,13 @@ impl Raters {
     pub fn insert(&mut self, user: u32, stars: f32) {
         let before = self.len() as u32;
         self.list.insert(self.list.partition_point(|rater| rater.0 < user), (user, stars));
+        if self.words() > 2 * self.len() {
+            self.bitmap = Vec::new();
+        }
         if self.bitmap.is_empty() {
             return self.map_if_dense();
         }
-        self.bitmap.resize(self.bitmap.len().max((user / WORD) as usize + 1), (0, before));
+        self.bitmap.resize(self.words(), (0, before));
         self.flip(user, 1);
     }
 
@@ -54,6 +61,7 @@ impl Raters {
     pub fn remove(&mut self, user: u32) -> bool {
         let Ok(place) = self.list.binary_search_by_key(&user, |rater| rater.0) else { return false };
         self.list.remove(place);
+        self.bitmap.truncate(self.words());
         self.flip(user, -1);
         true
     }
@@ -123,5 +131,13 @@ mod tests {
             mapped.push(!raters.bitmap.is_empty());
         }
         assert!(!mapped[5] && mapped[100]);
+    }
+
+    #[test]
+    fn a_far_user_does_not_stretch_the_bitmap() {
+        let mut raters = Raters::new(vec![(0, 5.0), (40, 5.0)]);
+        assert!(raters.remove(40) && raters.bitmap.len() == 1);
+        raters.insert(1_000_000, 5.0);
+        assert!(raters.bitmap.is_empty());
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Engine, Filter, Person, Predictor};
 use crate::{
     dataset::ItemIx,
-    math::{MAX_WIDTH, Top, any_reaches, dot, vectorized},
+    math::{Top, any_reaches, vectorized},
     models::ranker::Mix,
 };
 
@@ -78,10 +78,9 @@ impl Engine {
         let stars = match &factors.tensor {
             None => self.steady(member, user, item),
             Some(tensor) => {
-                let (vector, row) =
-                    (self.catalogue.vector(&self.model, member, item), &mut [0.0; MAX_WIDTH][..user.len()]);
-                let offset = tensor.design(vector, tensor.context.cell(self.model.newest, 0), row);
-                factors.mean + vector[0] + offset + dot(user, row) + self.catalogue.items[item as usize].shift
+                let (vector, cell) =
+                    (self.catalogue.vector(&self.model, member, item), tensor.context.cell(self.model.newest, 0));
+                factors.mean + tensor.product(user, vector, cell) + self.catalogue.items[item as usize].shift
             }
         };
         // The logistic function stands in for the Gaussian tail. Noise is taken to be at least half a star.

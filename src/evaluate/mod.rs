@@ -18,9 +18,9 @@ use crate::{
         drift::{Monitor, Standard},
     },
     math::{MatrixRows, Seed, dot},
-    models::{Biases, ModelName, Progress, Stopped, factorization::paper::truncated_svd},
+    models::{Biases, Model, ModelName, Progress, Stopped, factorization::paper::truncated_svd},
     scoring::{ListScores, Split, inputs_for, replay, score_lists},
-    training::{self, Run, top_ten},
+    training::{self, Report, Run, top_ten},
 };
 
 pub struct Experiment<'a> {
@@ -79,9 +79,9 @@ impl Experiment<'_> {
         let whole = self.models.contains(&ModelName::Blend);
         let members = if whole { self.settings.members.clone() } else { self.models.to_vec() };
         let settings = training::Settings { members, ..self.settings.clone() };
+        let run = Run { settings: &settings, kinds: self.kinds, earlier: None, whole, progress: &Progress::default() };
         let (model, report) =
-            Run { settings: &settings, kinds: self.kinds, earlier: None, whole, progress: &Progress::default() }
-                .train(&mut train)?;
+            if self.models.is_empty() { (Model::untrained(), Report::default()) } else { run.train(&mut train)? };
         sheet.seconds.push(report.train_seconds);
         let mut engine = Engine::new(model, &train, self.kinds);
         test.sort_by_key(|rating| rating.time);

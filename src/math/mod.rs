@@ -3,12 +3,15 @@
 // Iterator adaptors are not reliably inlined into code for a wider instruction set, and index loops are.
 #![allow(clippy::needless_range_loop)]
 
+mod cholesky;
 pub mod dense;
+mod errors;
 mod least_squares;
 mod random;
 mod top;
 mod vector;
 
+pub use errors::Errors;
 pub use least_squares::{LeastSquares, MAX_WIDTH};
 pub use random::{Random, Seed};
 pub use top::Top;

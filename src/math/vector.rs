@@ -1,6 +1,7 @@
 //! Short vectors in blocks of sixteen, which compile to the widest instructions that the caller was given.
 
 use ndarray::Array2;
+use pulp::Simd;
 use wide::f32x4;
 
 pub const LANES: usize = 16;
@@ -24,7 +25,7 @@ pub fn instructions() -> &'static str {
     impl pulp::WithSimd for Lanes {
         type Output = usize;
 
-        fn with_simd<S: pulp::Simd>(self, _: S) -> usize {
+        fn with_simd<S: Simd>(self, _: S) -> usize {
             S::F32_LANES
         }
     }
@@ -144,6 +145,22 @@ impl MatrixRows for Matrix {
     fn column_block(&self, block: usize) -> Vec<Block> {
         blocks(self.flat()).iter().skip(block).step_by(self.ncols() / LANES).copied().collect()
     }
+}
+
+#[inline(always)]
+pub(super) fn multiply_add<S: Simd>(simd: S, sum: &mut Block, scale: f32, block: &Block) {
+    let scale = simd.splat_f32s(scale);
+    let (sums, parts) = (S::as_mut_simd_f32s(sum).0, S::as_simd_f32s(block).0);
+    for part in 0..LANES / S::F32_LANES {
+        sums[part] = simd.mul_add_e_f32s(scale, parts[part], sums[part]);
+    }
+}
+
+#[inline(always)]
+pub(super) fn scaled<S: Simd>(simd: S, scale: f32, block: &Block) -> Block {
+    let mut product = [0.0; LANES];
+    multiply_add(simd, &mut product, scale, block);
+    product
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use crate::math::dense;
 
 /// Cues that the members leave unused, such as how the user's last few ratings went. The engine lists them.
 pub const CUES: usize = 32;
-pub const COVERAGE: f32 = 0.8;
+const COVERAGE: f32 = 0.8;
 /// A cue is half believed at this many validation ratings.
 const RIDGE: f64 = 300.0;
 

@@ -11,8 +11,9 @@ use crate::{
     math::{Matrix, MatrixRows},
 };
 
-/// The start of a saved model. The last byte is the format's version.
-const MAGIC: &[u8] = b"tastemaker model\x01";
+/// A saved model starts with these.
+const MAGIC: &[u8] = b"tastemaker model";
+const FORMAT: u8 = 1;
 /// Residuals are summed as whole numbers of this size, so that the order of adding and removing cannot matter.
 pub const RESIDUAL_UNIT: f32 = 1.0 / 65_536.0;
 
@@ -65,6 +66,11 @@ pub struct Known {
 impl Known {
     pub fn count(&self, index: u32) -> u32 {
         self.counts.get(index as usize).copied().unwrap_or(0)
+    }
+
+    /// Whether an entity that has `count` ratings now had nearly all of them at training.
+    pub fn had_most_of(&self, index: usize, count: usize) -> bool {
+        self.counts.get(index).is_some_and(|&then| 20 * then as usize >= 19 * count)
     }
 
     fn is_sound(&self) -> bool {
@@ -169,6 +175,19 @@ impl Model {
         ((stars - lead.product(user, lead.item(item))).clamp(-8.0, 8.0) / RESIDUAL_UNIT) as i64
     }
 
+    /// Takes erased users out of everyone's circle, since whoever takes such an id is someone else.
+    pub fn silence(&mut self, is_erased: impl Fn(u32) -> bool) {
+        for tensor in self.members.iter_mut().filter_map(|member| member.1.tensor.as_mut()) {
+            tensor
+                .context
+                .similar
+                .entries_mut()
+                .iter_mut()
+                .filter(|link| is_erased(link.0))
+                .for_each(|link| link.1 = 0.0);
+        }
+    }
+
     /// A member's vectors in the order of newer tables, to start training from. Newcomers are placed at the centre.
     pub fn start(&self, factors: &Factors, tables: &Tables, data: &Dataset) -> Start {
         let aligned = |known: &Known, ids: &Register, count: usize, vectors: &Matrix, centre: &[f32]| {
@@ -204,18 +223,17 @@ impl Model {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, MAGIC.to_vec()).expect("a model holds only what postcard can write")
+        postcard::to_extend(self, [MAGIC, &[FORMAT]].concat()).expect("a model holds only what postcard can write")
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
-        let Some(body) = bytes.strip_prefix(MAGIC) else {
-            return Err(if bytes.starts_with(&MAGIC[..MAGIC.len() - 1]) {
-                Undecodable::Newer
-            } else {
-                Undecodable::Damaged
-            });
-        };
-        postcard::from_bytes(body).ok().filter(Self::is_sound).ok_or(Undecodable::Damaged)
+        match bytes.strip_prefix(MAGIC) {
+            Some([FORMAT, body @ ..]) => {
+                postcard::from_bytes(body).ok().filter(Self::is_sound).ok_or(Undecodable::Damaged)
+            }
+            Some([format, ..]) if *format > FORMAT => Err(Undecodable::Newer),
+            _ => Err(Undecodable::Damaged),
+        }
     }
 
     /// Whether serving it cannot index out of bounds.

@@ -69,16 +69,32 @@ pub fn strongest(count: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(
 }
 
 /// Adds `weigh(size of the column)` for each column that `row` shares with another row. Past about `budget` steps it
-/// reads an even sample of the largest columns, and scales that up.
+/// reads an even sample of the row and of the largest columns, and scales that up.
 pub fn tally_shared(tally: &mut Tally, row: &[Entry], columns: &Side, budget: usize, weigh: impl Fn(usize) -> f32) {
-    let mut shared: Vec<&[Entry]> =
-        row.iter().step_by(1 + row.len() * 8 / budget).map(|entry| &columns.rows[entry.other as usize]).collect();
+    let step = 1 + row.len() * 8 / budget;
+    let mut shared: Vec<&[Entry]> = row.iter().step_by(step).map(|entry| &columns.rows[entry.other as usize]).collect();
     shared.sort_by_key(|column| column.len());
     let mut left = budget;
     for (done, column) in shared.iter().enumerate() {
         let stride = column.len().div_ceil((left / (shared.len() - done)).max(1)).max(1);
-        let amount = weigh(column.len()) * stride as f32;
+        let amount = weigh(column.len()) * (step * stride) as f32;
         tally.add(column.iter().skip(done % stride).step_by(stride).map(|entry| (entry.other, amount)));
         left = left.saturating_sub(column.len() / stride);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_gives_the_sums_that_reading_everything_would() {
+        let entries = |count| (0..count).map(|other| Entry { other, ..Entry::default() });
+        let columns = Side { rows: (0..1000).map(|_| entries(4)).collect(), mirror: Vec::new() };
+        for budget in [100_000, 2000, 410] {
+            let mut tally = Tally::new(4);
+            tally_shared(&mut tally, &entries(1000).collect::<Vec<_>>(), &columns, budget, |_| 1.0);
+            assert_eq!(tally.drain().collect::<Vec<_>>(), [0, 1, 2, 3].map(|index| (index, 1000.0)), "{budget}");
+        }
     }
 }

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{Change, Id, Rating, Scale, Time},
-    engine::{Engine, drift::Errors},
+    engine::Engine,
+    math::Errors,
     models::Inputs,
 };
 
@@ -64,4 +65,29 @@ pub fn replay<'a>(
         inputs
     };
     ratings.iter().map(step).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::models::{Model, fixtures};
+
+    #[test]
+    fn a_replay_learns_at_once_unless_the_history_is_very_long() {
+        let (tables, kinds) = (
+            fixtures::grid(2, 5000, |user, item| (user == 0 || item < 9).then_some(4.0)),
+            fixtures::sample().2.interactions,
+        );
+        for (user, learned) in [("1", 60), ("0", 50)] {
+            let mut engine = Engine::new(Model::untrained(), &tables, &kinds);
+            let rating = |item| Rating {
+                user: Id::trusted(user),
+                item: Id::trusted(&format!("new{item}")),
+                value: 3.0,
+                time: None,
+            };
+            assert_eq!(replay(&mut engine, &(0..60).map(rating).collect::<Vec<_>>(), |_, _| {}).len(), 60);
+            assert_eq!(engine.counts().ratings - tables.ratings.len(), learned);
+        }
+    }
 }

@@ -107,9 +107,9 @@ impl Trainer<'_> {
                 .and_then(|validation| validation.models.get(&ModelName::Blend))
                 .map(|accuracy| accuracy.rmse);
             tracing::info!(
-                seconds = report.train_seconds as f32,
+                seconds = (report.train_seconds * 10.0).round() / 10.0,
                 warm = report.warm_start,
-                validation_rmse = rmse.map(|rmse| rmse as f32),
+                validation_rmse = rmse.map(|rmse| (rmse * 1e4).round() / 1e4),
                 "trained"
             );
             let ending = match report.refusal(&model, tables.scale, earlier.is_none()) {

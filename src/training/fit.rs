@@ -2,10 +2,10 @@
 
 use super::{Effort, Settings, Solver};
 use crate::{
-    dataset::{Dataset, RatingRow, Tables},
-    math::Seed,
+    dataset::{Dataset, RatingRow, Side, Tables},
+    math::{Matrix, MatrixRows, Seed},
     models::{
-        Biases, Factors, Model, ModelName, Progress, Stopped,
+        Biases, Factors, Known, Model, ModelName, Progress, Stopped,
         factorization::{
             Method, Similarity, paper,
             sampler::{self, Learned},
@@ -36,6 +36,8 @@ pub struct Fit<'a> {
     pub validation: &'a [RatingRow],
     /// The share of the usual sweeps to run.
     pub length: f32,
+    /// The share of the result that comes from the sweeps of `earlier`, which must be this run's own.
+    pub kept: f32,
     pub seed: Seed,
     pub progress: &'a Progress,
 }
@@ -143,9 +145,21 @@ impl Fit<'_> {
             seed,
         };
         let start = earlier.map(|(model, factors)| (model.start(factors, self.tables, data), &factors.learned));
-        let (vectors, learned) = sampler::fit(data, &plan, start, self.progress)?;
+        let (mut vectors, learned) = sampler::fit(data, &plan, start, self.progress)?;
+        if let Some((model, factors)) = earlier.filter(|_| self.kept > 0.0) {
+            self.average(&mut vectors[0], &data.ratings.users, &factors.users, &model.users);
+            self.average(&mut vectors[1], &data.ratings.items, &factors.items, &model.items);
+        }
         tracing::debug!(%name, plan.rank, plan.burn_in, plan.sweeps, plan.trust, ?learned.similarities, ?learned.offset_precisions, learned.noise_precision, "sampled");
         Ok(Factors::new(data, data.mean, vectors, learned, None))
+    }
+
+    /// Counts the earlier sweeps in, for those who had nearly all of their ratings then.
+    fn average(&self, vectors: &mut Matrix, side: &Side, earlier: &Matrix, known: &Known) {
+        for entity in (0..earlier.nrows()).filter(|&entity| known.had_most_of(entity, side.rows[entity].len())) {
+            let pairs = vectors.at_mut(entity).iter_mut().zip(earlier.at(entity));
+            pairs.for_each(|(now, then)| *now += self.kept * (then - *now));
+        }
     }
 
     fn tensor_sweeps(&self) -> usize {
@@ -196,7 +210,7 @@ impl Fit<'_> {
             validation: self.validation,
             teacher,
             found: self.earlier(ModelName::McaBtd).filter(|_| self.continues).and_then(|(model, factors)| {
-                Some(tensor::Found { similar: &factors.tensor.as_ref()?.context.similar, counts: &model.users.counts })
+                Some(tensor::Found { similar: &factors.tensor.as_ref()?.context.similar, users: &model.users })
             }),
             sweeps: self.tensor_sweeps(),
             seed: self.seed.named("tensor"),
@@ -225,4 +239,36 @@ fn trust_tells(data: &Dataset) -> bool {
         .map(agreement)
         .fold((0.0, 0.0), |sums, each| (sums.0 + each, sums.1 + each * each));
     sum > 4.0 * squares.sqrt()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::models::{Ranker, fixtures};
+
+    #[test]
+    fn earlier_sweeps_are_kept_only_for_those_who_had_their_ratings_then() {
+        let (tables, described, all) = fixtures::sample();
+        let (data, progress) = (Dataset::new(&tables, described.each_ref(), &all.interactions), Progress::default());
+        let settings = Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..all.training };
+        let cold = Fit {
+            settings: &settings,
+            tables: &tables,
+            data: &data,
+            earlier: None,
+            continues: false,
+            validation: &[],
+            length: 1.0,
+            kept: 0.0,
+            seed: Seed::new(1),
+            progress: &progress,
+        };
+        let mut earlier = Model::new(&tables, &data, cold.members().unwrap(), Ranker::untrained());
+        earlier.users.counts[0] /= 2;
+        let [alone, together] =
+            [0.0, 0.4].map(|kept| Fit { earlier: Some(&earlier), kept, ..cold }.members().unwrap().remove(0).1.users);
+        let expected = 0.6 * &alone.row(1) + 0.4 * &earlier.lead().users.row(1);
+        assert!(together.row(0) == alone.row(0) && together.row(1) != alone.row(1));
+        assert!((expected - together.row(1)).iter().all(|gap| gap.abs() < 1e-5));
+    }
 }

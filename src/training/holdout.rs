@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use crate::{
     dataset::{ItemIx, RatingRow, Seconds, Tables, UserIx},
+    domain::Kinds,
     math::Seed,
     scoring::{RELEVANT, pair_fraction, time_cut},
 };
@@ -31,7 +32,8 @@ pub struct Part {
 
 impl Holdout {
     /// After a warm start only `fresh` ratings qualify, since the earlier model has seen the rest.
-    pub fn pick(tables: &Tables, only_fresh: bool, welcome: impl Fn(u32) -> bool, seed: Seed) -> Option<Self> {
+    pub fn pick(tables: &Tables, only_fresh: bool, kinds: &Kinds, seed: Seed) -> Option<Self> {
+        let welcome = tables.welcome(kinds);
         let eligible = |user, item| !only_fresh || tables.fresh.binary_search(&(user, item)).is_ok();
         let rated = tables.ratings.iter().map(|row| (row.user, row.item, row.time));
         let rows =
@@ -53,7 +55,7 @@ impl Holdout {
             let touched = tables
                 .interactions
                 .iter()
-                .filter(|row| welcome(row.kind) && holds(row.user, row.item))
+                .filter(|row| welcome[row.kind as usize] && holds(row.user, row.item))
                 .map(|row| (row.user, row.item));
             let mut wanted: Vec<_> = ratings
                 .iter()
@@ -70,7 +72,31 @@ impl Holdout {
             scattered: part(&is_scattered),
             newest: part(&is_newest),
         };
+        // A recent interaction holds out its pair's rating too, but an old rating would flatter the replay.
+        holdout.newest.ratings.retain(|row| row.time > cut);
         holdout.newest.ratings.sort_by_key(|row| row.time);
         Some(holdout)
+    }
+
+    /// Whether it takes so little that a model of the rest is nearly one of everything.
+    pub fn is_slight(&self) -> bool {
+        50 * (self.scattered.ratings.len() + self.newest.ratings.len()) < self.train.ratings.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{dataset::InteractionRow, models::fixtures};
+
+    #[test]
+    fn a_recent_view_does_not_bring_an_old_rating_into_the_replay() {
+        let (mut tables, _, settings) = fixtures::sample();
+        let oldest = *tables.ratings.iter().min_by_key(|row| row.time).unwrap();
+        let (user, item, kind) = (oldest.user, oldest.item, tables.kinds.add(&"view".into()));
+        tables.interactions.push(InteractionRow { user, item, kind, time: Seconds::MAX });
+        let Holdout { train, newest, .. } =
+            Holdout::pick(&tables, false, &settings.interactions, Seed::new(1)).unwrap();
+        assert!(newest.ratings.len() > 50 && !newest.ratings.contains(&oldest) && !train.ratings.contains(&oldest));
     }
 }

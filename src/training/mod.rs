@@ -3,6 +3,7 @@
 mod fit;
 mod holdout;
 mod lists;
+mod mix;
 mod report;
 mod settings;
 mod validate;
@@ -15,7 +16,7 @@ pub use validate::top_ten;
 
 use crate::{
     dataset::{Dataset, Described, Tables},
-    domain::{Kind, Kinds},
+    domain::Kinds,
     engine::Engine,
     math::Seed,
     models::{Biases, Model, Progress, Ranker, Stopped},
@@ -25,6 +26,8 @@ use holdout::Holdout;
 
 /// Settings are chosen afresh once the data has grown or shrunk by this factor.
 const COLD_AFTER_GROWTH: f64 = 1.25;
+/// The share of the usual sweeps that a cold run validates on.
+const COLD_VALIDATION: f32 = 0.4;
 
 pub struct Run<'a> {
     pub settings: &'a Settings,
@@ -45,15 +48,16 @@ impl Run<'_> {
         let (rows, seed) = (tables.ratings.len() + tables.interactions.len(), Seed::new(self.settings.seed));
         let earlier =
             self.earlier.filter(|(_, report)| report.scale == Some(tables.scale) && self.can_start_from(report, rows));
-        let welcome = |kind: u32| self.kinds.get(&tables.kinds[kind as usize]).is_some_and(Kind::is_welcome);
         let holdout =
-            self.whole.then(|| Holdout::pick(tables, earlier.is_some(), welcome, seed.named("holdout"))).flatten();
+            self.whole.then(|| Holdout::pick(tables, earlier.is_some(), self.kinds, seed.named("holdout"))).flatten();
+        let keeps_sweeps = earlier.is_none() && holdout.as_ref().is_some_and(Holdout::is_slight);
         let validated =
             holdout.map(|holdout| self.validate(&holdout, &described, earlier.map(|earlier| earlier.0))).transpose()?;
 
         let start = validated.as_ref().map(|(model, _)| model).or(earlier.map(|earlier| earlier.0));
         let data = Dataset::new(tables, described.each_ref(), self.kinds);
-        let length = if earlier.is_some() { 0.5 } else { 1.0 };
+        let kept = if keeps_sweeps { COLD_VALIDATION } else { 0.0 };
+        let length = if earlier.is_some() { 0.5 } else { 1.0 - kept };
         let fit = Fit {
             settings: self.settings,
             tables,
@@ -62,6 +66,7 @@ impl Run<'_> {
             continues: validated.is_some(),
             validation: &[],
             length,
+            kept,
             seed: seed.named("all"),
             progress: self.progress,
         };
@@ -116,7 +121,7 @@ impl Run<'_> {
         let (tables, progress) = (&holdout.train, self.progress);
         let data = Dataset::new(tables, described.each_ref(), self.kinds);
         let (length, seed) =
-            (if earlier.is_some() { 0.1 } else { 0.4 }, Seed::new(self.settings.seed).named("validation"));
+            (if earlier.is_some() { 0.1 } else { COLD_VALIDATION }, Seed::new(self.settings.seed).named("validation"));
         let fit = Fit {
             settings: self.settings,
             tables,
@@ -125,6 +130,7 @@ impl Run<'_> {
             continues: false,
             validation: &holdout.scattered.ratings,
             length,
+            kept: 0.0,
             seed,
             progress,
         };

@@ -24,6 +24,7 @@ pub struct Validation {
     pub biases: Option<Accuracy>,
     /// The blend on the newest ratings, each scored before it was learned. Live error is held against this.
     pub replay: Option<Accuracy>,
+    /// On rows that the ranker's mix was chosen on, so it is a little high.
     pub ranking: Option<ListScores>,
     /// These are an earlier run's scores, since too few ratings were new to the model that this one started from.
     pub inherited: bool,

@@ -15,7 +15,7 @@ const FEWEST_REPLAYED: usize = 500;
 const MOST_REPLAYED: usize = 8000;
 const MOST_LISTS: usize = 1000;
 
-/// The engine serves a model of `holdout.train`. It ends up having learned the newest ratings.
+/// The engine serves a model of `holdout.train`. It ends up having learned the ratings that it replayed.
 pub fn validate(engine: &mut Engine, holdout: &Holdout, biases: &Biases, fit_blend: bool) -> Validation {
     let ratings = |rows: &[RatingRow]| rows.iter().map(|row| holdout.train.rating(row)).collect::<Vec<Rating>>();
     let (scattered, newest, scale) =

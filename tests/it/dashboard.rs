@@ -104,6 +104,23 @@ async fn explore_shows_what_the_api_answers_and_keeps_text_as_text() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_rating_for_a_user_who_was_just_deleted_is_not_confirmed() {
+    let (_database, app) = trained(&[]).await;
+    app.delete("/users/1").await;
+    let answer = visit(&app, "POST /dashboard/rate?user=1", &[], "item=2&rating=5").await;
+    assert!(answer.status == 400 && answer.text.contains("was not stored"), "{}", answer.text);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_lists_that_are_meant_to_be_personal_count_as_fallbacks() {
+    let (_database, app) = trained(&[]).await;
+    for path in ["/popular", "/dashboard/explore?user=stranger", "/recommend/stranger"] {
+        assert_eq!(visit(&app, &format!("GET {path}"), &[], "").await.status, 200);
+    }
+    assert_says(&visit(&app, "GET /metrics", &[], "").await.text, &["answers_total{basis=\"popularity\"} 1\n"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_empty_store_shows_how_to_load_data_and_a_refusal_shows_its_reason() {
     let database = Database::new().await;
     let app = database.serve(&[]).await;

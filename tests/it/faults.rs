@@ -82,6 +82,22 @@ async fn every_acknowledged_write_survives_twenty_kills_during_writes_training_a
     );
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs TEST_DATABASE_URL"]
+async fn a_model_is_saved_although_the_database_fails_at_first() {
+    let database = Database::with_sample().await;
+    for sql in [
+        "CREATE SEQUENCE saves",
+        "CREATE FUNCTION fail_twice() RETURNS trigger LANGUAGE plpgsql
+         AS 'BEGIN IF nextval(''saves'') < 3 THEN RAISE admin_shutdown; END IF; RETURN NEW; END'",
+        "CREATE TRIGGER fail_twice BEFORE INSERT ON tastemaker_models FOR EACH ROW EXECUTE FUNCTION fail_twice()",
+    ] {
+        database.execute(sql).await;
+    }
+    assert!(database.run("train --set training.effort=fast").unwrap().starts_with("Version 1 was trained"));
+    assert_eq!(database.texts("SELECT last_value::text FROM saves").await, ["3"]);
+}
+
 /// A replica in the middle of the store's first run, and one that is ready to take over.
 async fn trainer_and_heir(database: &Database) -> (Process, Process) {
     let slow = ["training.sampler.sweeps=3000", "database.lease=3s", "database.timeout=5s", "server.role=train"];

@@ -1,7 +1,10 @@
 //! Every write takes effect in the next read, and the state depends only on the model and the rows.
 
 use serde_json::{Value, json};
-use tastemaker::math::{Random, Seed};
+use tastemaker::{
+    domain::{Change, Erasure, Id, Rating, Time},
+    math::{Random, Seed},
+};
 
 use crate::app::{Client, ITEMS, USERS, genre, ids, ratings, trained};
 
@@ -59,6 +62,43 @@ async fn a_new_user_with_only_edges_gets_their_circles_taste() {
         app.delete(&format!("/trust/new/{trustee}")).await;
     }
     assert_eq!(app.get("/recommend/new").await["items"], app.get("/recommend/stranger").await["items"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trusted_users_purchase_counts_once_and_their_rating_overrules_it() {
+    let (_database, app) = trained(&[]).await;
+    app.post("/trust", json!({"truster": "new", "trustee": "friend"})).await;
+    let lift = async || {
+        let score = async |user: &str| {
+            app.post("/recommend", json!({"user": user, "candidates": ["7"]})).await["items"][0]["score"]
+                .as_f64()
+                .unwrap()
+        };
+        score("new").await - score("stranger").await
+    };
+    app.post("/interactions", json!({"user": "friend", "item": "7", "kind": "purchase"})).await;
+    let bought = lift().await;
+    app.post("/ratings", ratings("friend", [7], 5.0)).await;
+    assert!(bought > 0.01 && (lift().await / bought - 1.0).abs() < 0.2);
+    app.post("/ratings", ratings("friend", [7], 1.0)).await;
+    assert!(lift().await.abs() < 1e-4);
+}
+
+#[test]
+fn someone_who_takes_an_erased_users_id_is_in_nobodys_circle() {
+    let mut engine = crate::models::train(crate::app::sample().tables(), &[]);
+    let user = engine.find_user(&Id::trusted("1")).unwrap();
+    let twin = engine.user_id(engine.similar_in_circle(user)[0]).clone();
+    engine.apply(&Change::UserErased(Erasure { position: 1, digest: twin.digest(), time: Time(0) }));
+    let [by_twin, by_stranger] = [twin, Id::trusted("stranger")].map(|rater| {
+        let item = Id::trusted("7");
+        engine.apply(&Change::Rated(Rating { user: rater.clone(), item: item.clone(), value: 1.0, time: None }));
+        let person = engine.person(Some(&Id::trusted("1")));
+        let inputs = engine.predictor(&person, None, Time(0)).inputs(engine.find_item(&item));
+        engine.apply(&Change::Unrated { user: rater, item });
+        inputs.cues
+    });
+    assert_eq!(by_twin, by_stranger);
 }
 
 #[tokio::test(flavor = "multi_thread")]

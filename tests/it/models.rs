@@ -260,6 +260,7 @@ async fn evaluate_scores_the_store_by_each_kind_of_split() {
     let folds = evaluate("--folds 3 --model tg --model svd");
     assert_eq!((&folds["models"]["tg"]["ratings"], folds["models"].as_object().unwrap().len()), (&total.into(), 1));
     assert!(folds["baselines"]["svd"]["rmse"].as_f64() > Some(1.2) && folds["ranking"].is_null());
+    assert!(evaluate("--model svd")["baselines"]["svd"]["rmse"].as_f64() > Some(1.2));
     let rmse = |flags: &str| evaluate(&format!("--model gab {flags}"))["models"]["gab"]["rmse"].as_f64().unwrap();
     assert!(rmse("--fraction 0.3") > rmse("") && rmse("--replay") < rmse("--split time"));
     assert!(

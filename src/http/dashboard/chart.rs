@@ -45,7 +45,9 @@ impl Chart {
     }
 
     fn plot(&self, svg: &mut String, size: (u32, u32), now: Time) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
-        let seconds = self.values().map(|(time, _)| now.seconds() - time.seconds()).fold(30.0, f64::max);
+        // Gaps count, so that charts side by side span the same time.
+        let starts = self.lines.iter().filter_map(|line| line.points.first());
+        let seconds = starts.map(|(time, _)| now.seconds() - time.seconds()).fold(30.0, f64::max);
         let (unit, length) = words::unit(seconds);
         let x = |time: Time| (time.seconds() - now.seconds()) / length;
         let (low, high) =

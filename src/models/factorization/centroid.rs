@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// gAB costs 2^k for an entity with k traits, so it keeps each entity's rarest few.
-pub const MOST_TRAITS: usize = 6;
+const MOST_TRAITS: usize = 6;
 
 /// How alike two entities are, given their traits A and B.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

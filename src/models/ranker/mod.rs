@@ -91,7 +91,7 @@ pub struct Ranker {
 }
 
 impl Ranker {
-    /// With no links, so that lists rest on popularity, trust and traits.
+    /// With no links.
     pub fn untrained() -> Self {
         Self {
             links: Packed::default(),

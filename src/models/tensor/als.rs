@@ -44,6 +44,14 @@ pub fn through(slice: &Matrix, other: &[f32], row: &mut [f32]) {
     row[0] = 1.0;
 }
 
+/// The biases and the block terms of one cell.
+#[inline(always)]
+pub fn product(slice: &Matrix, user: &[f32], item: &[f32]) -> f32 {
+    let row = &mut [0.0; MAX_WIDTH][..user.len()];
+    through(slice, item, row);
+    item[0] + dot(user, row)
+}
+
 impl Decomposition {
     pub fn fit(
         &mut self,
@@ -113,7 +121,7 @@ impl Decomposition {
                 .zip(&terms)
                 .for_each(|(product, &[a, b])| *product = root * user[a] * item[b]);
             targets[index] = cell.stars - self.mean - user[0] - item[0];
-            missed += root * root * (cell.stars - self.without_offset(slice, user, item));
+            missed += root * root * (cell.stars - self.mean - product(slice, user, item));
             weight += root * root;
         }
         let offset = missed / weight;
@@ -122,23 +130,14 @@ impl Decomposition {
         ((products.t().dot(&products).mapv(f64::from), moment.row(0).mapv(f64::from)), offset)
     }
 
-    fn without_offset(&self, slice: &Matrix, user: &[f32], item: &[f32]) -> f32 {
-        let row = &mut [0.0; MAX_WIDTH][..user.len()];
-        through(slice, item, row);
-        self.mean + item[0] + dot(user, row)
-    }
-
     /// The mean squared error over cells by user.
     pub fn error(&self, by_user: &Rows<Cell>) -> f64 {
         let slices = self.blocks.slices();
         let error = |(user, cell): (usize, &Cell)| {
             let context = usize::from(cell.context);
             let predicted = self.offsets[context]
-                + self.without_offset(
-                    &slices[context],
-                    self.vectors[0].at(user),
-                    self.vectors[1].at(cell.other as usize),
-                );
+                + self.mean
+                + product(&slices[context], self.vectors[0].at(user), self.vectors[1].at(cell.other as usize));
             f64::from(cell.stars - predicted).powi(2)
         };
         by_user.cells().map(error).sum::<f64>() / by_user.entries().len().max(1) as f64

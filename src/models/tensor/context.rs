@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     dataset::{Dataset, Rows, Seconds},
-    models::neighbours::{Links, Tally, tally_shared},
+    models::{
+        Known,
+        neighbours::{Links, Tally, tally_shared},
+    },
 };
 
 /// Where the circle's mean residual passes from one level to the next. Level 0 is "no opinion".
@@ -26,11 +29,11 @@ pub struct Context {
     item_sums: Vec<(f32, f32)>,
 }
 
-/// The similar users that were found on a part of the same rows, and how many ratings each user had there.
+/// The similar users that were found on a part of the same rows, and the users as they were there.
 #[derive(Clone, Copy)]
 pub struct Found<'a> {
     pub similar: &'a Links,
-    pub counts: &'a [u32],
+    pub users: &'a Known,
 }
 
 /// What a circle has said of one item.
@@ -115,9 +118,7 @@ fn most_similar(data: &Dataset, count: usize, found: Option<Found>) -> Links {
         || Tally::new(users.len()),
         |tally, user| {
             // A few more ratings hardly change who is similar.
-            if let Some(found) = found.filter(|found| {
-                found.counts.get(user).is_some_and(|&then| 20 * then as usize >= 19 * users[user].len())
-            }) {
+            if let Some(found) = found.filter(|found| found.users.had_most_of(user, users[user].len())) {
                 return found.similar[user].to_vec();
             }
             tally_shared(tally, &users[user], &data.ratings.items, STEPS_PER_USER, |raters| {
@@ -173,7 +174,7 @@ impl<'a> Canvass<'a> {
 }
 
 /// Each user's ratings in order of item, for a [`Canvass`].
-pub fn by_item(data: &Dataset) -> Links {
+pub fn in_item_order(data: &Dataset) -> Links {
     Rows::grouped(
         data.ratings.items.rows.cells().map(|(item, entry)| (entry.other as usize, (item as u32, entry.stars))),
     )
@@ -194,7 +195,8 @@ mod tests {
                 let (row, data) =
                     (tables.ratings[place], Dataset::new(&tables, described.each_ref(), &settings.interactions));
                 let context = Context::new(&data, 8, Some(50), None);
-                Canvass::new(&context, &data, &by_item(&data)).levels(row.user.get(), &[(row.item.0, Some(stars))])
+                Canvass::new(&context, &data, &in_item_order(&data))
+                    .levels(row.user.get(), &[(row.item.0, Some(stars))])
             });
             assert_eq!(low, high);
             seen.extend(low);

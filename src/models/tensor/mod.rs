@@ -81,6 +81,12 @@ impl Tensor {
         self.offsets[cell]
     }
 
+    /// The prediction in a cell, less the mean.
+    #[inline(always)]
+    pub fn product(&self, user: &[f32], item: &[f32], cell: usize) -> f32 {
+        self.offsets[cell] + als::product(&self.slices[cell], user, item)
+    }
+
     pub(super) fn is_finite(&self) -> bool {
         self.slices.iter().flatten().chain(&self.offsets).all(|number| number.is_finite())
     }
@@ -111,7 +117,7 @@ pub fn fit(
             Decomposition { mean: data.mean, vectors, blocks: origin.clone(), offsets: vec![0.0; origin.cells()] }
         }
     };
-    let ratings = context::by_item(data);
+    let ratings = context::in_item_order(data);
     let filler =
         Filler::new(data, &context, &ratings, (settings.fill_from == Source::Gab).then_some(plan.teacher), plan.seed);
     let held_out = held_out_cells(data, &context, &ratings, plan.validation);

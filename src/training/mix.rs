@@ -1,0 +1,187 @@
+//! Searches for the mix of signals that gives the best lists on held-out rows.
+
+use rayon::prelude::*;
+
+use crate::{
+    dataset::{ItemIx, UserIx},
+    engine::Engine,
+    math::Top,
+    models::{
+        Progress, Stopped,
+        ranker::{Mix, Packed},
+    },
+};
+
+const MOST_USERS: usize = 2500;
+const CANDIDATES: usize = 100;
+/// A change of the mix must gain this share, or it is taken for noise.
+const LEAST_GAIN: f64 = 0.002;
+/// The share of quality on scattered rows that may be given up for quality on the newest.
+const MOST_LOSS: f64 = 0.005;
+
+/// One item in one user's list, by signal.
+struct Candidate {
+    /// For each set of links: its sum over the history, and the same weighted by freshness.
+    links: Vec<[f32; 2]>,
+    /// Popularity, trend, current trend, trust and content.
+    others: [f32; 5],
+    log_liking: f32,
+    wanted: bool,
+}
+
+pub struct Trial {
+    candidates: Vec<Candidate>,
+    /// The DCG of a perfect list.
+    ideal: f32,
+}
+
+/// The engine's indexes are those of the tables that its model was trained on.
+pub fn trials(engine: &Engine, sets: &[Packed], wanted: &[(UserIx, ItemIx)]) -> Vec<Trial> {
+    let by_user: Vec<_> = wanted.chunk_by(|a, b| a.0 == b.0).collect();
+    let most = MOST_USERS.min(400_000_000 / engine.counts().items.max(1));
+    let chosen: Vec<_> = by_user.iter().step_by(by_user.len().div_ceil(most.max(1)).max(1)).collect();
+    let (none, zero) = (Packed::default(), Mix::default());
+    let trial = |scores: &mut Vec<f32>, pairs: &&&[(UserIx, ItemIx)]| {
+        let person = engine.person(Some(engine.user_id(pairs[0].0)));
+        engine.affinity(&person, &engine.model.ranker.links, &Mix { current: 0.5, trust: 0.3, ..Mix::START }, scores);
+        let mut seen = vec![false; scores.len()];
+        person.seen().for_each(|item| seen[item.get()] = true);
+        let mut top = Top::new(CANDIDATES, u32::cmp);
+        scores
+            .iter()
+            .zip(0..)
+            .filter(|(_, item)| !seen[*item as usize])
+            .for_each(|(&score, item)| top.offer(score, item));
+        let blank = |(_, item)| Candidate {
+            links: Vec::new(),
+            others: [0.0; 5],
+            log_liking: engine.log_liking(&person, 0, item),
+            wanted: pairs.iter().any(|pair| pair.1.0 == item),
+        };
+        let top = top.finish();
+        let mut candidates: Vec<_> = top.iter().copied().map(blank).collect();
+        if !candidates.iter().any(|candidate| candidate.wanted) {
+            return None;
+        }
+        let mut signal = |links: &Packed, mix: Mix| -> Vec<f32> {
+            engine.affinity(&person, links, &mix, scores);
+            top.iter().map(|&(_, item)| scores[item as usize]).collect()
+        };
+        for links in sets {
+            let (plain, recent) = (signal(links, zero), signal(links, Mix { recency: 1.0, ..zero }));
+            candidates
+                .iter_mut()
+                .zip(plain.iter().zip(recent))
+                .for_each(|(candidate, (&plain, recent))| candidate.links.push([plain, recent - plain]));
+        }
+        let others = [
+            Mix { popularity: 1.0, ..zero },
+            Mix { trend: 1.0, ..zero },
+            Mix { current: 1.0, ..zero },
+            Mix { trust: 1.0, ..zero },
+            Mix { content: 1.0, ..zero },
+        ];
+        for (index, mix) in others.into_iter().enumerate() {
+            candidates
+                .iter_mut()
+                .zip(signal(&none, mix))
+                .for_each(|(candidate, value)| candidate.others[index] = value);
+        }
+        Some(Trial { candidates, ideal: (0..pairs.len().min(10)).map(|rank| gain(rank as f32)).sum() })
+    };
+    chosen.par_iter().map_init(Vec::new, trial).flatten().collect()
+}
+
+/// NDCG's discount, fading out around the tenth place where NDCG@10 cuts it.
+fn gain(rank: f32) -> f32 {
+    1.0 / ((rank + 2.0).log2() * (1.0 + (rank / 12.0).powi(3)))
+}
+
+impl Trial {
+    /// A smooth NDCG, which has less noise to be fitted to: an item that scores about the same is half ahead.
+    fn quality(&self, mix: &Mix, set: usize) -> f64 {
+        let score = |candidate: &Candidate| {
+            let link = |set: usize| candidate.links[set][0] + mix.recency * candidate.links[set][1];
+            let others =
+                [mix.popularity, mix.trend, mix.current, mix.trust, mix.content].into_iter().zip(candidate.others);
+            let affinity = mix.linear * link(set)
+                + mix.sequence * link(0)
+                + mix.together * link(1)
+                + others.map(|(weight, value)| weight * value).sum::<f32>();
+            Mix::score(affinity, (mix.liking * candidate.log_liking).exp())
+        };
+        let scores: Vec<f32> = self.candidates.iter().map(score).collect();
+        let spread = 0.04 * scores.iter().fold(1e-12, |most, score| score.max(most));
+        let rank = |own: f32| {
+            scores.iter().map(|other| (0.5 + (other - own) / (2.0 * spread)).clamp(0.0, 1.0)).sum::<f32>() - 0.5
+        };
+        let wanted = self.candidates.iter().zip(&scores).filter(|(candidate, _)| candidate.wanted);
+        (wanted.map(|(_, &own)| gain(rank(own))).sum::<f32>() / self.ideal).into()
+    }
+}
+
+/// A weight of the mix, with its least and its greatest value.
+type Weight = (fn(&mut Mix) -> &mut f32, f32, f32);
+
+/// Those that reach the tail and new items never fall to zero.
+const WEIGHTS: [Weight; 9] = [
+    (|mix| &mut mix.sequence, 0.0, 30.0),
+    (|mix| &mut mix.together, 0.02, 100.0),
+    (|mix| &mut mix.current, 0.0, 10.0),
+    (|mix| &mut mix.liking, 0.25, 2.0),
+    (|mix| &mut mix.popularity, 0.002, 3.0),
+    (|mix| &mut mix.trust, 0.01, 3.0),
+    (|mix| &mut mix.content, 0.001, 0.3),
+    (|mix| &mut mix.trend, 0.0, 3.0),
+    (|mix| &mut mix.recency, 0.0, 10.0),
+];
+
+/// Finds the best mix and set of linear links for the scattered rows. Then it leans toward the newest rows, as far as
+/// that costs the scattered ones little, since those stand for every user and the newest only for the active.
+pub fn search(
+    [scattered, newest]: &[Vec<Trial>; 2],
+    sets: usize,
+    progress: &Progress,
+) -> Result<(Mix, usize), Stopped> {
+    // A logarithm makes gains relative, and a small part counts for less.
+    let quality = |trials: &[Trial], mix: &Mix, set: usize| -> f64 {
+        let each: Vec<f64> = trials.par_iter().map(|trial| trial.quality(mix, set)).collect();
+        trials.len() as f64 / (trials.len() as f64 + 100.0) * (each.iter().sum::<f64>() + 1.0).ln()
+    };
+    let general = climb((Mix::START, 2), sets, progress, |mix, set| quality(scattered, mix, set))?;
+    let floor = quality(scattered, &general.0, general.1) - MOST_LOSS;
+    climb(general, sets, progress, |mix, set| match quality(scattered, mix, set) {
+        general if general < floor => f64::MIN,
+        general => general + quality(newest, mix, set),
+    })
+}
+
+/// Tries one weight at a time, in ever smaller steps.
+fn climb(
+    start: (Mix, usize),
+    sets: usize,
+    progress: &Progress,
+    quality: impl Fn(&Mix, usize) -> f64,
+) -> Result<(Mix, usize), Stopped> {
+    let mut best = (quality(&start.0, start.1), start);
+    let consider = |best: &mut (f64, (Mix, usize)), choice: (Mix, usize)| {
+        let quality = quality(&choice.0, choice.1);
+        if quality > best.0 + LEAST_GAIN {
+            *best = (quality, choice);
+        }
+    };
+    progress.step()?;
+    for factors in [[0.0, 0.25, 4.0, 12.0], [0.0, 0.4, 2.0, 4.0], [0.0, 0.5, 0.7, 1.5]] {
+        for (weight, least, most) in WEIGHTS {
+            let (mut mix, set) = best.1;
+            let current = *weight(&mut mix);
+            for factor in factors {
+                *weight(&mut mix) = (factor * if current > 0.0 { current } else { 0.1 }).clamp(least, most);
+                consider(&mut best, (mix, set));
+            }
+        }
+        let mix = best.1.0;
+        (2..sets).for_each(|set| consider(&mut best, (mix, set)));
+    }
+    Ok(best.1)
+}
