@@ -8,7 +8,7 @@ use std::{
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Live, Priority, Service, blocking};
+use super::{Live, Priority, Service, blocking, memory};
 use crate::{
     domain::{Change, Kinds},
     engine::Engine,
@@ -70,11 +70,6 @@ pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Re
         mark: snapshot.mark,
         head,
     })
-}
-
-/// The allocator would keep what a training or a load took until it next tidies up, which an idle server never does.
-pub(super) fn give_back_memory() {
-    mimalloc::collect(true);
 }
 
 /// A new model can wait for spare time, but writes are waiting for an engine that has gone stale.
@@ -195,12 +190,12 @@ impl Follower {
             })
             .await?;
         }
-        tracing::info!(version = live.version, ratings = live.engine.counts().ratings, "serving");
-        let service = self.service.clone();
+        let (service, counts) = (self.service.clone(), live.engine.counts());
+        tracing::info!(version = live.version, ratings = counts.ratings, "serving");
         let old = blocking(move || std::mem::replace(&mut *service.change(), live)).await?;
         tokio::task::spawn_blocking(move || {
             drop(old);
-            give_back_memory();
+            memory::tidy(counts);
         });
         (self.mark, self.model) = (Some(mark), head.active);
         self.service.wake_trainer.notify_one();

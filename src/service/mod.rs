@@ -1,6 +1,7 @@
 //! A running service: the engine behind its lock, and the tasks that write, follow, train and watch for drift.
 
 mod follower;
+mod memory;
 pub mod metrics;
 mod monitor;
 mod priority;
@@ -104,7 +105,7 @@ impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
         let loaded = follower::load(&store, &settings.kinds, Priority::Normal).await?;
-        follower::give_back_memory();
+        memory::tidy(loaded.live.engine.counts());
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {
             status: watch::Sender::new(Status {

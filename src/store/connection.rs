@@ -223,7 +223,11 @@ async fn connect<D: sqlx::Database>(
         .max_connections(settings.connections)
         .acquire_timeout(timeout)
         // The pool's own check has no time limit, so after a silent failover dead connections would fill it.
-        .after_release(move |connection, _| Box::pin(answers(connection, timeout)))
+        .after_release(move |connection, _| {
+            // Or each connection would keep room for the largest chunk or batch that it ever carried.
+            connection.shrink_buffers();
+            Box::pin(answers(connection, timeout))
+        })
         .test_before_acquire(false)
         .before_acquire(move |connection, last| {
             Box::pin(async move { Ok(last.idle_for < JUST_CHECKED || answers(connection, timeout).await?) })
