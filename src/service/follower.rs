@@ -8,7 +8,7 @@ use std::{
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Live, Priority, Service, blocking, memory};
+use super::{Live, Priority, Service, blocking, locked, memory};
 use crate::{
     domain::{Change, Kinds},
     engine::Engine,
@@ -21,6 +21,15 @@ use crate::{
 const POLL: Duration = Duration::from_millis(200);
 /// The most commits that are read at once.
 const PAGE: usize = 64;
+
+/// A commit from this process's writer, which saves reading it back.
+pub(super) struct Handed {
+    /// The mark that it leads on from.
+    pub after: Mark,
+    pub commit: Commit,
+    /// The request to catch up that it meets.
+    pub ticket: u64,
+}
 
 pub(super) struct Loaded {
     pub live: Live,
@@ -74,8 +83,11 @@ pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Re
 
 /// A new model can wait for spare time, but writes are waiting for an engine that has gone stale.
 async fn reload(service: Arc<Service>, is_stale: bool) -> Result<Loaded> {
-    let priority = if is_stale { Priority::Normal } else { Priority::for_background().await };
-    load(&service.store, &service.settings.kinds, priority).await
+    let (store, priority) = match is_stale {
+        true => (service.store.clone(), Priority::Normal),
+        false => (service.background_store(), Priority::for_background().await),
+    };
+    load(&store, &service.settings.kinds, priority).await
 }
 
 struct Follower {
@@ -103,7 +115,7 @@ pub(super) async fn follow(service: Arc<Service>, mark: Mark, model: Option<Mode
     };
     while service.rest(service.wake_follower.notified(), if follower.next.is_some() { POLL / 20 } else { POLL }).await {
         let (ticket, started) = (service.requested.load(Ordering::SeqCst), Instant::now());
-        let Some(stepped) = service.stopping.run_until_cancelled(follower.step()).await else { break };
+        let Some(stepped) = service.stopping.run_until_cancelled(follower.step(ticket)).await else { break };
         match (&stepped, service.status().database_up) {
             (Err(error), true) => tracing::error!("cannot follow the store, so answers may be stale: {error}"),
             (Ok(()), false) => tracing::info!("following the store again"),
@@ -122,8 +134,10 @@ pub(super) async fn follow(service: Arc<Service>, mark: Mark, model: Option<Mode
 }
 
 impl Follower {
-    async fn step(&mut self) -> Result<()> {
-        self.catch_up().await?;
+    async fn step(&mut self, ticket: u64) -> Result<()> {
+        if self.apply_handed().await < Some(ticket) {
+            self.catch_up().await?;
+        }
         if let Some(next) = self.next.take_if(|next| next.is_finished()) {
             match next.await.unwrap_or_else(|panic| Err(Error::Failed(panic.to_string()))) {
                 Ok(loaded) => self.swap(loaded).await?,
@@ -156,25 +170,48 @@ impl Follower {
         Ok(commits)
     }
 
+    /// Applies the writer's commits as far as they lead on from the mark, and returns the last ticket that they meet.
+    async fn apply_handed(&mut self) -> Option<u64> {
+        let (mut commits, mut met) = (Vec::new(), None);
+        for Handed { after, commit, ticket } in std::mem::take(&mut *locked(&self.service.handed)) {
+            if self.mark == Some(after) {
+                (self.mark, met) = (Some(commit.mark), Some(ticket));
+                commits.push(commit);
+            }
+        }
+        self.apply(commits).await;
+        met
+    }
+
     async fn catch_up(&mut self) -> Result<()> {
-        let was_following = self.mark.is_some();
         while let Some(mark) = self.mark {
             let (page, commits) = (self.page, self.commits_after(mark).await?);
-            self.mark = commits.as_ref().map(|commits| commits.last().map_or(mark, |last| last.mark));
-            let Some(commits) = commits.filter(|commits| !commits.is_empty()) else { break };
-            let (service, more) = (self.service.clone(), commits.len() == page);
-            if blocking(move || commits.iter().for_each(|commit| apply(&service, commit))).await.is_err() {
-                self.mark = None;
-            }
+            let Some(commits) = commits else {
+                self.lose_place();
+                break;
+            };
+            self.mark = Some(commits.last().map_or(mark, |last| last.mark));
+            let more = commits.len() == page;
+            self.apply(commits).await;
             if !more {
                 break;
             }
         }
-        // A load that began before the break may lack writes that have been answered, and could not catch up with them.
-        if was_following && self.mark.is_none() {
-            self.next = None;
-        }
         Ok(())
+    }
+
+    async fn apply(&mut self, commits: Vec<Commit>) {
+        let service = self.service.clone();
+        if !commits.is_empty()
+            && blocking(move || commits.iter().for_each(|commit| apply(&service, commit))).await.is_err()
+        {
+            self.lose_place();
+        }
+    }
+
+    /// A load that began before now may lack writes that have been answered, and could not catch up with them.
+    fn lose_place(&mut self) {
+        (self.mark, self.next) = (None, None);
     }
 
     /// Brings the new engine as far as the old one has come, outside the lock, and only then puts it in service.

@@ -29,6 +29,9 @@ pub use schedule::NextRun;
 pub use trainer::Trainer;
 pub use writer::Receipt;
 
+/// Requests a second from which a full read of the store should make room for them.
+const BUSY: f64 = 200.0;
+
 use crate::{
     domain::{Change, Kinds, Limits},
     engine::{Engine, drift},
@@ -93,6 +96,7 @@ pub struct Service {
     status: watch::Sender<Status>,
     /// Counts requests to catch up.
     requested: AtomicU64,
+    handed: Mutex<Vec<follower::Handed>>,
     wake_follower: Notify,
     wake_trainer: Notify,
     writes: mpsc::Sender<writer::Pending>,
@@ -122,6 +126,7 @@ impl Service {
             requested: AtomicU64::new(0),
             wake_follower: Notify::new(),
             wake_trainer: Notify::new(),
+            handed: Mutex::default(),
             writes,
             watchman: monitor::Watchman::default(),
             stopping: CancellationToken::new(),
@@ -159,11 +164,6 @@ impl Service {
         *self.status.borrow()
     }
 
-    /// Returns once the engine reflects everything that was committed before the call.
-    pub async fn catch_up(&self) -> Result<()> {
-        self.until_served(self.ask_follower()).await
-    }
-
     /// Returns a ticket that is served once the engine reflects everything that has been committed.
     fn ask_follower(&self) -> u64 {
         let ticket = self.requested.fetch_add(1, Ordering::SeqCst) + 1;
@@ -184,7 +184,7 @@ impl Service {
     pub async fn pin(&self, version: i64, pinned: bool) -> Result<bool> {
         let done = self.store.pin(version, pinned).await?;
         while done && self.store.head().await?.active.map(|key| key.version) != { self.read().version } {
-            self.catch_up().await?;
+            self.until_served(self.ask_follower()).await?;
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         let head = self.store.head().await?;
@@ -197,6 +197,12 @@ impl Service {
         let version = self.store.request_training(crate::store::Cause::Request).await?;
         self.wake_trainer.notify_one();
         Ok(version)
+    }
+
+    /// The store for reading all of its rows in the background.
+    fn background_store(&self) -> Store {
+        let is_busy = self.metrics.traffic.history().last().is_some_and(|last| last.requests_a_second > BUSY);
+        self.store.reading_gently(is_busy)
     }
 
     /// Waits for `wake` or for `period`. False once the service is stopping.

@@ -126,8 +126,12 @@ async fn look(service: &Service) -> Result<()> {
         now: Time::now(),
     };
     let Some(cause) = due(&service.settings.training, &situation) else { return Ok(()) };
-    let trainer =
-        Trainer { store: &service.store, settings: &service.settings, stopping: &service.stopping, gives_way: true };
+    let trainer = Trainer {
+        store: &service.background_store(),
+        settings: &service.settings,
+        stopping: &service.stopping,
+        gives_way: true,
+    };
     if let Some(state) = trainer.take(cause, runs.first()).await? {
         service.metrics.count_training(state);
         service.wake_follower.notify_one();

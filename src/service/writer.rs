@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::Service;
+use super::{Service, follower::Handed, locked};
 use crate::{
     domain::Edit,
-    store::{Error, Outcome, Result, Store},
+    store::{Error, Outcome, Result, Store, Turn, Written},
 };
 
 /// A group stops growing at this many edits.
 const GROUP: usize = 5000;
 /// A commit costs about as much as this many rows.
-const FEWEST_TO_SPLIT: usize = 24;
+const FEWEST_TO_SPLIT: usize = 32;
 
 pub(super) struct Pending {
     edits: Vec<Edit>,
@@ -38,6 +38,8 @@ impl Service {
         self.writes.try_send(Pending { edits, reply }).map_err(full)?;
         // The follower needs this to score the rating, but would work it out on one core and only after the commit.
         if rater.is_some() {
+            // Other requests join the group first, and this is done while the database works.
+            tokio::task::yield_now().await;
             let engine = &self.read().engine;
             Some(engine.person(rater.as_ref()))
                 .filter(|person| person.ratings_per_taste() == 1)
@@ -47,18 +49,21 @@ impl Service {
         self.until_served(ticket).await.map(|()| receipt)
     }
 
-    async fn commit(&self, store: &Store, group: &[Pending]) -> Result<Vec<(Receipt, u64)>> {
+    async fn commit(&self, store: &Store, group: &[Pending], turn: Turn<'_>) -> Result<Vec<(Receipt, u64)>> {
         let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
         // A large write may rightly take long, so the follower's short reads are what tells a hung link.
         let mut status = self.status.subscribe();
         if !status.borrow().database_up {
             return Err(Error::Unavailable("it does not answer reads".into()));
         }
-        let mut outcomes = tokio::select! {
-            outcomes = store.write(&edits) => outcomes?.into_iter(),
+        let Written { outcomes, logged } = tokio::select! {
+            written = store.write_in_turn(&edits, turn) => written?,
             _ = status.wait_for(|status| !status.database_up) => return Err(Error::OutcomeUnknown),
         };
+        let (mut outcomes, mut handed) = (outcomes.into_iter(), locked(&self.handed));
         let ticket = self.ask_follower();
+        handed.extend(logged.map(|(after, commit)| Handed { after, commit, ticket }));
+        drop(handed);
         let receipt = |pending: &Pending| {
             let own: Vec<_> = outcomes.by_ref().take(pending.edits.len()).collect();
             let count = |wanted| own.iter().filter(|&&outcome| outcome == wanted).count();
@@ -76,7 +81,7 @@ pub(super) fn start(service: &Arc<Service>, queue: mpsc::Receiver<Pending>) -> s
 }
 
 async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pending>) {
-    let (store, mut last_group) = (service.store.apart(), 0);
+    let (store, mut last_group, mut begun) = (service.store.apart(), 0, None);
     while let Some(Some(first)) = service.stopping.run_until_cancelled(queue.recv()).await {
         let (mut size, mut group) = (first.edits.len(), vec![first]);
         // Busy clients then settle into two even groups, one being answered while the other is stored.
@@ -89,14 +94,18 @@ async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pendi
             group.push(next);
         }
         last_group = group.len();
-        match service.commit(&store, &group).await {
+        let turn = Turn { begun: begun.take(), next: Some((&mut begun, &|| !queue.is_empty())) };
+        let outcome = service.commit(&store, &group, turn).await;
+        // After a failure, the next group may not follow at once.
+        begun.take_if(|_| outcome.is_err());
+        match outcome {
             Ok(receipts) => {
                 group.into_iter().zip(receipts).for_each(|(pending, receipt)| _ = pending.reply.send(Ok(receipt)))
             }
             // One request's fault must not fail the others.
             Err(Error::Invalid(_) | Error::Failed(_)) if group.len() > 1 => {
                 for pending in group {
-                    let alone = service.commit(&store, std::slice::from_ref(&pending)).await;
+                    let alone = service.commit(&store, std::slice::from_ref(&pending), Turn::default()).await;
                     _ = pending.reply.send(alone.map(|receipts| receipts[0]));
                 }
             }
@@ -111,5 +120,6 @@ async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pendi
             }
         }
     }
+    drop(begun);
     store.close().await;
 }

@@ -23,6 +23,8 @@ pub struct Store {
     pub(super) limits: Limits,
     /// Tells this process's commits from other replicas'.
     pub(super) writer: i64,
+    /// Whether full reads come in small steps with rests between.
+    pub(super) is_gentle: bool,
     name: String,
 }
 
@@ -125,7 +127,14 @@ impl Store {
                 (Pool::Postgres(connect(settings, options.disable_statement_logging()).await?), name)
             }
         };
-        let store = Self { pool, name, settings: settings.clone(), limits: limits.clone(), writer: rand::random() };
+        let store = Self {
+            pool,
+            name,
+            settings: settings.clone(),
+            limits: limits.clone(),
+            writer: rand::random(),
+            is_gentle: false,
+        };
         store.migrate().await?;
         Ok(store)
     }
@@ -141,6 +150,11 @@ impl Store {
             Pool::Sqlite(pool) => Pool::Sqlite(pair(pool)),
         };
         Self { pool, ..self.clone() }
+    }
+
+    /// The same store. A gentle read takes several times as long, but neither it nor Postgres keeps a core from requests.
+    pub fn reading_gently(&self, is_gentle: bool) -> Self {
+        Self { is_gentle, ..self.clone() }
     }
 
     /// Says which store this is, without its password.

@@ -12,7 +12,7 @@ impl Store {
             failure = Some(error);
             Error::Failed("the export stopped".into())
         };
-        let scanned = tx.scan(|change, _| visit(change).map_err(&mut stop)).await;
+        let scanned = tx.scan(self.is_gentle, |change, _| visit(change).map_err(&mut stop)).await;
         scanned.map_err(|error| failure.unwrap_or_else(|| error.into()))?;
         Ok(moment)
     }

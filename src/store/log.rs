@@ -48,17 +48,31 @@ pub struct Head {
 /// The locked counter. Its holder stamps the rows it changes with `position`, then calls [`Store::append`].
 pub(super) struct Counter {
     pub position: i64,
+    token: i64,
+    /// The token before. Missing if that commit came while this one waited for the lock.
+    last_token: Option<i64>,
     pub scale: Option<Scale>,
     /// The commit's time, which rows that come without one take too.
     pub now: Time,
 }
 
+impl Counter {
+    /// What a follower would read of the commit, and the mark that it leads on from.
+    pub(super) fn logged(&self, changes: Vec<Change>) -> Option<(Mark, Commit)> {
+        let Self { position, token, last_token, now: time, .. } = *self;
+        let after = Mark { position: position - 1, token: last_token? };
+        (!changes.is_empty()).then_some((after, Commit { mark: Mark { position, token }, time, ours: true, changes }))
+    }
+}
+
 impl Tx {
     /// Every write starts here: sequence values would commit out of order, and locking last would deadlock.
     pub(super) async fn lock_counter(&mut self) -> Result<Counter> {
-        let (position, scale): (i64, Option<String>) =
-            self.one("SELECT position, scale FROM tastemaker_state {lock}", &[]).await?;
-        Ok(Counter { position: position + 1, now: Time::now(), scale: scale.map(|text| text.parse()).transpose()? })
+        let sql = "SELECT position, (SELECT token FROM tastemaker_log l WHERE l.position = s.position), scale
+                   FROM tastemaker_state s {lock}";
+        let (position, last_token, scale): (i64, _, Option<String>) = self.one(sql, &[]).await?;
+        let scale = scale.map(|text| text.parse()).transpose()?;
+        Ok(Counter { position: position + 1, token: rand::random(), last_token, now: Time::now(), scale })
     }
 
     /// Takes a user out of earlier entries. A follower that has yet to read those is about to erase the user anyway.
@@ -103,7 +117,7 @@ impl Store {
         let (json, scale) = (changes.map(serde_json::to_string).transpose()?, counter.scale.map(String::from));
         let entry = [
             int(counter.position),
-            int(rand::random()),
+            int(counter.token),
             int(self.writer),
             int(counter.now.0),
             Arg::Text(json.as_deref()),

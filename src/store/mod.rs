@@ -21,7 +21,7 @@ pub use import::{Dumped, Import, ImportOptions, Imported, Replace, Tally};
 pub use log::{Commit, Head, Mark};
 pub use read::{Moment, Snapshot};
 pub use versions::{Cause, Ending, Lease, ModelKey, State, Version};
-pub use write::Outcome;
+pub use write::{Begun, Outcome, Turn, Written};
 
 /// `config/default.toml` explains each setting.
 #[derive(Debug, Clone, Deserialize)]

@@ -1,5 +1,7 @@
 //! Reads rows: all of them from one consistent view, or a page of one user's.
 
+use std::time::Duration;
+
 use futures_util::StreamExt;
 use sqlx::{AssertSqlSafe, Row};
 
@@ -15,6 +17,10 @@ use crate::{
 
 /// Rows to read before letting requests have the thread.
 const BATCH: usize = 512;
+/// The same where a row holds all of a user's ratings.
+const USERS: usize = 16;
+/// The timer rounds this up to its next millisecond.
+const REST: Duration = Duration::from_micros(1);
 
 /// What a consistent view shows.
 #[derive(Debug, Clone, Copy)]
@@ -33,45 +39,66 @@ pub struct Snapshot {
     pub changes: i64,
 }
 
-/// Streams a query's rows through `$visit`, which may fail.
+/// Streams a query's rows through `$visit`, which may fail. `$batch` rows are read at a time.
 macro_rules! scan {
-    ($tx:expr, $sql:expr, $row:ident => $visit:expr) => {
-        either!(&mut *$tx, connection => {
-            let mut batches = sqlx::query(AssertSqlSafe($sql)).fetch(connection).ready_chunks(BATCH);
-            while let Some(batch) = patiently(batches.next()).await? {
-                for $row in batch {
-                    let $row = $row?;
-                    $visit?;
+    ($tx:expr, $is_gentle:expr, $batch:expr, $sql:expr, $row:ident => $visit:expr) => {{
+        // Without a cursor, Postgres would fill the socket's buffer in long bursts. Each has a name of its own, since the
+        // driver remembers a statement's columns.
+        let (has_cursor, mut sql) = ($is_gentle && $tx.is_postgres(), String::from($sql));
+        if has_cursor {
+            patiently($tx.execute(&format!("DECLARE scan_{} NO SCROLL CURSOR FOR {sql}", line!()), &[])).await??;
+            sql = format!("FETCH {} FROM scan_{}", $batch, line!());
+        }
+        loop {
+            let mut count = 0;
+            either!(&mut *$tx, connection => {
+                let mut batches = sqlx::query(AssertSqlSafe(sql.as_str())).fetch(connection).chunks($batch);
+                while let Some(batch) = patiently(batches.next()).await? {
+                    count += batch.len();
+                    for $row in batch {
+                        let $row = $row?;
+                        $visit?;
+                    }
+                    if $is_gentle { tokio::time::sleep(REST).await } else { tokio::task::yield_now().await }
                 }
-                tokio::task::yield_now().await;
+            });
+            if !has_cursor || count < $batch {
+                break;
             }
-        })
-    };
+        }
+        if has_cursor {
+            patiently($tx.execute("CLOSE ALL", &[])).await??;
+        }
+    }};
 }
 
 impl Tx {
     /// Visits every stored row as the change that would create it, with the position at which it was written.
-    pub(super) async fn scan(&mut self, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
+    pub(super) async fn scan(
+        &mut self,
+        is_gentle: bool,
+        mut visit: impl FnMut(Change, i64) -> Result<()>,
+    ) -> Result<()> {
         for entity in [Entity::User, Entity::Item] {
-            scan!(self, format!("SELECT position, id, attributes FROM {}", table(entity)), row => visit(Change::Described {
+            scan!(self, is_gentle, BATCH, format!("SELECT position, id, attributes FROM {}", table(entity)), row => visit(Change::Described {
                 entity,
                 id: Id::trusted(row.try_get(1)?),
                 attributes: Attributes::trusted(row.try_get(2)?),
             }, row.try_get(0)?));
         }
-        self.scan_ratings(&mut visit).await?;
-        scan!(self, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", row => visit(Change::Interacted(Interaction {
+        self.scan_ratings(is_gentle, &mut visit).await?;
+        scan!(self, is_gentle, BATCH, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", row => visit(Change::Interacted(Interaction {
             user: Id::trusted(row.try_get(1)?),
             item: Id::trusted(row.try_get(2)?),
             kind: row.try_get::<&str, _>(3)?.into(),
             time: row.try_get::<Option<i64>, _>(4)?.map(Time),
         }), row.try_get(0)?));
-        scan!(self, "SELECT position, truster, trustee, weight FROM tastemaker_trust", row => visit(Change::Trusted(Edge {
+        scan!(self, is_gentle, BATCH, "SELECT position, truster, trustee, weight FROM tastemaker_trust", row => visit(Change::Trusted(Edge {
             truster: Id::trusted(row.try_get(1)?),
             trustee: Id::trusted(row.try_get(2)?),
             weight: row.try_get(3)?,
         }), row.try_get(0)?));
-        scan!(self, "SELECT position, digest, erased_at FROM tastemaker_erasures", row => visit(Change::UserErased(Erasure {
+        scan!(self, is_gentle, BATCH, "SELECT position, digest, erased_at FROM tastemaker_erasures", row => visit(Change::UserErased(Erasure {
             position: row.try_get(0)?,
             digest: Digest(row.try_get(1)?),
             time: Time(row.try_get(2)?),
@@ -79,7 +106,7 @@ impl Tx {
         Ok(())
     }
 
-    async fn scan_ratings(&mut self, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
+    async fn scan_ratings(&mut self, is_gentle: bool, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
         let mut visit = |user: &str, item: &str, value, time: Option<i64>, position| {
             visit(
                 Change::Rated(Rating { user: Id::trusted(user), item: Id::trusted(item), value, time: time.map(Time) }),
@@ -88,7 +115,7 @@ impl Tx {
         };
         if self.is_postgres() {
             let sql = "SELECT user_id, item_id, rating, rated_at, position FROM tastemaker_ratings";
-            scan!(self, sql, row => visit(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?));
+            scan!(self, is_gentle, BATCH, sql, row => visit(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?));
             return Ok(());
         }
         // SQLite's driver takes microseconds over a row, so each user's ratings come as one. No id holds a line end.
@@ -104,7 +131,7 @@ impl Tx {
                 visit(user, item, value, time.parse().ok(), position)
             })
         };
-        scan!(self, sql, row => unpack([row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?]));
+        scan!(self, is_gentle, USERS, sql, row => unpack([row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?]));
         Ok(())
     }
 }
@@ -124,7 +151,7 @@ impl Store {
     pub async fn snapshot(&self, since: Option<i64>) -> Result<Snapshot> {
         let (mut tx, Moment { mark, changes, scale, .. }) = self.view().await?;
         let mut tables = Tables { position: mark.position, ..Tables::new(scale.unwrap_or(Scale::STARS)) };
-        tx.scan(|change, written| {
+        tx.scan(self.is_gentle, |change, written| {
             match change {
                 Change::Described { entity, id, attributes } => *tables.attributes_mut(entity, &id) = attributes,
                 Change::Rated(rating) => {

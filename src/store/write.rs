@@ -3,9 +3,10 @@
 use std::mem::discriminant;
 
 use foldhash::{HashMap, HashSet};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Error, Result, Store,
+    Commit, Error, Mark, Result, Store,
     connection::{Purpose, Tx, int, rows, text},
     log::{self, Counter},
 };
@@ -21,6 +22,23 @@ pub enum Outcome {
     Unchanged,
     /// Taken for a late retry on behalf of a deleted user.
     Ignored,
+}
+
+#[derive(Debug)]
+pub struct Written {
+    pub outcomes: Vec<Outcome>,
+    /// A follower at this mark can apply the commit without reading it back.
+    pub logged: Option<(Mark, Commit)>,
+}
+
+/// A transaction that was begun while the one before it went to disk. It must be used at once or dropped.
+pub struct Begun(AbortOnDropHandle<Result<Tx>>);
+
+#[derive(Default)]
+pub struct Turn<'a> {
+    pub begun: Option<Begun>,
+    /// Where to put the next write's transaction, and how to tell whether there is such a write.
+    pub next: Option<(&'a mut Option<Begun>, &'a (dyn Fn() -> bool + Sync))>,
 }
 
 pub(super) fn table(entity: Entity) -> &'static str {
@@ -45,10 +63,18 @@ type Outcomes = Vec<Option<Change>>;
 
 impl Store {
     /// Stores all of the edits, in order, or none.
-    pub async fn write(&self, edits: &[&Edit]) -> Result<Vec<Outcome>> {
+    pub async fn write(&self, edits: &[&Edit]) -> Result<Written> {
+        self.write_in_turn(edits, Turn::default()).await
+    }
+
+    /// The same for one of a series of writes.
+    pub async fn write_in_turn(&self, edits: &[&Edit], turn: Turn<'_>) -> Result<Written> {
         let mut writing = self
             .promptly(async {
-                let mut tx = self.begin(Purpose::Write).await?;
+                let mut tx = match turn.begun {
+                    Some(Begun(task)) => task.await.map_err(|error| Error::Failed(error.to_string()))??,
+                    None => self.begin(Purpose::Write).await?,
+                };
                 let counter = tx.lock_counter().await?;
                 Ok(Writing { store: self, tx, now: counter.now, counter, upserts: Vec::new() })
             })
@@ -57,6 +83,11 @@ impl Store {
         let written = tokio::time::timeout(self.limits.request_time.unsigned_abs(), writing.apply(edits))
             .await
             .map_err(late)??;
+        // SQLite takes its lock as it begins.
+        if let Some((next, _)) = turn.next.filter(|(_, is_waiting)| writing.tx.is_postgres() && is_waiting()) {
+            let store = self.clone();
+            *next = Some(Begun(AbortOnDropHandle::new(tokio::spawn(async move { store.begin(Purpose::Write).await }))));
+        }
         tokio::time::timeout(self.timeout(), writing.tx.commit()).await.map_err(|_| Error::OutcomeUnknown)??;
         Ok(written)
     }
@@ -78,7 +109,7 @@ macro_rules! payloads {
 }
 
 impl Writing<'_> {
-    async fn apply(&mut self, edits: &[&Edit]) -> Result<Vec<Outcome>> {
+    async fn apply(&mut self, edits: &[&Edit]) -> Result<Written> {
         let (mut changed, mut changes) = (Vec::new(), Vec::new());
         for run in edits.chunk_by(same_run) {
             self.send_upserts(None).await?;
@@ -129,7 +160,7 @@ impl Writing<'_> {
             }
         }
         self.send_upserts(Some(&changes[..]).filter(|changes| !changes.is_empty())).await?;
-        Ok(changed)
+        Ok(Written { outcomes: changed, logged: self.counter.logged(changes) })
     }
 
     /// Turns away what may be a late retry for an erased user: anything dated before the erasure, and anything undated

@@ -101,6 +101,19 @@ async fn a_restart_serves_the_saved_model_without_training() {
     assert_eq!(app.train().await["version"], 3);
 }
 
+#[tokio::test]
+async fn a_gentle_read_gives_the_same_rows() {
+    let database = Database::with_sample().await;
+    let store = database.open().await;
+    let read = async |is_gentle| {
+        let mut tables = store.reading_gently(is_gentle).snapshot(None).await.unwrap().tables;
+        tables.sort();
+        (tables.ratings, tables.trust, tables.items.attributes.clone())
+    };
+    let rows = read(false).await;
+    assert!(rows.0.len() > 2000 && read(true).await == rows);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_running_server_picks_up_an_import_and_a_model_from_the_commands() {
     let database = Database::new().await;
