@@ -1,6 +1,10 @@
 //! What is timed, in the order in which a store's life would bring it.
 
-use std::{cell::RefCell, fmt::Display, time::Instant};
+use std::{
+    cell::RefCell,
+    fmt::Display,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use serde_json::{Value, json};
@@ -173,6 +177,8 @@ impl Suite {
     async fn retrain(&self) -> anyhow::Result<()> {
         self.add_a_hundredth().await?;
         show("A retrain after 1% new ratings", training(&self.server.train().await?));
+        // The old model is dropped in the background.
+        tokio::time::sleep(Duration::from_secs_f64(self.seconds)).await;
         show("Memory after the retrain and the swap", self.server.memory());
         let request = || self.any_list();
         let full = self.load(CLIENTS, None, &request).lasting(self.seconds).await?;
