@@ -8,13 +8,14 @@ use std::{
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Live, Priority, Service, blocking, locked, memory};
+use super::{
+    Service, blocking,
+    load::{Loaded, reload},
+    locked, memory,
+};
 use crate::{
-    domain::{Change, Kinds},
-    engine::Engine,
-    models::{Model, Undecodable},
-    store::{Commit, Error, Head, Mark, ModelKey, Result, Store},
-    training::Report,
+    domain::Change,
+    store::{Commit, Error, Head, Mark, Result},
 };
 
 /// Polling needs no LISTEN, which a connection pooler would break.
@@ -31,70 +32,12 @@ pub(super) struct Handed {
     pub ticket: u64,
 }
 
-pub(super) struct Loaded {
-    pub live: Live,
-    pub mark: Mark,
-    pub head: Head,
-}
-
-/// The active model with its report. A damaged one is given up for the one before it.
-pub(super) async fn active_model(store: &Store, priority: Priority) -> Result<(Head, Option<(Model, Report)>)> {
-    loop {
-        let head = store.head().await?;
-        let Some(key) = head.active else { return Ok((head, None)) };
-        let damage = match store.model(key).await {
-            Ok(bytes) => match priority.run(1, move || Model::decode(&bytes)).await.map_err(Error::Failed)? {
-                Ok(model) => {
-                    let report = store
-                        .version(key.version)
-                        .await?
-                        .and_then(|version| serde_json::from_str(&version.report?).ok());
-                    return Ok((head, Some((model, report.unwrap_or_default()))));
-                }
-                Err(Undecodable::Newer) => {
-                    return Err(Error::Failed(format!("version {}: {}", key.version, Undecodable::Newer)));
-                }
-                Err(damage) => damage.to_string(),
-            },
-            Err(Error::Corrupt(damage)) => damage,
-            Err(other) => return Err(other),
-        };
-        tracing::error!(version = key.version, "skipping a model: {damage}");
-        store.discard_model(key, &damage).await?;
-    }
-}
-
-pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Result<Loaded> {
-    let (head, saved) = active_model(store, priority).await?;
-    let (model, report) = saved.unwrap_or_else(|| (Model::untrained(), Report::default()));
-    let (snapshot, kinds) = (store.snapshot(None).await?, kinds.clone());
-    let engine = priority.run(0, move || Engine::new(model, &snapshot.tables, &kinds)).await.map_err(Error::Failed)?;
-    Ok(Loaded {
-        live: Live {
-            engine,
-            version: head.active.map(|key| key.version),
-            report,
-            untrained: snapshot.changes - head.trained_changes,
-        },
-        mark: snapshot.mark,
-        head,
-    })
-}
-
-/// A new model can wait for spare time, but writes are waiting for an engine that has gone stale.
-async fn reload(service: Arc<Service>, is_stale: bool) -> Result<Loaded> {
-    let (store, priority) = match is_stale {
-        true => (service.store.clone(), Priority::Normal),
-        false => (service.background_store(), Priority::for_background().await),
-    };
-    load(&store, &service.settings.kinds, priority).await
-}
-
 struct Follower {
     service: Arc<Service>,
     /// How far the engine has come. Missing when the log cannot lead on from there.
     mark: Option<Mark>,
-    model: Option<ModelKey>,
+    /// As it was when the engine was loaded.
+    loaded: Head,
     /// A new engine in the making. The old one follows the log meanwhile.
     next: Option<AbortOnDropHandle<Result<Loaded>>>,
     /// How many commits to ask for.
@@ -103,11 +46,11 @@ struct Follower {
     retry_after: Instant,
 }
 
-pub(super) async fn follow(service: Arc<Service>, mark: Mark, model: Option<ModelKey>) {
+pub(super) async fn follow(service: Arc<Service>, mark: Mark, loaded: Head) {
     let mut follower = Follower {
         service: service.clone(),
         mark: Some(mark),
-        model,
+        loaded,
         next: None,
         page: PAGE,
         head_read: Instant::now(),
@@ -151,12 +94,13 @@ impl Follower {
             let head = self.service.store.head().await?;
             self.head_read = Instant::now();
             self.service.status.send_modify(|status| status.head = head);
-            if (self.mark.is_none() || head.active != self.model)
+            if (self.mark.is_none() || head.active != self.loaded.active)
                 && self.next.is_none()
                 && self.head_read > self.retry_after
             {
-                let (service, is_stale) = (self.service.clone(), self.mark.is_none());
-                self.next = Some(AbortOnDropHandle::new(tokio::spawn(reload(service, is_stale))));
+                // Writes are waiting for a stale engine, and an operator for a pin or its release.
+                let is_urgent = self.mark.is_none() || head.pinned || self.loaded.pinned;
+                self.next = Some(AbortOnDropHandle::new(tokio::spawn(reload(self.service.clone(), is_urgent))));
             }
         }
         Ok(())
@@ -234,7 +178,7 @@ impl Follower {
             drop(old);
             memory::tidy(counts);
         });
-        (self.mark, self.model) = (Some(mark), head.active);
+        (self.mark, self.loaded) = (Some(mark), head);
         self.service.wake_trainer.notify_one();
         self.catch_up().await
     }

@@ -1,6 +1,7 @@
 //! A running service: the engine behind its lock, and the tasks that write, follow, train and watch for drift.
 
 mod follower;
+mod load;
 mod memory;
 pub mod metrics;
 mod monitor;
@@ -63,7 +64,7 @@ pub struct Live {
 impl Live {
     /// The store's rows and active model as they are now.
     pub async fn load(store: &Store, kinds: &Kinds) -> Result<Self> {
-        Ok(follower::load(store, kinds, Priority::Normal).await?.live)
+        Ok(load::load(store, kinds, Priority::Normal).await?.live)
     }
 
     pub fn baseline(&self) -> Option<drift::Baseline> {
@@ -108,7 +109,7 @@ pub struct Service {
 impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
-        let loaded = follower::load(&store, &settings.kinds, Priority::Normal).await?;
+        let loaded = load::load(&store, &settings.kinds, Priority::Normal).await?;
         memory::tidy(loaded.live.engine.counts());
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {
@@ -133,7 +134,7 @@ impl Service {
             tasks: TaskTracker::new(),
         });
         writer::start(&service, queue).map_err(|error| Error::Failed(format!("cannot start the writer: {error}")))?;
-        service.tasks.spawn(follower::follow(service.clone(), loaded.mark, loaded.head.active));
+        service.tasks.spawn(follower::follow(service.clone(), loaded.mark, loaded.head));
         service.tasks.spawn(monitor::keep_house(service.clone()));
         if service.settings.trains {
             service.tasks.spawn(schedule::train_when_due(service.clone()));

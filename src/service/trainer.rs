@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Priority, Settings, follower::active_model};
+use super::{Priority, Settings, load::active_model};
 use crate::{
     models::{ModelName, Progress, Stopped},
     store::{Cause, Ending, Error, Lease, Result, State, Store, Version},

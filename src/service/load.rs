@@ -1,0 +1,71 @@
+//! Builds an engine from the store's active model and its rows.
+
+use std::sync::Arc;
+
+use super::{Live, Priority, Service};
+use crate::{
+    domain::Kinds,
+    engine::Engine,
+    models::{Model, Undecodable},
+    store::{Error, Head, Mark, Result, Store},
+    training::Report,
+};
+
+pub(super) struct Loaded {
+    pub live: Live,
+    pub mark: Mark,
+    pub head: Head,
+}
+
+/// The active model with its report. A damaged one is given up for the one before it.
+pub(super) async fn active_model(store: &Store, priority: Priority) -> Result<(Head, Option<(Model, Report)>)> {
+    loop {
+        let head = store.head().await?;
+        let Some(key) = head.active else { return Ok((head, None)) };
+        let damage = match store.model(key).await {
+            Ok(bytes) => match priority.run(1, move || Model::decode(&bytes)).await.map_err(Error::Failed)? {
+                Ok(model) => {
+                    let report = store
+                        .version(key.version)
+                        .await?
+                        .and_then(|version| serde_json::from_str(&version.report?).ok());
+                    return Ok((head, Some((model, report.unwrap_or_default()))));
+                }
+                Err(Undecodable::Newer) => {
+                    return Err(Error::Failed(format!("version {}: {}", key.version, Undecodable::Newer)));
+                }
+                Err(damage) => damage.to_string(),
+            },
+            Err(Error::Corrupt(damage)) => damage,
+            Err(other) => return Err(other),
+        };
+        tracing::error!(version = key.version, "skipping a model: {damage}");
+        store.discard_model(key, &damage).await?;
+    }
+}
+
+pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Result<Loaded> {
+    let (head, saved) = active_model(store, priority).await?;
+    let (model, report) = saved.unwrap_or_else(|| (Model::untrained(), Report::default()));
+    let (snapshot, kinds) = (store.snapshot(None).await?, kinds.clone());
+    let engine = priority.run(0, move || Engine::new(model, &snapshot.tables, &kinds)).await.map_err(Error::Failed)?;
+    Ok(Loaded {
+        live: Live {
+            engine,
+            version: head.active.map(|key| key.version),
+            report,
+            untrained: snapshot.changes - head.trained_changes,
+        },
+        mark: snapshot.mark,
+        head,
+    })
+}
+
+/// Unless it is urgent, it gives way to requests.
+pub(super) async fn reload(service: Arc<Service>, is_urgent: bool) -> Result<Loaded> {
+    let (store, priority) = match is_urgent {
+        true => (service.store.clone(), Priority::Normal),
+        false => (service.background_store(), Priority::for_background().await),
+    };
+    load(&store, &service.settings.kinds, priority).await
+}
