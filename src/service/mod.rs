@@ -30,15 +30,15 @@ pub use schedule::NextRun;
 pub use trainer::Trainer;
 pub use writer::Receipt;
 
-/// Requests a second from which a full read of the store should make room for them.
-const BUSY: f64 = 200.0;
-
 use crate::{
     domain::{Change, Kinds, Limits},
     engine::{Engine, drift},
     store::{Error, Head, Result, Store},
     training::{self, Report},
 };
+
+/// Requests a second from which a full read of the store should make room for them.
+const BUSY: f64 = 200.0;
 
 /// The settings that a service needs.
 #[derive(Debug, Clone)]
