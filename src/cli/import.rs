@@ -1,6 +1,6 @@
 //! `tastemaker import`: stores files' rows, all or none.
 
-use std::{io::Write, mem::take, time::UNIX_EPOCH};
+use std::{mem::take, time::UNIX_EPOCH};
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -158,5 +158,5 @@ fn summary((name, tally): (&str, Tally)) -> Option<String> {
 
 /// A reader that has gone, such as `head`, is no reason to stop an import.
 pub(super) fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
+    _ = super::print(&line.to_string());
 }

@@ -46,9 +46,7 @@ impl Server {
         let (access, address) = (Access::new(&settings.access), settings.server.listen);
         // A wrong address fails before the store is loaded, and until then a probe is refused, not kept waiting.
         let socket = server::bind(address, &access).with_context(|| format!("cannot listen on {address}"))?;
-        if let Some(scale) = settings.ratings.scale {
-            store.set_scale(scale).await?;
-        }
+        store.set_scale(settings.ratings.scale).await?;
         let service = Service::start(store, settings.service()).await.context("cannot load the store")?;
         let listener = socket.listen(4096).with_context(|| format!("cannot listen on {address}"))?;
         let (address, app) = (listener.local_addr()?, App::new(service.clone(), access, &settings.server));

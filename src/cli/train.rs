@@ -43,9 +43,7 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
 
 /// Asks for a run and sees it through, whether this process or a server carries it out.
 pub(super) async fn train(store: &Store, settings: &Settings, stopping: &CancellationToken) -> anyhow::Result<Version> {
-    if let Some(scale) = settings.ratings.scale {
-        store.set_scale(scale).await?;
-    }
+    store.set_scale(settings.ratings.scale).await?;
     let (version, service) = (store.request_training(Cause::Request).await?, settings.service());
     let trainer = Trainer { store, settings: &service, stopping, gives_way: false };
     let finishing = async {

@@ -41,20 +41,18 @@ pub struct Sides {
 impl Sides {
     /// `rows` are in order of user, then time.
     fn new(rows: &[RatingRow]) -> Self {
-        let by_user = Rows::grouped(
-            rows.iter().map(|row| (row.user.get(), Entry { other: row.item.0, stars: row.stars, time: row.time })),
+        let entry = |row: &RatingRow| Entry { other: row.item.0, stars: row.stars, time: row.time };
+        let (by_user, mut places) = rayon::join(
+            || Rows::grouped(rows.iter().map(|row| (row.user.get(), entry(row)))),
+            || Rows::grouped(rows.iter().zip(0..).map(|(row, place)| (row.item.get(), (row.time, place)))),
         );
-        let mut places = Rows::grouped(rows.iter().zip(0..).map(|(row, place)| (row.item.get(), (row.time, place))));
         places.rows_mut().into_par_iter().for_each(|row| row.sort_unstable());
         let entry = |&(time, place): &(Seconds, u32)| Entry {
             other: rows[place as usize].user.0,
             stars: rows[place as usize].stars,
             time,
         };
-        let items = Side {
-            rows: places.iter().map(|row| row.iter().map(entry)).collect(),
-            mirror: places.entries().iter().map(|entry| entry.1).collect(),
-        };
+        let items = Side { rows: places.map(entry), mirror: places.entries().iter().map(|entry| entry.1).collect() };
         let mut mirror = vec![0; rows.len()];
         items.mirror.iter().zip(0..).for_each(|(&place, back)| mirror[place as usize] = back);
         Self { users: Side { rows: by_user, mirror }, items }

@@ -58,7 +58,18 @@ impl<T> Rows<T> {
             (first..count).step_by(strides).map(|index| row(&mut scratch, index)).collect::<Vec<_>>().into_iter()
         };
         let mut parts: Vec<_> = (0..strides).into_par_iter().map(stride).collect();
-        (0..count).filter_map(|index| parts[index % strides].next()).collect()
+        let total = parts.iter().flat_map(|part| part.as_slice()).map(Vec::len).sum();
+        let mut rows = Self { ends: Vec::with_capacity(count), entries: Vec::with_capacity(total) };
+        (0..count).filter_map(|index| parts[index % strides].next()).for_each(|row| rows.push(row));
+        rows
+    }
+
+    /// The same rows with each entry changed, on all cores.
+    pub fn map<U: Send>(&self, change: impl Fn(&T) -> U + Sync + Send) -> Rows<U>
+    where
+        T: Sync,
+    {
+        Rows { ends: self.ends.clone(), entries: self.entries.par_iter().map(change).collect() }
     }
 
     pub fn len(&self) -> usize {

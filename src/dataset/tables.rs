@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 use smol_str::SmolStr;
 
@@ -88,7 +89,7 @@ pub struct Tables {
     pub trust: Vec<EdgeRow>,
     pub erasures: Vec<Erasure>,
     /// The rated pairs that were written after the position that the reader asked about.
-    pub fresh: Vec<(UserIx, ItemIx)>,
+    pub fresh: HashSet<(UserIx, ItemIx)>,
 }
 
 impl Tables {
@@ -103,7 +104,7 @@ impl Tables {
             kinds: Register::default(),
             trust: Vec::new(),
             erasures: Vec::new(),
-            fresh: Vec::new(),
+            fresh: HashSet::default(),
         }
     }
 
@@ -148,6 +149,11 @@ impl Tables {
         self.kinds.iter().map(|name| kinds.get(name).is_some_and(Kind::is_welcome)).collect()
     }
 
+    /// Ratings and interactions.
+    pub fn rows(&self) -> usize {
+        self.ratings.len() + self.interactions.len()
+    }
+
     /// The row as it would be posted.
     pub fn rating(&self, row: &RatingRow) -> Rating {
         Rating {
@@ -175,13 +181,12 @@ impl Tables {
         let moved = |old: UserIx, item: ItemIx| (user(old), ItemIx(items[item.get()]));
         self.ratings.iter_mut().for_each(|row| (row.user, row.item) = moved(row.user, row.item));
         self.interactions.iter_mut().for_each(|row| (row.user, row.item) = moved(row.user, row.item));
-        self.fresh.iter_mut().for_each(|pair| *pair = moved(pair.0, pair.1));
+        self.fresh = self.fresh.iter().map(|pair| moved(pair.0, pair.1)).collect();
         self.trust.iter_mut().for_each(|row| (row.truster, row.trustee) = (user(row.truster), user(row.trustee)));
         self.ratings.par_sort_unstable_by_key(|row| (row.user, row.time, row.item));
         self.interactions
             .par_sort_unstable_by_key(|row| (row.user, row.time, row.item, &self.kinds[row.kind as usize]));
         self.trust.par_sort_unstable_by_key(|row| (row.truster, row.trustee));
-        self.fresh.par_sort_unstable();
     }
 
     /// The same users, items and edges, with only the ratings and interactions whose pair and time are kept.

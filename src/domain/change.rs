@@ -93,6 +93,10 @@ impl Edit {
 }
 
 impl Change {
+    pub fn rating(&self) -> Option<&Rating> {
+        if let Self::Rated(rating) = self { Some(rating) } else { None }
+    }
+
     /// The users whose rows this changes.
     pub fn users(&self) -> impl Iterator<Item = &Id> {
         let named = match self {

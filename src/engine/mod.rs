@@ -101,6 +101,11 @@ impl Engine {
         self.catalogue.available[item.get()]
     }
 
+    pub fn has_rated(&self, user: &Id, item: &Id) -> bool {
+        let pair = self.find_user(user).zip(self.find_item(item));
+        pair.is_some_and(|(user, item)| self.item(item).raters.binary_search_by_key(&user.0, |rater| rater.0).is_ok())
+    }
+
     /// When the user was last deleted, if ever.
     pub fn erased_at(&self, user: &Id) -> Option<Time> {
         (!self.erasures.is_empty()).then(|| self.erasures.get(&user.digest()).copied()).flatten()

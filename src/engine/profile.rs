@@ -16,7 +16,7 @@ const PROFILE_STEPS: usize = 100_000;
 const MOST_MEANS: usize = 128;
 
 thread_local! {
-    static TRAIT_SUMS: RefCell<[Tally; 2]> = RefCell::new([Tally::new(0), Tally::new(0)]);
+    static TRAIT_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
 }
 
 /// Traits, each with how strongly it marks a history out, strongest first.
@@ -50,7 +50,7 @@ impl Engine {
         let catalogue = &self.catalogue;
         let mut top =
             Top::new(PROFILE, |a: &(u32, f32), b| catalogue.traits[a.0 as usize].cmp(&catalogue.traits[b.0 as usize]));
-        TRAIT_SUMS.with_borrow_mut(|[sums, _]| {
+        TRAIT_SUMS.with_borrow_mut(|sums| {
             sums.reach(catalogue.traits.len());
             let mut count = 0.0;
             items.for_each(|(item, weight)| {
@@ -78,18 +78,16 @@ impl Engine {
     /// The shrunk mean of the items' values on each trait that they had at training: the largest few, in order of trait.
     pub(super) fn means_by_trait(&self, values: &[(u32, f32)]) -> Vec<(u32, f32)> {
         let described = &self.model.items.described;
-        TRAIT_SUMS.with_borrow_mut(|[sums, counts]| {
-            let held = values
-                .iter()
-                .flat_map(|&(item, value)| described.traits[item as usize].iter().map(move |&held| (held, value)));
-            sums.reach(described.vocabulary.shared.len());
-            counts.reach(described.vocabulary.shared.len());
-            sums.add(held.clone());
-            counts.add(held.map(|(held, _)| (held, 1.0)));
-            strongest(
-                MOST_MEANS,
-                sums.drain().zip(counts.drain()).map(|((held, sum), (_, count))| (held, sum / (count + 10.0))),
-            )
+        TRAIT_SUMS.with_borrow_mut(|sums| {
+            // Each trait's count lies beside its sum.
+            sums.reach(2 * described.vocabulary.shared.len());
+            for &(item, value) in values {
+                sums.add(
+                    described.traits[item as usize].iter().flat_map(|held| [(2 * held, value), (2 * held + 1, 1.0)]),
+                );
+            }
+            let sums: Vec<_> = sums.drain().collect();
+            strongest(MOST_MEANS, sums.as_chunks().0.iter().map(|[sum, count]| (sum.0 / 2, sum.1 / (count.1 + 10.0))))
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::{Engine, Person};
 use crate::{
     dataset::{Entry, Seconds, UNDATED},
-    math::{add_scaled, dot},
+    math::{add_scaled, dot, vectorized},
     models::offsets::{Bins, DAY, USER_SPANS},
 };
 
@@ -58,22 +58,27 @@ impl Engine {
         let (lead, vector) = (self.model.lead(), &self.taste(person).vectors[0]);
         sitting.leanings.fill(vec![0.0; lead.width()]);
         let mut residuals = Vec::with_capacity(near.len());
-        for same_second in near.chunk_by(|a, b| a.time == b.time) {
-            let gap = same_second[0].time.abs_diff(time) as f32;
-            let weights = HORIZONS.map(|horizon| (1.0 + gap / horizon).powi(-2));
-            for entry in same_second {
-                let predicted = self.steady(0, vector, entry.other);
-                let residual = entry.stars - predicted;
-                residuals.push(residual);
-                for (horizon, weight) in weights.iter().enumerate() {
-                    sitting.weights[horizon] += weight;
-                    sitting.residuals[horizon] += weight * residual;
-                    sitting.predictions[horizon] += weight * predicted;
+        vectorized(
+            #[inline(always)]
+            || {
+                for same_second in near.chunk_by(|a, b| a.time == b.time) {
+                    let gap = same_second[0].time.abs_diff(time) as f32;
+                    let weights = HORIZONS.map(|horizon| (1.0 + gap / horizon).powi(-2));
+                    for entry in same_second {
+                        let predicted = self.steady(0, vector, entry.other);
+                        let residual = entry.stars - predicted;
+                        residuals.push(residual);
+                        for (horizon, weight) in weights.iter().enumerate() {
+                            sitting.weights[horizon] += weight;
+                            sitting.residuals[horizon] += weight * residual;
+                            sitting.predictions[horizon] += weight * predicted;
+                        }
+                        add_scaled(&mut sitting.leanings[0], weights[2] * residual, lead.item(entry.other));
+                        add_scaled(&mut sitting.leanings[1], weights[4] * residual, lead.item(entry.other));
+                    }
                 }
-                add_scaled(&mut sitting.leanings[0], weights[2] * residual, lead.item(entry.other));
-                add_scaled(&mut sitting.leanings[1], weights[4] * residual, lead.item(entry.other));
-            }
-        }
+            },
+        );
         for (leaning, weight) in sitting.leanings.iter_mut().zip([sitting.weights[2], sitting.weights[4]]) {
             leaning.iter_mut().for_each(|value| *value /= weight + 10.0);
         }

@@ -1,79 +1,54 @@
-//! The Cholesky factor of a small matrix, on blocks of vector registers.
+//! Solves a small symmetric system by Cholesky's method without roots, on blocks of vector registers.
 
 use pulp::Simd;
 
-use super::{
-    Block, LANES,
-    vector::{multiply_add, scaled},
-};
+use super::{Block, LANES, vector::multiply_add};
 
-/// `A = UᵀU`. What lies left of U's diagonal is never read.
-pub struct Cholesky<'a, const B: usize> {
-    upper: &'a [[Block; B]],
-    inverse_diagonal: [Block; B],
-}
-
-impl<'a, const B: usize> Cholesky<'a, B> {
-    #[inline(always)]
-    pub fn new<S: Simd>(simd: S, matrix: &'a mut [[Block; B]]) -> Self {
-        let mut inverse_diagonal = [[0.0; LANES]; B];
-        for first in 0..B {
-            for index in first * LANES..matrix.len().min((first + 1) * LANES) {
-                let (done, rest) = matrix.split_at_mut(index);
-                // Two sums, since one would wait on itself.
-                let (mut even, mut odd) = ([[0.0; LANES]; B], [[0.0; LANES]; B]);
-                let (pairs, last) = done.as_chunks::<2>();
-                for [a, b] in pairs {
-                    for block in first..B {
-                        multiply_add(simd, &mut even[block], a[first][index % LANES], &a[block]);
-                        multiply_add(simd, &mut odd[block], b[first][index % LANES], &b[block]);
+/// Solves `A x = side` for both sides, with `A = L D Lᵀ`, and adds `L⁻ᵀ D^-½ noise` to the second. For noise of unit
+/// variance, that has the covariance `A⁻¹`. What lies left of A's diagonal does not count, and A is used up.
+#[inline(always)]
+pub fn solve<S: Simd, const B: usize>(
+    simd: S,
+    matrix: &mut [[Block; B]],
+    mut sides: [[Block; B]; 2],
+    noise: &[Block; B],
+) -> [[Block; B]; 2] {
+    // Going back along L's rows takes whole registers, where A's columns would take one number at a time.
+    let (mut lower, mut solved) = ([[[[0.0; LANES]; B]; LANES]; B], [[[0.0; LANES]; B]; 2]);
+    let (size, lower) = (matrix.len().min(B * LANES), lower.as_flattened_mut());
+    for first in 0..B {
+        for index in first * LANES..size.min((first + 1) * LANES) {
+            let (line, lane) = (matrix[index], index % LANES);
+            // Rounding can push a pivot of a nearly singular system below zero.
+            let inverse = line[first][lane].max(1e-6).recip();
+            for band in first..B {
+                for later in (index + 1).max(band * LANES)..size.min((band + 1) * LANES) {
+                    let share = line[band][later % LANES] * inverse;
+                    lower[later][first][lane] = share;
+                    for block in band..B {
+                        multiply_add(simd, &mut matrix[later][block], -share, &line[block]);
                     }
                 }
-                let line = &mut rest[0];
+            }
+            for side in 0..2 {
+                let value = sides[side][first][lane] * inverse;
+                solved[side][first][lane] = value;
                 for block in first..B {
-                    if let [a] = last {
-                        multiply_add(simd, &mut even[block], a[first][index % LANES], &a[block]);
-                    }
-                    multiply_add(simd, &mut line[block], -1.0, &even[block]);
-                    multiply_add(simd, &mut line[block], -1.0, &odd[block]);
-                }
-                // Rounding can push a pivot of a nearly singular system below zero.
-                let inverse = line[first][index % LANES].max(1e-6).sqrt().recip();
-                inverse_diagonal[first][index % LANES] = inverse;
-                for block in &mut line[first..] {
-                    *block = scaled(simd, inverse, block);
+                    multiply_add(simd, &mut sides[side][block], -value, &line[block]);
                 }
             }
+            solved[1][first][lane] += noise[first][lane] * inverse.sqrt();
         }
-        Self { upper: matrix, inverse_diagonal }
     }
-
-    /// Solves `Uᵀy = rest`.
-    #[inline(always)]
-    pub fn forward<S: Simd>(&self, simd: S, mut rest: [Block; B]) -> [Block; B] {
-        let mut solved = [[0.0; LANES]; B];
-        for (index, line) in self.upper.iter().enumerate() {
-            let value = rest.as_flattened()[index] * self.inverse_diagonal.as_flattened()[index];
-            solved.as_flattened_mut()[index] = value;
-            for block in index / LANES..B {
-                multiply_add(simd, &mut rest[block], -value, &line[block]);
-            }
-        }
-        solved
-    }
-
-    /// Solves `Ux = y` in place, for two sides at once.
-    #[inline(always)]
-    pub fn backward(&self, first: &mut [Block; B], second: &mut [Block; B]) {
-        let (first, second) = (first.as_flattened_mut(), second.as_flattened_mut());
-        for index in (0..self.upper.len()).rev() {
-            let inverse = self.inverse_diagonal.as_flattened()[index];
-            let (a, b) = (first[index] * inverse, second[index] * inverse);
-            (first[index], second[index]) = (a, b);
-            for ((line, first), second) in self.upper[..index].iter().zip(&mut *first).zip(&mut *second) {
-                *first -= line.as_flattened()[index] * a;
-                *second -= line.as_flattened()[index] * b;
+    for last in (0..B).rev() {
+        for index in (last * LANES..size.min((last + 1) * LANES)).rev() {
+            for side in 0..2 {
+                let value = solved[side][last][index % LANES];
+                for block in 0..last + 1 {
+                    multiply_add(simd, &mut solved[side][block], -value, &lower[index][block]);
+                }
             }
         }
     }
+    solved
 }

@@ -10,8 +10,14 @@ pub type Svd = (Array2<f64>, Array1<f64>, Array2<f64>);
 #[cfg(not(feature = "lapack"))]
 mod backend {
     use faer::{
-        Mat, MatRef, Side,
-        linalg::solvers::{DenseSolveCore, Solve},
+        Accum, Mat, MatMut, MatRef, Side,
+        dyn_stack::{MemBuffer, MemStack},
+        linalg::{
+            cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch},
+            matmul::triangular::{BlockStructure, matmul},
+            solvers::Solve,
+            triangular_inverse::invert_lower_triangular,
+        },
     };
 
     use super::{Array1, Array2, Svd};
@@ -20,16 +26,29 @@ mod backend {
         Mat::from_fn(matrix.nrows(), matrix.ncols(), |row, column| matrix[[row, column]])
     }
 
-    /// Reads by columns, which is quick in faer's layout.
-    fn transposed<T: Copy>(matrix: MatRef<'_, T>) -> Array2<T> {
-        Array2::from_shape_fn((matrix.ncols(), matrix.nrows()), |(column, row)| matrix[(row, column)])
+    fn from_faer(matrix: MatRef<'_, f64>) -> Array2<f64> {
+        Array2::from_shape_fn(matrix.shape(), |place| matrix[place])
     }
 
-    /// The inverse of a symmetric positive definite matrix.
-    pub fn invert(matrix: &Array2<f32>) -> Option<Array2<f32>> {
-        let matrix = MatRef::from_column_major_slice(matrix.as_slice()?, matrix.nrows(), matrix.ncols());
-        let inverse = matrix.llt(Side::Lower).ok()?.inverse();
-        Some(transposed(inverse.as_ref()))
+    /// The inverse of a symmetric positive definite matrix, given its upper triangle. It works in place, since the
+    /// system takes as long to hand out the memory for a few copies as the sums take.
+    pub fn invert(mut matrix: Array2<f32>) -> Option<Array2<f32>> {
+        use BlockStructure::{TriangularLower as Lower, TriangularUpper as Upper};
+        let (size, cores) = (matrix.nrows(), faer::get_global_parallelism());
+        let mut own = MatMut::from_column_major_slice_mut(matrix.as_slice_mut()?, size, size);
+        let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f32>(size, cores, Default::default()));
+        cholesky_in_place(own.as_mut(), Default::default(), cores, MemStack::new(&mut scratch), Default::default())
+            .ok()?;
+        let mut root = Mat::zeros(size, size);
+        invert_lower_triangular(root.as_mut(), own.as_ref(), cores);
+        matmul(own, Lower, Accum::Replace, root.transpose(), Upper, &root, Lower, 1.0, cores);
+        // Sixteen lines at a time, to use all of each cache line.
+        for first in (0..size).step_by(16) {
+            for place in 0..size.min(first + 16) {
+                (first.max(place)..size.min(first + 16)).for_each(|line| matrix[[line, place]] = matrix[[place, line]]);
+            }
+        }
+        Some(matrix)
     }
 
     /// Solves a symmetric positive definite system.
@@ -41,19 +60,19 @@ mod backend {
     pub fn svd(matrix: &Array2<f64>) -> Option<Svd> {
         let svd = to_faer(matrix).thin_svd().ok()?;
         let values = svd.S().column_vector().iter().copied().collect();
-        Some((transposed(svd.U().transpose()), values, transposed(svd.V().transpose())))
+        Some((from_faer(svd.U()), values, from_faer(svd.V())))
     }
 }
 
 #[cfg(feature = "lapack")]
 mod backend {
-    use ndarray_linalg::{InverseC, JobSvd, SVDDC, SolveC};
+    use ndarray_linalg::{FactorizeCInto, InverseCInto, JobSvd, SVDDC, SolveC, UPLO};
 
     use super::{Array1, Array2, Svd};
 
-    /// The inverse of a symmetric positive definite matrix.
-    pub fn invert(matrix: &Array2<f32>) -> Option<Array2<f32>> {
-        matrix.invc().ok()
+    /// The inverse of a symmetric positive definite matrix, given its upper triangle.
+    pub fn invert(matrix: Array2<f32>) -> Option<Array2<f32>> {
+        matrix.factorizec_into(UPLO::Upper).ok()?.invc_into().ok()
     }
 
     /// Solves a symmetric positive definite system.
@@ -95,9 +114,9 @@ mod tests {
         let tall = array![[1.0, 2.0], [3.0, -1.0], [0.5, 4.0]];
         let (left, values, right) = svd(&tall).unwrap();
         assert!(values[0] > values[1] && close(&(left * values).dot(&right.t()), &tall));
-        let square = tall.t().dot(&tall);
-        let inverse = invert(&square.mapv(|value| value as f32)).unwrap();
-        assert!(close(&square.dot(&inverse.mapv(f64::from)), &Array2::eye(2)));
+        let square = Array2::from_shape_fn((40, 40), |(a, b)| 0.5_f64.powi(a.abs_diff(b) as i32));
+        let inverse = invert(square.triu(0).mapv(|value| value as f32)).unwrap();
+        assert!(close(&square.dot(&inverse.mapv(f64::from)), &Array2::eye(40)));
     }
 
     #[test]

@@ -5,9 +5,7 @@ use std::ops::Range;
 use pulp::{Arch, Simd, WithSimd};
 
 use super::{
-    Block, LANES, Random,
-    cholesky::Cholesky,
-    dot,
+    Block, LANES, Random, blocks, cholesky, dot,
     vector::{multiply_add, scaled},
 };
 
@@ -73,6 +71,19 @@ impl LeastSquares {
         Arch::new().dispatch(Call(self, Add { count, observe, prefetch }));
     }
 
+    /// Folds `step` over the places of `rows`, each with the product of that row of `matrix` and `vector`.
+    #[inline(always)]
+    pub fn fold_products<T: Copy>(
+        &mut self,
+        [matrix, vector]: [&[f32]; 2],
+        rows: impl Iterator<Item = usize>,
+        mut total: T,
+        step: impl FnMut(T, usize, f32) -> T,
+    ) -> T {
+        Arch::new().dispatch(Call(self, Products { matrix, vector, rows, total: &mut total, step }));
+        total
+    }
+
     /// Takes the observations of `other` away from these, and leaves `other` empty.
     pub fn subtract(&mut self, other: &mut Self) {
         Arch::new().dispatch(Call(self, FOLD));
@@ -128,6 +139,30 @@ impl<F: FnMut(usize, &mut [f32]) -> (f32, f32)> Kernel for Add<'_, F> {
             system.waiting += taken;
             next += taken;
         }
+    }
+}
+
+struct Products<'a, R, T, F> {
+    matrix: &'a [f32],
+    vector: &'a [f32],
+    rows: R,
+    total: &'a mut T,
+    step: F,
+}
+
+impl<R: Iterator<Item = usize>, T: Copy, F: FnMut(T, usize, f32) -> T> Kernel for Products<'_, R, T, F> {
+    #[inline(always)]
+    fn run<S: Simd, const B: usize>(mut self, _: &mut LeastSquares, simd: S) {
+        let (matrix, vector) = (blocks(self.matrix).as_chunks::<B>().0, blocks(self.vector).as_chunks::<B>().0[0]);
+        let (vector, mut total) = (S::as_simd_f32s(vector.as_flattened()).0, *self.total);
+        for (place, row) in self.rows.enumerate() {
+            let (row, mut sum) = (S::as_simd_f32s(matrix[row].as_flattened()).0, simd.splat_f32s(0.0));
+            for part in 0..B * LANES / S::F32_LANES {
+                sum = simd.mul_add_e_f32s(row[part], vector[part], sum);
+            }
+            total = (self.step)(total, place, simd.reduce_sum_f32s(sum));
+        }
+        *self.total = total;
     }
 }
 
@@ -233,11 +268,8 @@ fn solve_primal<S: Simd, const B: usize>(
         *value = *value * precision[index] + system.moment[index];
         gram[index].as_flattened_mut()[index] += precision[index];
     }
-    let factor = Cholesky::new(simd, gram);
-    *mean = factor.forward(simd, *mean);
-    let mut draw = noise;
-    super::add_scaled(draw.as_flattened_mut(), 1.0, mean.as_flattened());
-    factor.backward(mean, &mut draw);
+    let draw;
+    [*mean, draw] = cholesky::solve(simd, gram, [*mean; 2], &noise);
     draw
 }
 
@@ -273,9 +305,7 @@ fn solve_dual<S: Simd, const B: usize>(
         miss[0][line] = system.targets[line] - dot(row, mean.as_flattened());
         draw_miss[0][line] += system.targets[line] - dot(row, draw.as_flattened());
     }
-    let factor = Cholesky::new(simd, kernel);
-    let (mut weights, mut draw_weights) = (factor.forward(simd, miss), factor.forward(simd, draw_miss));
-    factor.backward(&mut weights, &mut draw_weights);
+    let [weights, draw_weights] = cholesky::solve(simd, kernel, [miss, draw_miss], &[[0.0; LANES]]);
     for line in 0..count {
         for block in 0..B {
             multiply_add(simd, &mut mean[block], weights[0][line], &spread[line][block]);
@@ -342,6 +372,17 @@ mod tests {
             system.add(targets.len(), observer(rows, targets));
             system.solve(&[2.0; MAX_WIDTH], mean, None);
         });
+    }
+
+    #[test]
+    fn products_with_chosen_rows_agree_with_dense_algebra() {
+        for width in [16, 32, 48, 64] {
+            let (matrix, ..) = problem(width, 9);
+            let (flat, plain, rows) = (matrix.as_slice().unwrap(), matrix.dot(&matrix.row(0)), [7, 0, 3]);
+            let miss = |sum: f32, place: usize, product: f32| sum + (product - plain[rows[place]]).abs() + 1.0;
+            let total = LeastSquares::new(width).fold_products([flat, &flat[..width]], rows.into_iter(), 0.0, miss);
+            assert!((total - 3.0).abs() < 1e-3, "width {width}: {total}");
+        }
     }
 
     #[test]

@@ -16,6 +16,6 @@ pub use least_squares::{LeastSquares, MAX_WIDTH};
 pub use random::{Random, Seed};
 pub use top::Top;
 pub use vector::{
-    Block, LANES, Matrix, MatrixRows, add_scaled, any_reaches, blocks, dot, instructions, padded, prefetch,
-    times_matrix, vectorized,
+    Block, LANES, Matrix, MatrixRows, add_product, add_scaled, any_reaches, blocks, dot, instructions,
+    one_block_at_a_time, padded, prefetch, vectorized,
 };

@@ -1,7 +1,9 @@
 //! Random numbers keyed by what they are for, so that the order of work cannot change them.
 
-use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use rand::{Rng, RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use rand_distr::{Gamma, StandardNormal};
+
+use super::{Block, LANES};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Seed(u64);
@@ -48,13 +50,17 @@ impl Random {
     /// Zero-mean noise of unit variance in sixteen lanes, each a sum of four uniform numbers. Its tails are lighter
     /// than a normal's, which a conditional mean cannot tell, and it costs a fifth as much.
     #[inline(always)]
-    pub fn noise(&mut self) -> super::Block {
-        let words: [u64; 8] = std::array::from_fn(|_| self.0.random());
-        let lanes: [u32; 16] = bytemuck::cast(words);
-        lanes.map(|bits| {
-            let pairs = (bits & 0x00ff_00ff) + ((bits >> 8) & 0x00ff_00ff);
-            (((pairs & 0xffff) + (pairs >> 16)) as i32 - 510) as f32 / 147.8
-        })
+    pub fn noise(&mut self) -> Block {
+        let (mut words, mut noise) = ([0_u64; 8], [0.0; LANES]);
+        for word in 0..words.len() {
+            words[word] = self.0.next_u64();
+        }
+        let lanes: [u32; LANES] = bytemuck::cast(words);
+        for lane in 0..LANES {
+            let pairs = (lanes[lane] & 0x00ff_00ff) + ((lanes[lane] >> 8) & 0x00ff_00ff);
+            noise[lane] = (((pairs & 0xffff) + (pairs >> 16)) as i32 - 510) as f32 / 147.8;
+        }
+        noise
     }
 
     /// A precision, given `count` values whose squares sum to `squares`. Both include the prior's share.

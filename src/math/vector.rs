@@ -68,26 +68,49 @@ pub fn any_reaches(values: &[f32], floor: f32) -> bool {
     highest.simd_ge(f32x4::splat(floor)).any() || rest.iter().any(|&value| value >= floor)
 }
 
-/// Sets `product` to `vector` times a square matrix.
+/// Adds `vector` times a square matrix to `sum`.
 #[inline(always)]
-pub fn times_matrix(product: &mut [f32], vector: &[f32], matrix: &[f32]) {
-    let (matrix, vector, product) = (blocks(matrix), &vector[..product.len()], product.as_chunks_mut::<LANES>().0);
-    for block in 0..product.len() {
-        let mut sums = [f32x4::ZERO; 4];
-        for line in 0..vector.len() {
-            let (value, parts) = (f32x4::splat(vector[line]), quarters(&matrix[line * product.len() + block]));
-            for part in 0..4 {
-                sums[part] += value * parts[part];
+pub fn add_product(sum: &mut [f32], vector: &[f32], matrix: &[f32]) {
+    struct Product<'a>(&'a mut [Block], &'a [Block], &'a [Block]);
+    impl pulp::WithSimd for Product<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            let (Self(sums, vector, matrix), mut parts) = (self, [[0.0; LANES]; 2]);
+            let width = sums.len();
+            for block in 0..width {
+                // Two sums, since one would wait on itself.
+                (parts[0], parts[1]) = (sums[block], [0.0; LANES]);
+                for band in 0..width {
+                    let lines = &matrix[band * LANES * width + block..][..(LANES - 1) * width + 1];
+                    for line in 0..LANES {
+                        multiply_add(simd, &mut parts[line % 2], vector[band][line], &lines[line * width]);
+                    }
+                }
+                let [mut even, odd] = parts;
+                multiply_add(simd, &mut even, 1.0, &odd);
+                sums[block] = even;
             }
         }
-        product[block] = bytemuck::cast(sums);
     }
+    pulp::Arch::new().dispatch(Product(sum.as_chunks_mut().0, blocks(vector), blocks(matrix)));
+}
+
+/// Goes in a loop over blocks. For AVX-512 the compiler would otherwise gather one lane from each of sixteen blocks,
+/// which is several times slower than taking them in turn.
+#[inline(always)]
+pub fn one_block_at_a_time() {
+    std::hint::black_box(());
 }
 
 #[inline(always)]
 pub fn add_scaled(sum: &mut [f32], scale: f32, vector: &[f32]) {
     let (sums, vector) = (sum.as_chunks_mut::<LANES>().0, blocks(vector));
     for block in 0..sums.len().min(vector.len()) {
+        if block > 0 {
+            one_block_at_a_time();
+        }
         let (mut sum, part) = (sums[block], vector[block]);
         for lane in 0..LANES {
             sum[lane] += scale * part[lane];
@@ -177,7 +200,7 @@ mod tests {
             assert!((vectorized(|| dot(&a, &b)) - plain).abs() < 1e-4);
             let (matrix, mut product) =
                 (Matrix::from_shape_simple_fn((width, width), || random.normal()), vec![0.0; width]);
-            times_matrix(&mut product, &a, matrix.flat());
+            add_product(&mut product, &a, matrix.flat());
             assert!(
                 ndarray::aview1(&a).dot(&matrix).iter().zip(product).all(|(plain, fast)| (plain - fast).abs() < 1e-4)
             );

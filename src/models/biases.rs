@@ -1,5 +1,7 @@
 //! The mean-and-biases model: the baseline that every other must beat, and their starting point.
 
+use rayon::prelude::*;
+
 use crate::{
     dataset::{Dataset, Side},
     math::{Matrix, MatrixRows, Seed, padded},
@@ -16,7 +18,7 @@ pub struct Biases {
 impl Biases {
     pub fn fit(data: &Dataset) -> Self {
         let shrunk_means = |side: &Side, others: &[f32], penalty: f32| -> Vec<f32> {
-            let sums = side.rows.iter().map(|row| {
+            let sums = (0..side.rows.len()).into_par_iter().map(|entity| &side.rows[entity]).map(|row| {
                 row.iter().map(|entry| entry.stars - data.mean - others[entry.other as usize]).sum::<f32>()
                     / (row.len() as f32 + penalty)
             });

@@ -1,6 +1,6 @@
 //! The default model: a weighted mean of the others, with corrections, and the interval around it.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, s};
 use serde::{Deserialize, Serialize};
 
 use crate::math::dense;
@@ -53,7 +53,7 @@ impl Blend {
             gram[[cue, cue]] += RIDGE * gram[[cue, cue]] / held_out.len().max(1) as f64 + 10.0;
         }
         // A weak pull toward even weights, and an overwhelming one toward a sum of one.
-        gram.slice_mut(ndarray::s![..members, ..members]).mapv_inplace(|value| value + 1e8);
+        gram.slice_mut(s![..members, ..members]).mapv_inplace(|value| value + 1e8);
         for member in 0..members {
             gram[[member, member]] += 2.0;
             moment[member] += 2.0 / members as f64 + 1e8;
@@ -104,11 +104,11 @@ fn weighted(weights: &[f32], values: &[f32]) -> f32 {
 }
 
 fn normal_equations(size: usize, rows: impl Iterator<Item = (Vec<f32>, f32)>) -> (Array2<f64>, Array1<f64>) {
-    let (mut gram, mut moment) = (Array2::zeros((size, size)), Array1::zeros(size));
+    let mut table = Vec::new();
     for (row, target) in rows {
-        let row: Array1<f64> = row.into_iter().map(f64::from).collect();
-        moment.scaled_add(target.into(), &row);
-        gram.rows_mut().into_iter().zip(&row).for_each(|(mut line, &value)| line.scaled_add(value, &row));
+        table.extend(row.into_iter().chain([target]).map(f64::from));
     }
-    (gram, moment)
+    let table = Array2::from_shape_vec((table.len() / (size + 1), size + 1), table).expect("every row has that size");
+    let sums = table.slice(s![.., ..size]).t().dot(&table);
+    (sums.slice(s![.., ..size]).to_owned(), sums.column(size).to_owned())
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     dataset::{Dataset, Entry, Rows, Seconds, Side, UNDATED},
-    math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, dot, prefetch},
+    math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, dot, prefetch, vectorized},
 };
 
 /// Trusted users pull a prior toward their mean as if this much trust were placed in the average user as well.
@@ -179,32 +179,39 @@ impl Factors {
                 (residuals[index], weight.sqrt())
             },
         );
-        let mut tree = Bins::default();
-        tree.estimate(ratings, USER_SPANS, precisions, &residuals, weight);
         // MCA-BTD never has any.
-        if tree.bins.is_empty() {
+        if precisions.is_empty() {
             return system;
         }
-        let mut sums = Matrix::zeros((tree.bins.len(), width));
-        for (index, bin) in tree.bins.iter().enumerate().rev() {
-            let (above, own) = sums.flat_mut().split_at_mut(index * width);
-            // The bias is multiplied by one, whatever the item.
-            let (ones, own) = (own[0] + weight * bin.entries.len() as f32, &mut own[..width]);
-            ratings[bin.entries.clone()].iter().for_each(|entry| add_scaled(own, weight, self.item(entry.other)));
-            own[0] = ones;
-            if let Some(parent) = bin.parent {
-                add_scaled(&mut above[parent * width..], bin.passed_up(precisions), own);
-            }
-        }
+        let mut tree = Bins::default();
+        tree.estimate(ratings, USER_SPANS, precisions, &residuals, weight);
+        let (bins, mut sums) = (tree.all(), Matrix::zeros((tree.all().len(), width)));
+        let flat = sums.flat_mut();
+        vectorized(
+            #[inline(always)]
+            || {
+                for (entry, owner) in tree.owning(ratings.iter()) {
+                    add_scaled(&mut flat[owner * width..], weight, self.item(entry.other));
+                }
+                for (index, bin) in bins.iter().enumerate() {
+                    let (own, later) = flat[index * width..].split_at_mut(width);
+                    // The bias is multiplied by one, whatever the item.
+                    own[0] = bin.weight;
+                    if let Some((parent, share)) = bin.passed_up(precisions) {
+                        add_scaled(&mut later[(parent - index - 1) * width..], share, own);
+                    }
+                }
+            },
+        );
         let mut explained = LeastSquares::new(width);
         explained.add(
-            tree.bins.len(),
+            bins.len(),
             #[inline(always)]
             |index, row| {
-                let bin = &tree.bins[index];
+                let bin = &bins[index];
                 row.copy_from_slice(sums.at(index));
                 // Taking a thousandth less keeps the difference positive through rounding.
-                (bin.sum, (precisions[bin.level] + 1.001 * bin.weight).sqrt().recip())
+                (bin.sum, (precisions[usize::from(bin.level)] + 1.001 * bin.weight).sqrt().recip())
             },
         );
         system.subtract(&mut explained);
@@ -239,9 +246,9 @@ impl Factors {
                 self.learned.noise_precision,
             );
             // An item with one bin has nothing in it that its bias lacks.
-            tree.bins
+            tree.all()
                 .iter()
-                .filter(|_| tree.bins.len() > 1 || entries[0].time == UNDATED)
+                .filter(|_| tree.all().len() > 1 || entries[0].time == UNDATED)
                 .map(|bin| (bin.number, bin.total))
                 .collect()
         })

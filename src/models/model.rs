@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Blend, Factors, Ranker, Start};
@@ -138,10 +139,14 @@ impl Model {
                 .collect(),
             residual_sums: Vec::new(),
         };
-        let sum = |(row, item): (&[Entry], u32)| {
-            row.iter().map(|entry| model.frozen_residual(Some(entry.other as usize), item, entry.stars)).sum()
+        let rows = &data.ratings.items.rows;
+        let sum = |item: usize| {
+            rows[item]
+                .iter()
+                .map(|entry| model.frozen_residual(Some(entry.other as usize), item as u32, entry.stars))
+                .sum()
         };
-        model.residual_sums = data.ratings.items.rows.iter().zip(0..).map(sum).collect();
+        model.residual_sums = (0..rows.len()).into_par_iter().map(sum).collect();
         model
     }
 

@@ -1,8 +1,12 @@
 //! The nearest users or items by what they have in common, through an inverted index with bounded work.
 
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
 use crate::{
     dataset::{Entry, Rows, Side},
-    math::Top,
+    math::Seed,
 };
 
 /// For each row, some other rows with a weight each.
@@ -59,27 +63,59 @@ impl Tally {
     }
 }
 
-/// The `count` links furthest from zero, in order of index.
+/// The `count` links furthest from zero, in order of index. Of equals, the lower index wins.
 pub fn strongest(count: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
-    let mut top = Top::new(count, |a: &(u32, f32), b| a.0.cmp(&b.0));
-    links.filter(|link| link.1 != 0.0).for_each(|link| top.offer(link.1.abs(), link));
-    let mut kept: Vec<_> = top.finish().into_iter().map(|(_, link)| link).collect();
-    kept.sort_unstable_by_key(|link| link.0);
-    kept
+    // As one number, links compare without a branch: their size, their index turned round, and their sign.
+    let key = |(index, weight): (u32, f32)| {
+        u64::from(weight.abs().to_bits()) << 33 | u64::from(!index) << 1 | u64::from(weight.is_sign_negative())
+    };
+    let link = |key: u64| (!(key >> 1) as u32, f32::from_bits((key >> 33) as u32 | (key as u32) << 31));
+    let mut keys = vec![0; count.saturating_mul(4).min(links.size_hint().1.unwrap_or(usize::MAX)) + 1];
+    let (mut kept, mut floor) = (0, key((0, -0.0)));
+    let cut = |keys: &mut [u64]| *keys.select_nth_unstable_by_key(count, |&key| Reverse(key)).1;
+    links.for_each(|link| {
+        keys[kept] = key(link);
+        kept += usize::from(keys[kept] > floor);
+        if kept == keys.len() {
+            (floor, kept) = (cut(&mut keys), count);
+        }
+    });
+    if kept > count {
+        cut(&mut keys[..kept]);
+    }
+    let mut links: Vec<_> = keys[..kept.min(count)].iter().copied().map(link).collect();
+    links.sort_unstable_by_key(|link| link.0);
+    links
 }
 
-/// Adds `weigh(size of the column)` for each column that `row` shares with another row. Past about `budget` steps it
-/// reads an even sample of the row and of the largest columns, and scales that up.
-pub fn tally_shared(tally: &mut Tally, row: &[Entry], columns: &Side, budget: usize, weigh: impl Fn(usize) -> f32) {
-    let step = 1 + row.len() * 8 / budget;
-    let mut shared: Vec<&[Entry]> = row.iter().step_by(step).map(|entry| &columns.rows[entry.other as usize]).collect();
-    shared.sort_by_key(|column| column.len());
-    let mut left = budget;
-    for (done, column) in shared.iter().enumerate() {
-        let stride = column.len().div_ceil((left / (shared.len() - done)).max(1)).max(1);
-        let amount = weigh(column.len()) * (step * stride) as f32;
-        tally.add(column.iter().skip(done % stride).step_by(stride).map(|entry| (entry.other, amount)));
-        left = left.saturating_sub(column.len() / stride);
+/// The indexes in each column of a matrix, shuffled, so that any stretch of a column is a fair sample of it. That is
+/// several times quicker to read than every nth.
+pub struct Columns(Rows<u32>);
+
+impl Columns {
+    pub fn new(side: &Side) -> Self {
+        let mut columns = side.rows.map(|entry| entry.other);
+        columns.rows_mut().into_par_iter().enumerate().for_each(|(index, column)| {
+            let mut random = Seed::new(0).at(index).random();
+            (1..column.len()).for_each(|place| column.swap(place, random.below(place + 1)));
+        });
+        Self(columns)
+    }
+
+    /// Adds `weigh(size of the column)` for each column that `row` shares with another row. Past about `budget` steps
+    /// it reads a sample of the row and of the largest columns, and scales that up.
+    pub fn tally_shared(&self, tally: &mut Tally, row: &[Entry], budget: usize, weigh: impl Fn(usize) -> f32) {
+        let step = 1 + row.len() * 8 / budget;
+        let mut shared: Vec<&[u32]> = row.iter().step_by(step).map(|entry| &self.0[entry.other as usize]).collect();
+        shared.sort_by_key(|column| column.len());
+        let mut left = budget;
+        for (done, column) in shared.iter().enumerate() {
+            let parts = column.len().div_ceil((left / (shared.len() - done)).max(1)).max(1);
+            let (amount, part) = (weigh(column.len()) * (step * parts) as f32, done % parts);
+            let sample = &column[column.len() * part / parts..column.len() * (part + 1) / parts];
+            tally.add(sample.iter().map(|&other| (other, amount)));
+            left = left.saturating_sub(sample.len());
+        }
     }
 }
 
@@ -88,13 +124,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_strongest_are_those_that_a_full_sort_puts_first() {
+        let links: Vec<(u32, f32)> = (0..500).rev().map(|index| (index, (index * 37 % 11) as f32 - 4.0)).collect();
+        let mut sorted: Vec<_> = links.iter().copied().filter(|link| link.1 != 0.0).collect();
+        sorted.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0)));
+        for count in [0, 1, 7, 120, 500, usize::MAX] {
+            let mut expected = sorted[..count.min(sorted.len())].to_vec();
+            expected.sort_by_key(|link| link.0);
+            assert_eq!(strongest(count, links.iter().copied()), expected);
+        }
+    }
+
+    #[test]
     fn a_sample_gives_the_sums_that_reading_everything_would() {
         let entries = |count| (0..count).map(|other| Entry { other, ..Entry::default() });
-        let columns = Side { rows: (0..1000).map(|_| entries(4)).collect(), mirror: Vec::new() };
+        let columns = Columns::new(&Side { rows: (0..1000).map(|_| entries(4)).collect(), mirror: Vec::new() });
         for budget in [100_000, 2000, 410] {
             let mut tally = Tally::new(4);
-            tally_shared(&mut tally, &entries(1000).collect::<Vec<_>>(), &columns, budget, |_| 1.0);
-            assert_eq!(tally.drain().collect::<Vec<_>>(), [0, 1, 2, 3].map(|index| (index, 1000.0)), "{budget}");
+            columns.tally_shared(&mut tally, &entries(1000).collect::<Vec<_>>(), budget, |_| 1.0);
+            assert_eq!(strongest(4, tally.drain()), [0, 1, 2, 3].map(|index| (index, 1000.0)), "{budget}");
         }
     }
 }

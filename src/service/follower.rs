@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use foldhash::HashSet;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -22,14 +23,23 @@ use crate::{
 const POLL: Duration = Duration::from_millis(200);
 /// The most commits that are read at once.
 const PAGE: usize = 64;
+/// Taking the lock from busy readers costs more than learning a rating, and this many take a third of a millisecond.
+const RUN: usize = 32;
 
 /// A commit from this process's writer, which saves reading it back.
+#[derive(Clone)]
 pub(super) struct Handed {
     /// The mark that it leads on from.
     pub after: Mark,
-    pub commit: Commit,
+    pub commit: Arc<Commit>,
     /// The request to catch up that it meets.
     pub ticket: u64,
+}
+
+/// Those that follow `mark` without a gap.
+pub(super) fn leading_on(mut mark: Mark, handed: &[Handed]) -> Vec<&Handed> {
+    let follows = |handed: &&Handed| (handed.after == mark).then(|| mark = handed.commit.mark).is_some();
+    handed.iter().filter(follows).collect()
 }
 
 struct Follower {
@@ -116,15 +126,11 @@ impl Follower {
 
     /// Applies the writer's commits as far as they lead on from the mark, and returns the last ticket that they meet.
     async fn apply_handed(&mut self) -> Option<u64> {
-        let (mut commits, mut met) = (Vec::new(), None);
-        for Handed { after, commit, ticket } in std::mem::take(&mut *locked(&self.service.handed)) {
-            if self.mark == Some(after) {
-                (self.mark, met) = (Some(commit.mark), Some(ticket));
-                commits.push(commit);
-            }
-        }
-        self.apply(commits).await;
-        met
+        let handed = locked(&self.service.handed).clone();
+        let next = self.mark.map(|mark| leading_on(mark, &handed)).unwrap_or_default();
+        self.apply(next.iter().map(|handed| handed.commit.clone()).collect()).await;
+        locked(&self.service.handed).drain(..handed.len());
+        next.last().map(|last| last.ticket)
     }
 
     async fn catch_up(&mut self) -> Result<()> {
@@ -134,9 +140,8 @@ impl Follower {
                 self.lose_place();
                 break;
             };
-            self.mark = Some(commits.last().map_or(mark, |last| last.mark));
             let more = commits.len() == page;
-            self.apply(commits).await;
+            self.apply(commits.into_iter().map(Arc::new).collect()).await;
             if !more {
                 break;
             }
@@ -144,11 +149,10 @@ impl Follower {
         Ok(())
     }
 
-    async fn apply(&mut self, commits: Vec<Commit>) {
-        let service = self.service.clone();
-        if !commits.is_empty()
-            && blocking(move || commits.iter().for_each(|commit| apply(&service, commit))).await.is_err()
-        {
+    async fn apply(&mut self, commits: Vec<Arc<Commit>>) {
+        let (service, Some(last)) = (self.service.clone(), commits.last()) else { return };
+        self.mark = Some(last.mark);
+        if blocking(move || commits.iter().for_each(|commit| apply(&service, commit))).await.is_err() {
             self.lose_place();
         }
     }
@@ -159,19 +163,21 @@ impl Follower {
     }
 
     /// Brings the new engine as far as the old one has come, outside the lock, and only then puts it in service.
-    async fn swap(&mut self, Loaded { mut live, mut mark, head }: Loaded) -> Result<()> {
-        while self.mark.is_some_and(|old| mark.position < old.position) {
-            let Some(commits) = self.commits_after(mark).await?.filter(|commits| !commits.is_empty()) else {
+    async fn swap(&mut self, Loaded { mut live, head }: Loaded) -> Result<()> {
+        while self.mark.is_some_and(|old| live.mark.position < old.position) {
+            let Some(commits) = self.commits_after(live.mark).await?.filter(|commits| !commits.is_empty()) else {
                 return Ok(());
             };
-            mark = commits.last().map_or(mark, |last| last.mark);
             live = blocking(move || {
-                commits.iter().flat_map(|commit| &commit.changes).for_each(|change| live.apply(change));
+                for commit in commits {
+                    commit.changes.iter().for_each(|change| live.apply(change));
+                    live.mark = commit.mark;
+                }
                 live
             })
             .await?;
         }
-        let (service, counts) = (self.service.clone(), live.engine.counts());
+        let (service, counts, mark) = (self.service.clone(), live.engine.counts(), live.mark);
         tracing::info!(version = live.version, ratings = counts.ratings, "serving");
         let old = blocking(move || std::mem::replace(&mut *service.change(), live)).await?;
         tokio::task::spawn_blocking(move || {
@@ -184,17 +190,34 @@ impl Follower {
     }
 }
 
-/// Takes the lock for one change at a time, so that a large commit does not stall readers.
+/// Takes the lock for a few changes at a time, so that a large commit does not stall readers.
 /// The replica that accepted a rating scores it, after learning all those before it.
 fn apply(service: &Service, commit: &Commit) {
-    for change in &commit.changes {
-        if let (Change::Rated(rating), true) = (change, commit.ours) {
-            let live = service.read();
-            if rand::random_range(0..live.engine.person(Some(&rating.user)).ratings_per_taste()) == 0 {
-                // A rating that took the commit's own time was posted without one.
-                service.watchman.note(live.engine.score(rating, rating.time != Some(commit.time)));
-            }
+    let mut rest = &commit.changes[..];
+    while let Some(run) = rest.split_off(..next_run(rest)).filter(|run| !run.is_empty()) {
+        let prepare = |change| {
+            let (rating, engine) = (Change::rating(change).filter(|_| commit.ours)?, &service.read().engine);
+            let person = engine.person(Some(&rating.user));
+            let is_scored = engine.can_score(rating) && rand::random_range(0..person.ratings_per_taste()) == 0;
+            is_scored.then(|| engine.prepare(&person)).map(|()| rating)
+        };
+        let (scored, mut live) = (run.iter().map(prepare).collect::<Vec<_>>(), service.change());
+        for (change, scored) in run.iter().zip(scored) {
+            // A rating that took the commit's own time was posted without one.
+            service
+                .watchman
+                .note(scored.and_then(|rating| live.engine.score(rating, rating.time != Some(commit.time))));
+            live.apply(change);
         }
-        service.change().apply(change);
+        if rest.is_empty() {
+            live.mark = commit.mark;
+        }
     }
+}
+
+/// How many changes go under one lock: ratings by different users, whose tastes can all be worked out before it.
+fn next_run(changes: &[Change]) -> usize {
+    let mut raters = HashSet::default();
+    let ratings = changes.iter().take(RUN).map_while(Change::rating);
+    ratings.take_while(|rating| raters.insert(&rating.user)).count().max(1)
 }

@@ -7,13 +7,12 @@ use crate::{
     domain::Kinds,
     engine::Engine,
     models::{Model, Undecodable},
-    store::{Error, Head, Mark, Result, Store},
+    store::{Error, Head, Result, Store},
     training::Report,
 };
 
 pub(super) struct Loaded {
     pub live: Live,
-    pub mark: Mark,
     pub head: Head,
 }
 
@@ -55,17 +54,22 @@ pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Re
             version: head.active.map(|key| key.version),
             report,
             untrained: snapshot.changes - head.trained_changes,
+            mark: snapshot.mark,
         },
-        mark: snapshot.mark,
         head,
     })
 }
 
-/// Unless it is urgent, it gives way to requests.
+/// Unless it is urgent, it gives way to requests, for as long as that gets anywhere.
 pub(super) async fn reload(service: Arc<Service>, is_urgent: bool) -> Result<Loaded> {
-    let (store, priority) = match is_urgent {
-        true => (service.store.clone(), Priority::Normal),
-        false => (service.background_store(), Priority::for_background().await),
-    };
-    load(&store, &service.settings.kinds, priority).await
+    let kinds = &service.settings.kinds;
+    if is_urgent {
+        return load(&service.store, kinds, Priority::Normal).await;
+    }
+    let (store, priority) = (service.background_store(), Priority::for_background().await);
+    tokio::select! {
+        loaded = load(&store, kinds, priority) => return loaded,
+        () = priority.starved() => tracing::warn!("no core is idle any more, so the model is loaded at a higher priority"),
+    }
+    load(&store, kinds, Priority::Low).await
 }

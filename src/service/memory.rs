@@ -11,7 +11,7 @@ pub(super) fn tidy(counts: Counts) {
     let is_large = counts.ratings + counts.interactions + counts.items >= FEWEST_FOR_HUGE_PAGES;
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(!is_large);
-    // At 2 the allocator gives back only whole huge pages.
-    mimalloc::option_set(mimalloc::sys::mi_option_allow_thp, if is_large { 2 } else { 1 });
+    // At its default of 2, the allocator gives back only whole huge pages.
+    mimalloc::option_set(mimalloc::sys::mi_option_allow_thp, 1);
     mimalloc::collect(true);
 }

@@ -1,5 +1,6 @@
 //! A running service: the engine behind its lock, and the tasks that write, follow, train and watch for drift.
 
+mod familiar;
 mod follower;
 mod load;
 mod memory;
@@ -33,7 +34,7 @@ pub use writer::Receipt;
 use crate::{
     domain::{Change, Kinds, Limits},
     engine::{Engine, drift},
-    store::{Error, Head, Result, Store},
+    store::{Error, Head, Mark, Result, Store},
     training::{self, Report},
 };
 
@@ -59,6 +60,8 @@ pub struct Live {
     pub report: Report,
     /// Rows changed since the model read them.
     pub untrained: i64,
+    /// The last commit that the engine holds all of.
+    mark: Mark,
 }
 
 impl Live {
@@ -97,6 +100,7 @@ pub struct Service {
     status: watch::Sender<Status>,
     /// Counts requests to catch up.
     requested: AtomicU64,
+    /// They stay until they have been applied.
     handed: Mutex<Vec<follower::Handed>>,
     wake_follower: Notify,
     wake_trainer: Notify,
@@ -111,6 +115,7 @@ impl Service {
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
         let loaded = load::load(&store, &settings.kinds, Priority::Normal).await?;
         memory::tidy(loaded.live.engine.counts());
+        let mark = loaded.live.mark;
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {
             status: watch::Sender::new(Status {
@@ -134,7 +139,7 @@ impl Service {
             tasks: TaskTracker::new(),
         });
         writer::start(&service, queue).map_err(|error| Error::Failed(format!("cannot start the writer: {error}")))?;
-        service.tasks.spawn(follower::follow(service.clone(), loaded.mark, loaded.head));
+        service.tasks.spawn(follower::follow(service.clone(), mark, loaded.head));
         service.tasks.spawn(monitor::keep_house(service.clone()));
         if service.settings.trains {
             service.tasks.spawn(schedule::train_when_due(service.clone()));
@@ -202,7 +207,7 @@ impl Service {
 
     /// The store for reading all of its rows in the background.
     fn background_store(&self) -> Store {
-        let is_busy = self.metrics.traffic.history().last().is_some_and(|last| last.requests_a_second > BUSY);
+        let is_busy = self.metrics.traffic.latest().is_some_and(|last| last.requests_a_second > BUSY);
         self.store.reading_gently(is_busy)
     }
 

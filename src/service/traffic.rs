@@ -79,6 +79,10 @@ impl Traffic {
         });
     }
 
+    pub(super) fn latest(&self) -> Option<Stretch> {
+        locked(&self.history).back().copied()
+    }
+
     /// Oldest first.
     pub fn history(&self) -> Vec<Stretch> {
         locked(&self.history).iter().copied().collect()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Service, follower::Handed, locked};
+use super::{Service, familiar::familiar, follower::Handed, locked};
 use crate::{
     domain::Edit,
     store::{Error, Outcome, Result, Store, Turn, Written},
@@ -49,7 +49,7 @@ impl Service {
         self.until_served(ticket).await.map(|()| receipt)
     }
 
-    async fn commit(&self, store: &Store, group: &[Pending], turn: Turn<'_>) -> Result<Vec<(Receipt, u64)>> {
+    async fn commit<'a>(&self, store: &Store, group: &'a [Pending], turn: Turn<'a>) -> Result<Vec<(Receipt, u64)>> {
         let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
         // A large write may rightly take long, so the follower's short reads are what tells a hung link.
         let mut status = self.status.subscribe();
@@ -62,7 +62,7 @@ impl Service {
         };
         let (mut outcomes, mut handed) = (outcomes.into_iter(), locked(&self.handed));
         let ticket = self.ask_follower();
-        handed.extend(logged.map(|(after, commit)| Handed { after, commit, ticket }));
+        handed.extend(logged.map(|(after, commit)| Handed { after, commit: commit.into(), ticket }));
         drop(handed);
         let receipt = |pending: &Pending| {
             let own: Vec<_> = outcomes.by_ref().take(pending.edits.len()).collect();
@@ -94,7 +94,11 @@ async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pendi
             group.push(next);
         }
         last_group = group.len();
-        let turn = Turn { begun: begun.take(), next: Some((&mut begun, &|| !queue.is_empty())) };
+        let turn = Turn {
+            familiar: familiar(&service, group.iter().flat_map(|pending| &pending.edits)),
+            begun: begun.take(),
+            next: Some((&mut begun, &|| !queue.is_empty())),
+        };
         let outcome = service.commit(&store, &group, turn).await;
         // After a failure, the next group may not follow at once.
         begun.take_if(|_| outcome.is_err());
@@ -103,7 +107,10 @@ async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pendi
                 group.into_iter().zip(receipts).for_each(|(pending, receipt)| _ = pending.reply.send(Ok(receipt)))
             }
             // One request's fault must not fail the others.
-            Err(Error::Invalid(_) | Error::Failed(_)) if group.len() > 1 => {
+            // Nor may the engine's ignorance of a row that was inserted by hand.
+            Err(error @ (Error::Invalid(_) | Error::Failed(_)))
+                if group.len() > 1 || matches!(error, Error::Failed(_)) =>
+            {
                 for pending in group {
                     let alone = service.commit(&store, std::slice::from_ref(&pending), Turn::default()).await;
                     _ = pending.reply.send(alone.map(|receipts| receipts[0]));

@@ -57,11 +57,20 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    /// What a follower would read of the commit, and the mark that it leads on from.
+    /// The mark that this commit leads on from.
+    pub(super) fn before(&self) -> Option<Mark> {
+        Some(Mark { position: self.position - 1, token: self.last_token? })
+    }
+
+    /// That mark, and what a follower would read of the commit.
     pub(super) fn logged(&self, changes: Vec<Change>) -> Option<(Mark, Commit)> {
-        let Self { position, token, last_token, now: time, .. } = *self;
-        let after = Mark { position: position - 1, token: last_token? };
-        (!changes.is_empty()).then_some((after, Commit { mark: Mark { position, token }, time, ours: true, changes }))
+        let Self { position, token, now: time, .. } = *self;
+        self.before().zip((!changes.is_empty()).then_some(Commit {
+            mark: Mark { position, token },
+            time,
+            ours: true,
+            changes,
+        }))
     }
 }
 
@@ -189,8 +198,9 @@ impl Store {
         Ok(rows.into_iter().find_map(|(scale,)| scale).map(|text| text.parse()).transpose()?)
     }
 
-    /// Makes `scale` the store's, provided that every stored rating fits it.
-    pub async fn set_scale(&self, scale: Scale) -> Result<()> {
+    /// Makes `scale` the store's, provided that every stored rating fits it. `None` keeps the stored one.
+    pub async fn set_scale(&self, scale: Option<Scale>) -> Result<()> {
+        let Some(scale) = scale else { return Ok(()) };
         if self.scale().await? == Some(scale) {
             return Ok(());
         }

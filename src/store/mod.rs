@@ -8,6 +8,7 @@ mod import;
 mod log;
 mod migrate;
 mod read;
+mod turn;
 mod url;
 mod versions;
 mod write;
@@ -20,8 +21,9 @@ pub use error::{Error, Result};
 pub use import::{Dumped, Import, ImportOptions, Imported, Replace, Tally};
 pub use log::{Commit, Head, Mark};
 pub use read::{Moment, Snapshot};
+pub use turn::{Begun, Familiar, Turn};
 pub use versions::{Cause, Ending, Lease, ModelKey, State, Version};
-pub use write::{Begun, Outcome, Turn, Written};
+pub use write::{Outcome, Written};
 
 /// `config/default.toml` explains each setting.
 #[derive(Debug, Clone, Deserialize)]

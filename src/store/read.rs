@@ -115,7 +115,14 @@ impl Tx {
         };
         if self.is_postgres() {
             let sql = "SELECT user_id, item_id, rating, rated_at, position FROM tastemaker_ratings";
-            scan!(self, is_gentle, BATCH, sql, row => visit(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?));
+            // Checking the columns' types for each row would take a sixth of the time.
+            scan!(self, is_gentle, BATCH, sql, row => visit(
+                row.try_get_unchecked(0)?,
+                row.try_get_unchecked(1)?,
+                row.try_get_unchecked(2)?,
+                row.try_get_unchecked(3)?,
+                row.try_get_unchecked(4)?,
+            ));
             return Ok(());
         }
         // SQLite's driver takes microseconds over a row, so each user's ratings come as one. No id holds a line end.
@@ -157,7 +164,7 @@ impl Store {
                 Change::Rated(rating) => {
                     let row = tables.add_rating(&rating);
                     if since.is_some_and(|since| written > since) {
-                        tables.fresh.push((row.user, row.item));
+                        tables.fresh.insert((row.user, row.item));
                     }
                 }
                 Change::Interacted(interaction) => tables.add_interaction(&interaction),

@@ -1,13 +1,12 @@
-//! Applies requests' edits in one transaction, and logs what really changed.
+//! Applies requests' edits in an open transaction, and logs what really changed.
 
 use std::mem::discriminant;
 
 use foldhash::{HashMap, HashSet};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Commit, Error, Mark, Result, Store,
-    connection::{Purpose, Tx, int, rows, text},
+    Commit, Familiar, Mark, Result, Store,
+    connection::{Tx, int, rows, text},
     log::{self, Counter},
 };
 use crate::domain::{
@@ -31,16 +30,6 @@ pub struct Written {
     pub logged: Option<(Mark, Commit)>,
 }
 
-/// A transaction that was begun while the one before it went to disk. It must be used at once or dropped.
-pub struct Begun(AbortOnDropHandle<Result<Tx>>);
-
-#[derive(Default)]
-pub struct Turn<'a> {
-    pub begun: Option<Begun>,
-    /// Where to put the next write's transaction, and how to tell whether there is such a write.
-    pub next: Option<(&'a mut Option<Begun>, &'a (dyn Fn() -> bool + Sync))>,
-}
-
 pub(super) fn table(entity: Entity) -> &'static str {
     match entity {
         Entity::User => "tastemaker_users",
@@ -53,45 +42,13 @@ pub(super) struct Writing<'a> {
     pub store: &'a Store,
     pub tx: Tx,
     pub counter: Counter,
-    pub now: Time,
     /// Queries with their rows, which wait to be sent together.
-    pub upserts: Vec<(String, String)>,
+    upserts: Vec<(String, String)>,
+    pub familiar: Familiar<'a>,
 }
 
 /// For each edit of a run, what it changed.
 type Outcomes = Vec<Option<Change>>;
-
-impl Store {
-    /// Stores all of the edits, in order, or none.
-    pub async fn write(&self, edits: &[&Edit]) -> Result<Written> {
-        self.write_in_turn(edits, Turn::default()).await
-    }
-
-    /// The same for one of a series of writes.
-    pub async fn write_in_turn(&self, edits: &[&Edit], turn: Turn<'_>) -> Result<Written> {
-        let mut writing = self
-            .promptly(async {
-                let mut tx = match turn.begun {
-                    Some(Begun(task)) => task.await.map_err(|error| Error::Failed(error.to_string()))??,
-                    None => self.begin(Purpose::Write).await?,
-                };
-                let counter = tx.lock_counter().await?;
-                Ok(Writing { store: self, tx, now: counter.now, counter, upserts: Vec::new() })
-            })
-            .await?;
-        let late = |_| Error::Unavailable("the write took longer than limits.request_time".into());
-        let written = tokio::time::timeout(self.limits.request_time.unsigned_abs(), writing.apply(edits))
-            .await
-            .map_err(late)??;
-        // SQLite takes its lock as it begins.
-        if let Some((next, _)) = turn.next.filter(|(_, is_waiting)| writing.tx.is_postgres() && is_waiting()) {
-            let store = self.clone();
-            *next = Some(Begun(AbortOnDropHandle::new(tokio::spawn(async move { store.begin(Purpose::Write).await }))));
-        }
-        tokio::time::timeout(self.timeout(), writing.tx.commit()).await.map_err(|_| Error::OutcomeUnknown)??;
-        Ok(written)
-    }
-}
 
 /// Deletions and replacements go alone, since they decide whether later edits of their user count.
 fn same_run(a: &&Edit, b: &&Edit) -> bool {
@@ -108,8 +65,12 @@ macro_rules! payloads {
     };
 }
 
-impl Writing<'_> {
-    async fn apply(&mut self, edits: &[&Edit]) -> Result<Written> {
+impl<'a> Writing<'a> {
+    pub(super) fn new(store: &'a Store, tx: Tx, counter: Counter) -> Self {
+        Self { store, tx, counter, upserts: Vec::new(), familiar: Familiar::default() }
+    }
+
+    pub(super) async fn apply(&mut self, edits: &[&'a Edit]) -> Result<Written> {
         let (mut changed, mut changes) = (Vec::new(), Vec::new());
         for run in edits.chunk_by(same_run) {
             self.send_upserts(None).await?;
@@ -166,7 +127,8 @@ impl Writing<'_> {
     /// Turns away what may be a late retry for an erased user: anything dated before the erasure, and anything undated
     /// during the grace period, until the user is created anew.
     async fn admit(&mut self, run: &[&Edit]) -> Result<Vec<bool>> {
-        let users: HashSet<&Id> = run.iter().flat_map(|edit| edit.creates().0).flatten().collect();
+        let users = run.iter().flat_map(|edit| edit.creates().0).flatten();
+        let users: HashSet<&Id> = users.filter(|user| !self.familiar.ids.contains(&(Entity::User, user))).collect();
         if users.is_empty() || matches!(run, [Edit::Describe { replace: true, .. }]) {
             return Ok(vec![true; run.len()]);
         }
@@ -180,17 +142,19 @@ impl Writing<'_> {
             let (users, time) = edit.creates();
             users.into_iter().flatten().filter_map(|id| erased.get(id.as_str())).all(|&(erased_at, back)| match time {
                 Some(time) => time > erased_at,
-                None => back || self.now > erased_at.plus(self.store.settings.erasure_grace),
+                None => back || self.counter.now > erased_at.plus(self.store.settings.erasure_grace),
             })
         };
         Ok(run.iter().map(admits).collect())
     }
 
-    async fn rate(&mut self, ratings: &[&Rating]) -> Result<Outcomes> {
+    async fn rate(&mut self, ratings: &[&'a Rating]) -> Result<Outcomes> {
         let scale = *self.counter.scale.get_or_insert(Scale::STARS);
         let sql = "SELECT user_id, item_id, rating, rated_at FROM {rows} CROSS JOIN tastemaker_ratings WHERE user_id = value->>0 AND item_id = value->>1";
+        let pairs: HashSet<_> = ratings.iter().map(|rating| (&rating.user, &rating.item)).collect();
+        let unknown: Vec<_> = pairs.into_iter().filter(|pair| !self.familiar.unrated.remove(pair)).collect();
         let found: Vec<(String, String, f64, Option<i64>)> =
-            self.tx.all(sql, &[text(&rows(ratings.iter().map(|r| (&r.user, &r.item)))?)]).await?;
+            if unknown.is_empty() { Vec::new() } else { self.tx.all(sql, &[text(&rows(unknown)?)]).await? };
         let mut stored: HashMap<_, _> =
             found.iter().map(|(user, item, value, time)| ((&**user, &**item), (*value, time.map(Time)))).collect();
         let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
@@ -206,17 +170,20 @@ impl Writing<'_> {
             scale.check(rating.value)?;
             let key = (rating.user.as_str(), rating.item.as_str());
             let counts = rating.time.is_some() || last_undated[&(&rating.user, &rating.item)] == index;
-            let time = rating.time_to_store(stored.get(&key).copied(), self.now).filter(|_| counts);
+            let time = rating.time_to_store(stored.get(&key).copied(), self.counter.now).filter(|_| counts);
             if time.is_some() {
                 stored.insert(key, (rating.value, time));
                 writes.insert(key, (key.0, key.1, rating.value, time));
             }
             outcomes.push(time.map(|_| Change::Rated(Rating { time, ..(*rating).clone() })));
         }
-        let sql = "INSERT INTO tastemaker_ratings (user_id, item_id, rating, rated_at, position)
-                   SELECT value->>0, value->>1, CAST(value->>2 AS DOUBLE PRECISION), CAST(value->>3 AS BIGINT), $2 FROM {rows} WHERE true
-                   ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, rated_at = excluded.rated_at, position = $2";
-        self.upsert(sql, writes.into_values())?;
+        let insert = "INSERT INTO tastemaker_ratings (user_id, item_id, rating, rated_at, position)
+                      SELECT value->>0, value->>1, CAST(value->>2 AS DOUBLE PRECISION), CAST(value->>3 AS BIGINT), $2 FROM {rows}";
+        let replace = "WHERE true ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, rated_at = excluded.rated_at, position = $2";
+        // Most ratings are new, and a plain insert costs Postgres a third less.
+        let again: Vec<_> = found.iter().filter_map(|(user, item, ..)| writes.remove(&(&**user, &**item))).collect();
+        self.upsert(&format!("{insert} {replace}"), again.into_iter())?;
+        self.upsert(insert, writes.into_values())?;
         Ok(outcomes)
     }
 
@@ -230,7 +197,7 @@ impl Writing<'_> {
         let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
         for interaction in interactions {
             let key = (interaction.user.as_str(), interaction.item.as_str(), interaction.kind.as_str());
-            let time = interaction.time.or(Some(self.now));
+            let time = interaction.time.or(Some(self.counter.now));
             let later = stored.get(&key).is_none_or(|stored| *stored < time);
             if later {
                 stored.insert(key, time);
@@ -319,6 +286,7 @@ impl Writing<'_> {
 
     async fn delete(&mut self, entity: Entity, id: &Id) -> Result<Option<Change>> {
         let key = [text(id.as_str())];
+        self.familiar.ids.clear();
         if self.tx.execute(&format!("DELETE FROM {} WHERE id = $1", table(entity)), &key).await? == 0 {
             return Ok(None);
         }
@@ -333,7 +301,7 @@ impl Writing<'_> {
         let sql = "DELETE FROM tastemaker_removals WHERE user_id = $1 OR (other_id = $1 AND removed_from = 'trust')";
         self.tx.execute(sql, &key).await?;
         self.tx.purge_log(id).await?;
-        let erasure = Erasure { digest: id.digest(), time: self.now, position: self.counter.position };
+        let erasure = Erasure { digest: id.digest(), time: self.counter.now, position: self.counter.position };
         let sql = "INSERT INTO tastemaker_erasures VALUES ($1, $2, $3) ON CONFLICT (digest) DO UPDATE SET erased_at = $2, position = $3";
         self.tx.execute(sql, &[int(erasure.digest.0), int(erasure.time.0), int(erasure.position)]).await?;
         Ok(Some(Change::UserErased(erasure)))
@@ -350,7 +318,8 @@ impl Writing<'_> {
                 users.extend(change.users().map(|user| [user]));
             }
         }
-        for (entity, ids) in [(Entity::User, users), (Entity::Item, items)] {
+        for (entity, mut ids) in [(Entity::User, users), (Entity::Item, items)] {
+            ids.retain(|[id]| !self.familiar.ids.contains(&(entity, id)));
             let table = table(entity);
             let sql = format!(
                 "INSERT INTO {table} (id, attributes, position) SELECT value->>0, '{{}}', $2 FROM {{rows}} WHERE true ON CONFLICT DO NOTHING"

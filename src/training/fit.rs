@@ -20,7 +20,7 @@ const LOGISTICS: [(f32, f32); 5] = [(1.0, 1.0), (3.0, 2.0), (6.0, 1.0), (6.0, 2.
 /// Ratings visited by the sweeps of one model at normal effort, within limits on their number.
 const SWEEP_BUDGET: usize = 40_000_000;
 
-/// With more ratings, fitting gAB and TG at once would take much memory and crowd the cache.
+/// With more rows, two fits at once would take much memory and crowd the cache.
 const MOST_SIDE_BY_SIDE: usize = 4_000_000;
 
 /// One pass of fitting.
@@ -88,6 +88,11 @@ impl Fit<'_> {
         self.settings.members.iter().map(steps).sum()
     }
 
+    /// Side by side where that pays, so that each fills the cores that the other leaves idle.
+    pub fn both<A: Send, B: Send>(&self, a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send) -> (A, B) {
+        if self.data.activity().count() < MOST_SIDE_BY_SIDE { rayon::join(a, b) } else { (a(), b()) }
+    }
+
     /// gAB comes along with MCA-BTD, whose slices it fills.
     pub fn members(&self) -> Result<Vec<(ModelName, Factors)>, Stopped> {
         let wanted = |name| self.settings.members.contains(&name);
@@ -96,8 +101,7 @@ impl Fit<'_> {
         };
         let gab = || fit(ModelName::Gab, Method::Gab, wanted(ModelName::Gab) || wanted(ModelName::McaBtd));
         let tg = || fit(ModelName::Tg, Method::Tg, wanted(ModelName::Tg));
-        let (gab, tg) =
-            if self.data.ratings.count() < MOST_SIDE_BY_SIDE { rayon::join(gab, tg) } else { (gab(), tg()) };
+        let (gab, tg) = self.both(gab, tg);
         let mut members: Vec<_> = [gab?, tg?].into_iter().flatten().collect();
         if wanted(ModelName::McaBtd) {
             members.push((ModelName::McaBtd, self.tensor(&members[0].1)?));

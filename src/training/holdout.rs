@@ -34,12 +34,12 @@ impl Holdout {
     /// After a warm start only `fresh` ratings qualify, since the earlier model has seen the rest.
     pub fn pick(tables: &Tables, only_fresh: bool, kinds: &Kinds, seed: Seed) -> Option<Self> {
         let welcome = tables.welcome(kinds);
-        let eligible = |user, item| !only_fresh || tables.fresh.binary_search(&(user, item)).is_ok();
+        let eligible = |user, item| !only_fresh || tables.fresh.contains(&(user, item));
         let rated = tables.ratings.iter().map(|row| (row.user, row.item, row.time));
         let rows =
             rated.chain(tables.interactions.iter().filter(|_| !only_fresh).map(|row| (row.user, row.item, row.time)));
         let times: Vec<Seconds> = rows.clone().filter(|row| eligible(row.0, row.1)).map(|row| row.2).collect();
-        let (count, total) = (times.len(), tables.ratings.len() + tables.interactions.len());
+        let (count, total) = (times.len(), tables.rows());
         if count < FEWEST_ELIGIBLE {
             return None;
         }
@@ -80,7 +80,11 @@ impl Holdout {
 
     /// Whether it takes so little that a model of the rest is nearly one of everything.
     pub fn is_slight(&self) -> bool {
-        50 * (self.scattered.ratings.len() + self.newest.ratings.len()) < self.train.ratings.len()
+        50 * self.ratings() < self.train.ratings.len()
+    }
+
+    pub fn ratings(&self) -> usize {
+        self.scattered.ratings.len() + self.newest.ratings.len()
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// Steps of progress that [`link`] takes. [`tune`] takes twice as many.
+/// Steps of progress that [`link`] takes. [`candidates`] and [`tune`] take twice as many.
 pub const STEPS: usize = 3;
 
 /// The linear model's penalty before validation: it grows with the counts that it is added to.
@@ -45,14 +45,14 @@ pub fn link(ranker: &mut Ranker, settings: &Settings, activity: &Sides, progress
     progress.step()
 }
 
-/// Sets the penalty, the mix and the links of the engine's ranker.
-pub fn tune(
-    engine: &mut Engine,
-    settings: &Settings,
-    activity: &Sides,
-    holdout: &Holdout,
-    progress: &Progress,
-) -> Result<(), Stopped> {
+/// What validation chooses among.
+pub struct Candidates {
+    /// The links in sequence and together, then the linear ones for each penalty.
+    sets: Vec<Links>,
+    penalties: Vec<f32>,
+}
+
+pub fn candidates(settings: &Settings, activity: &Sides, progress: &Progress) -> Result<Candidates, Stopped> {
     let usual = usual_penalty(settings, activity);
     let factors: &[f32] = match settings.effort {
         _ if settings.ranker.penalty.0.is_some() => &[1.0],
@@ -60,13 +60,23 @@ pub fn tune(
         Effort::Normal => &[1.0, 0.4, 2.5],
         Effort::Thorough => &[1.0, 0.15, 0.4, 2.5, 6.0],
     };
-    let linear = Linear::new(activity, head(settings));
+    let (linear, penalties) = (Linear::new(activity, head(settings)), factors.iter().map(|factor| usual * factor));
     let mut sets = vec![links::in_sequence(activity), links::together(activity)];
-    for factor in factors {
+    for penalty in penalties.clone() {
         progress.step()?;
-        sets.push(linear.links(usual * factor)?);
+        sets.push(linear.clone().links(penalty)?);
     }
-    drop(linear);
+    Ok(Candidates { sets, penalties: penalties.collect() })
+}
+
+/// Sets the penalty, the mix and the links of the engine's ranker.
+pub fn tune(
+    engine: &mut Engine,
+    Candidates { sets, penalties }: Candidates,
+    activity: &Sides,
+    holdout: &Holdout,
+    progress: &Progress,
+) -> Result<(), Stopped> {
     let merged = |mix: &Mix, set: usize| {
         links::merged(activity, &[(&sets[set], mix.linear), (&sets[0], mix.sequence), (&sets[1], mix.together)])
     };
@@ -75,8 +85,8 @@ pub fn tune(
     let parts = [&holdout.scattered.wanted, &holdout.newest.wanted].map(|wanted| trials(engine, &packed, wanted));
     progress.step()?;
     let (mix, set) = search(&parts, sets.len(), progress)?;
-    tracing::debug!(?mix, usual, factor = factors[set - 2], "tuned");
+    tracing::debug!(?mix, ?penalties, chosen = penalties[set - 2], "tuned");
     let ranker = &mut engine.model.ranker;
-    (ranker.links, ranker.mix, ranker.penalty) = (merged(&mix, set), mix, usual * factors[set - 2]);
+    (ranker.links, ranker.mix, ranker.penalty) = (merged(&mix, set), mix, penalties[set - 2]);
     Ok(())
 }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::{
     dataset::{ItemIx, UserIx},
     engine::Engine,
-    math::Top,
+    math::{LANES, Top, add_scaled, dot},
     models::{
         Progress, Stopped,
         ranker::{Mix, Packed},
@@ -19,18 +19,20 @@ const LEAST_GAIN: f64 = 0.002;
 /// The share of quality on scattered rows that may be given up for quality on the newest.
 const MOST_LOSS: f64 = 0.005;
 
-/// One item in one user's list, by signal.
-struct Candidate {
-    /// For each set of links: its sum over the history, and the same weighted by freshness.
-    links: Vec<[f32; 2]>,
-    /// Popularity, trend, current trend, trust and content.
-    others: [f32; 5],
-    log_liking: f32,
-    wanted: bool,
-}
+/// A number for each candidate, then zeros.
+type Column = [f32; CANDIDATES.next_multiple_of(LANES)];
 
+/// One user's candidates, by signal.
 pub struct Trial {
-    candidates: Vec<Candidate>,
+    /// For each set of links: its sum over the history, and the same weighted by freshness.
+    links: Vec<[Column; 2]>,
+    /// Popularity, trend, current trend, trust and content.
+    others: [Column; 5],
+    log_liking: Vec<f32>,
+    /// One for each candidate.
+    ones: Column,
+    /// The places of those that the user went on to choose.
+    wanted: Vec<usize>,
     /// The DCG of a perfect list.
     ideal: f32,
 }
@@ -52,28 +54,20 @@ pub fn trials(engine: &Engine, sets: &[Packed], wanted: &[(UserIx, ItemIx)]) -> 
             .zip(0..)
             .filter(|(_, item)| !seen[*item as usize])
             .for_each(|(&score, item)| top.offer(score, item));
-        let blank = |(_, item)| Candidate {
-            links: Vec::new(),
-            others: [0.0; 5],
-            log_liking: engine.log_liking(&person, 0, item),
-            wanted: pairs.iter().any(|pair| pair.1.0 == item),
-        };
-        let top = top.finish();
-        let mut candidates: Vec<_> = top.iter().copied().map(blank).collect();
-        if !candidates.iter().any(|candidate| candidate.wanted) {
+        let top: Vec<u32> = top.finish().into_iter().map(|(_, item)| item).collect();
+        let wanted: Vec<_> = (0..top.len()).filter(|&place| pairs.iter().any(|pair| pair.1.0 == top[place])).collect();
+        if wanted.is_empty() {
             return None;
         }
-        let mut signal = |links: &Packed, mix: Mix| -> Vec<f32> {
+        let mut signal = |links: &Packed, mix: Mix| -> Column {
             engine.affinity(&person, links, &mix, scores);
-            top.iter().map(|&(_, item)| scores[item as usize]).collect()
+            std::array::from_fn(|place| top.get(place).map_or(0.0, |&item| scores[item as usize]))
         };
-        for links in sets {
-            let (plain, recent) = (signal(links, zero), signal(links, Mix { recency: 1.0, ..zero }));
-            candidates
-                .iter_mut()
-                .zip(plain.iter().zip(recent))
-                .for_each(|(candidate, (&plain, recent))| candidate.links.push([plain, recent - plain]));
-        }
+        let linked = |links: &Packed| {
+            let (plain, mut recent) = (signal(links, zero), signal(links, Mix { recency: 1.0, ..zero }));
+            add_scaled(&mut recent, -1.0, &plain);
+            [plain, recent]
+        };
         let others = [
             Mix { popularity: 1.0, ..zero },
             Mix { trend: 1.0, ..zero },
@@ -81,13 +75,14 @@ pub fn trials(engine: &Engine, sets: &[Packed], wanted: &[(UserIx, ItemIx)]) -> 
             Mix { trust: 1.0, ..zero },
             Mix { content: 1.0, ..zero },
         ];
-        for (index, mix) in others.into_iter().enumerate() {
-            candidates
-                .iter_mut()
-                .zip(signal(&none, mix))
-                .for_each(|(candidate, value)| candidate.others[index] = value);
-        }
-        Some(Trial { candidates, ideal: (0..pairs.len().min(10)).map(|rank| gain(rank as f32)).sum() })
+        Some(Trial {
+            links: sets.iter().map(linked).collect(),
+            others: others.map(|mix| signal(&none, mix)),
+            log_liking: top.iter().map(|&item| engine.log_liking(&person, 0, item)).collect(),
+            ones: std::array::from_fn(|place| f32::from(place < top.len())),
+            wanted,
+            ideal: (0..pairs.len().min(10)).map(|rank| gain(rank as f32)).sum(),
+        })
     };
     chosen.par_iter().map_init(Vec::new, trial).flatten().collect()
 }
@@ -100,23 +95,22 @@ fn gain(rank: f32) -> f32 {
 impl Trial {
     /// A smooth NDCG, which has less noise to be fitted to: an item that scores about the same is half ahead.
     fn quality(&self, mix: &Mix, set: usize) -> f64 {
-        let score = |candidate: &Candidate| {
-            let link = |set: usize| candidate.links[set][0] + mix.recency * candidate.links[set][1];
-            let others =
-                [mix.popularity, mix.trend, mix.current, mix.trust, mix.content].into_iter().zip(candidate.others);
-            let affinity = mix.linear * link(set)
-                + mix.sequence * link(0)
-                + mix.together * link(1)
-                + others.map(|(weight, value)| weight * value).sum::<f32>();
-            Mix::score(affinity, (mix.liking * candidate.log_liking).exp())
-        };
-        let scores: Vec<f32> = self.candidates.iter().map(score).collect();
-        let spread = 0.04 * scores.iter().fold(1e-12, |most, score| score.max(most));
-        let rank = |own: f32| {
-            scores.iter().map(|other| (0.5 + (other - own) / (2.0 * spread)).clamp(0.0, 1.0)).sum::<f32>() - 0.5
-        };
-        let wanted = self.candidates.iter().zip(&scores).filter(|(candidate, _)| candidate.wanted);
-        (wanted.map(|(_, &own)| gain(rank(own))).sum::<f32>() / self.ideal).into()
+        let mut scores: Column = [0.0; _];
+        for (set, weight) in [(set, mix.linear), (0, mix.sequence), (1, mix.together)] {
+            add_scaled(&mut scores, weight, &self.links[set][0]);
+            add_scaled(&mut scores, weight * mix.recency, &self.links[set][1]);
+        }
+        for (weight, signal) in
+            [mix.popularity, mix.trend, mix.current, mix.trust, mix.content].iter().zip(&self.others)
+        {
+            add_scaled(&mut scores, *weight, signal);
+        }
+        for (score, log_liking) in scores.iter_mut().zip(&self.log_liking) {
+            *score = Mix::score(*score, (mix.liking * log_liking).exp());
+        }
+        let slope = 12.5 / scores.iter().fold(1e-12, |most, score| score.max(most));
+        let rank = |own: f32| dot(&scores.map(|other| (0.5 + (other - own) * slope).clamp(0.0, 1.0)), &self.ones) - 0.5;
+        (self.wanted.iter().map(|&place| gain(rank(scores[place]))).sum::<f32>() / self.ideal).into()
     }
 }
 

@@ -45,16 +45,24 @@ impl Run<'_> {
         let started = Instant::now();
         tables.sort();
         let described = [&tables.users, &tables.items].map(|entities| Described::learn(entities));
-        let (rows, seed) = (tables.ratings.len() + tables.interactions.len(), Seed::new(self.settings.seed));
+        let (rows, seed) = (tables.rows(), Seed::new(self.settings.seed));
         let earlier =
             self.earlier.filter(|(_, report)| report.scale == Some(tables.scale) && self.can_start_from(report, rows));
         let holdout =
             self.whole.then(|| Holdout::pick(tables, earlier.is_some(), self.kinds, seed.named("holdout"))).flatten();
         let keeps_sweeps = earlier.is_none() && holdout.as_ref().is_some_and(Holdout::is_slight);
-        let validated =
-            holdout.map(|holdout| self.validate(&holdout, &described, earlier.map(|earlier| earlier.0))).transpose()?;
+        let (validated, validation) = match (holdout, earlier) {
+            (None, _) => (None, None),
+            (Some(holdout), Some((model, report))) if leaves_nothing_new(&holdout, tables, report) => {
+                (None, Some(self.validate_earlier(&holdout, &described, model)))
+            }
+            (Some(holdout), _) => {
+                let (model, validation) = self.validate(&holdout, &described, earlier.map(|earlier| earlier.0))?;
+                (Some(model), Some(validation))
+            }
+        };
 
-        let start = validated.as_ref().map(|(model, _)| model).or(earlier.map(|earlier| earlier.0));
+        let start = validated.as_ref().or(earlier.map(|earlier| earlier.0));
         let data = Dataset::new(tables, described.each_ref(), self.kinds);
         let kept = if keeps_sweeps { COLD_VALIDATION } else { 0.0 };
         let length = if earlier.is_some() { 0.5 } else { 1.0 - kept };
@@ -71,20 +79,23 @@ impl Run<'_> {
             progress: self.progress,
         };
         self.progress.plan(if validated.is_some() { 0 } else { fit.steps() + lists::STEPS });
-        let members = fit.members()?;
-        let mut ranker = Ranker::new(&data);
-        (ranker.mix, ranker.penalty) = match start {
-            Some(start) => (start.ranker.mix, start.ranker.penalty),
-            None => (ranker.mix, lists::usual_penalty(self.settings, data.activity())),
+        let rank = || {
+            let mut ranker = Ranker::new(&data);
+            (ranker.mix, ranker.penalty) = match start {
+                Some(start) => (start.ranker.mix, start.ranker.penalty),
+                None => (ranker.mix, lists::usual_penalty(self.settings, data.activity())),
+            };
+            if self.whole {
+                lists::link(&mut ranker, self.settings, data.activity(), self.progress)?;
+            }
+            Ok::<_, Stopped>(ranker)
         };
-        if self.whole {
-            lists::link(&mut ranker, self.settings, data.activity(), self.progress)?;
-        }
-        let mut model = Model::new(tables, &data, members, ranker);
+        let (members, ranker) = fit.both(|| fit.members(), rank);
+        let mut model = Model::new(tables, &data, members?, ranker?);
         model.blend = start.map_or(model.blend, |start| start.blend.clone());
 
         let before = earlier.and_then(|(_, report)| Some(Validation { inherited: true, ..report.validation.clone()? }));
-        let validation = match (validated.map(|(_, validation)| validation), before) {
+        let validation = match (validation, before) {
             (Some(now), Some(before)) => {
                 Some(Validation { replay: now.replay.or(before.replay), ranking: before.ranking, ..now })
             }
@@ -111,6 +122,11 @@ impl Run<'_> {
             && growth.max(1.0 / growth) < COLD_AFTER_GROWTH
     }
 
+    fn validate_earlier(&self, holdout: &Holdout, described: &[Described; 2], earlier: &Model) -> Validation {
+        let biases = Biases::fit(&Dataset::new(&holdout.train, described.each_ref(), self.kinds));
+        validate::validate(&mut Engine::new(earlier.clone(), &holdout.train, self.kinds), holdout, &biases, false)
+    }
+
     /// A model of the rows outside the holdout, with its blend and ranker tuned unless it is warm, and its scores.
     fn validate(
         &self,
@@ -135,16 +151,56 @@ impl Run<'_> {
             progress,
         };
         progress.plan(2 * fit.steps() + 3 * lists::STEPS);
-        let mut engine = Engine::new(Model::new(tables, &data, fit.members()?, Ranker::new(&data)), tables, self.kinds);
-        match earlier {
-            Some(earlier) => {
-                let model = &mut engine.model;
-                (model.blend, model.ranker.mix, model.ranker.penalty) =
-                    (earlier.blend.clone(), earlier.ranker.mix, earlier.ranker.penalty);
-            }
-            None => lists::tune(&mut engine, self.settings, data.activity(), holdout, progress)?,
+        let candidates = || earlier.is_none().then(|| lists::candidates(self.settings, data.activity(), progress));
+        let (members, candidates) = fit.both(|| fit.members(), candidates);
+        let mut model = Model::new(tables, &data, members?, Ranker::new(&data));
+        if let Some(earlier) = earlier {
+            (model.blend, model.ranker.mix, model.ranker.penalty) =
+                (earlier.blend.clone(), earlier.ranker.mix, earlier.ranker.penalty);
+        }
+        let mut engine = Engine::new(model, tables, self.kinds);
+        if let Some(candidates) = candidates {
+            lists::tune(&mut engine, candidates?, data.activity(), holdout, progress)?;
         }
         let validation = validate::validate(&mut engine, holdout, &Biases::fit(&data), earlier.is_none());
         Ok((engine.model, validation))
+    }
+}
+
+/// Whether the rows outside the holdout are within a hundredth of the earlier model's. A fit to them would then only be
+/// a noisier copy of that model.
+fn leaves_nothing_new(holdout: &Holdout, all: &Tables, earlier: &Report) -> bool {
+    let (rows, fresh) = (holdout.train.rows(), all.fresh.len().saturating_sub(holdout.ratings()));
+    100 * fresh.max(rows.abs_diff(earlier.rows)) < rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        models::{ModelName, fixtures},
+        sample::Sample,
+        scoring::pair_fraction,
+    };
+
+    #[test]
+    fn a_warm_start_validates_the_earlier_model_only_if_a_fit_would_have_nothing_new() {
+        let (all, progress) = (fixtures::sample().2, Progress::default());
+        let settings = Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..all.training };
+        let cold =
+            Run { settings: &settings, kinds: &all.interactions, earlier: None, whole: true, progress: &progress };
+        for (share, is_fitted) in [(0.06, false), (0.19, true)] {
+            let mut tables = Sample::new(1000, 200, 1).tables();
+            let is_new = |user, item| pair_fraction(Seed::new(1), user, item) < share;
+            let (mut model, report) = cold.train(&mut tables.filtered(|user, item, _| !is_new(user, item))).unwrap();
+            // That leaves little but biases, which any fit mends.
+            model.members[0].1.items.slice_mut(ndarray::s![.., 1..]).fill(0.0);
+            let pairs = tables.ratings.iter().map(|row| (row.user, row.item));
+            tables.fresh = pairs.filter(|&(user, item)| is_new(user, item)).collect();
+            let (_, report) = Run { earlier: Some((&model, &report)), ..cold }.train(&mut tables).unwrap();
+            let validation = report.validation.unwrap();
+            assert!(report.warm_start && !validation.inherited);
+            assert_eq!(validation.models[&ModelName::Gab].rmse < 0.9 * validation.biases.unwrap().rmse, is_fitted);
+        }
     }
 }

@@ -26,3 +26,4 @@ mod serving;
 mod stored;
 mod uploads;
 mod versions;
+mod writes;

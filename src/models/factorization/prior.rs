@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::centroid::{Centroid, Similarity};
 use crate::{
     dataset::Rows,
-    math::{Block, LANES, Matrix, MatrixRows, Random, Seed, add_scaled, vectorized},
+    math::{Block, LANES, Matrix, MatrixRows, Random, Seed, add_scaled, one_block_at_a_time, prefetch, vectorized},
 };
 
 /// Every precision has a Gamma prior worth this many values whose squares sum to one.
@@ -81,6 +81,10 @@ impl Prior {
                 .map(|group| self.blocks.iter().flat_map(|block| block.coefficients[group].1).collect())
                 .collect(),
         }
+    }
+
+    pub fn prefetch_mean(&self, entity: usize) {
+        self.blocks.iter().for_each(|block| prefetch(&block.mean[entity]));
     }
 
     pub fn mean_of(&self, entity: usize, mean: &mut [f32]) {
@@ -164,7 +168,10 @@ impl PriorBlock {
         let shift: Block =
             std::array::from_fn(|lane| sum[lane] / count + noise[lane] / (count * self.precision[lane]).sqrt());
         add_scaled(&mut self.centre, 1.0, &shift);
-        residuals.iter_mut().for_each(|residual| add_scaled(residual, -1.0, &shift));
+        for residual in residuals {
+            add_scaled(residual, -1.0, &shift);
+            one_block_at_a_time();
+        }
     }
 }
 

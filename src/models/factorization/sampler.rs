@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     dataset::{Dataset, Rows, Seconds, Side},
-    math::{LeastSquares, MAX_WIDTH, Matrix, MatrixRows, Seed, add_scaled, dot, padded, prefetch, vectorized},
+    math::{LeastSquares, MAX_WIDTH, Matrix, MatrixRows, Seed, add_scaled, padded, prefetch},
     models::{
         Biases, Progress, Start, Stopped,
         offsets::{Bins, ITEM_SPANS, USER_SPANS},
@@ -23,6 +23,8 @@ use crate::{
 const NOISE_BELIEF: f64 = 12.0;
 /// Draws of the prior that recover Y from a warm start's vectors.
 const RECOVERY_DRAWS: usize = 4;
+/// Ratings of the next user or item to bring into the cache while this one's system is solved.
+const FETCHED: usize = 32;
 
 /// What one run of the sampler does.
 #[derive(Debug, Clone)]
@@ -106,10 +108,14 @@ pub fn fit(
             biases.with_random_factors(plan.rank, plan.seed)
         }
     };
-    let mut chains = [Chain::new(data, 0, users, plan, &learned), Chain::new(data, 1, items, plan, &learned)];
-    let places = chains.each_mut().map(Chain::lay_out_terms);
-    for (chain, other) in chains.iter_mut().zip(places.into_iter().rev()) {
-        chain.other_terms = chain.side.mirror.iter().map(|&mirror| other[mirror as usize]).collect();
+    let begin = |index, vectors| {
+        let mut chain = Chain::new(data, index, vectors, plan, &learned);
+        (chain.lay_out_terms(), chain)
+    };
+    let ((user_places, users), (item_places, items)) = rayon::join(|| begin(0, users), || begin(1, items));
+    let mut chains = [users, items];
+    for (chain, other) in chains.iter_mut().zip([item_places, user_places]) {
+        chain.other_terms = chain.side.mirror.par_iter().map(|&mirror| other[mirror as usize]).collect();
     }
     let traits = [&data.users.traits, &data.items.traits];
     let pull = plan.method.pull();
@@ -150,18 +156,16 @@ pub fn fit(
 
 impl<'a> Chain<'a> {
     fn new(data: &'a Dataset, index: usize, vectors: Matrix, plan: &Plan, learned: &Learned) -> Self {
-        let (side, other, spans) = match index {
-            0 => (&data.ratings.users, &data.activity().items, USER_SPANS),
-            _ => (&data.ratings.items, &data.activity().users, ITEM_SPANS),
+        let (side, activity, spans) = match index {
+            0 => (&data.ratings.users, &data.activity().users, USER_SPANS),
+            _ => (&data.ratings.items, &data.activity().items, ITEM_SPANS),
         };
         let (count, width) = (side.rows.len(), padded(plan.rank + 1));
         let rated = move |holder: &u32| (*holder as usize) < count;
         let mut groups = Vec::new();
         if plan.history {
-            groups.push(Features::new(
-                other.rows.iter().map(|row| row.iter().map(|entry| entry.other).filter(rated)).collect(),
-                count,
-            ));
+            let held = activity.rows.cells().map(|(holder, entry)| (entry.other as usize, holder as u32));
+            groups.push(Features::new(Rows::grouped(held.filter(|(_, holder)| rated(holder))), count));
         }
         if plan.trust && index == 0 {
             let edges = data.trust.cells().map(|(truster, &(trustee, _))| (trustee as usize, truster as u32));
@@ -197,9 +201,9 @@ impl<'a> Chain<'a> {
         for (entity, entries) in self.side.rows.iter().enumerate() {
             let (first, start) = (self.terms.entries().len() as u32, places.len());
             places.resize(start + entries.len(), first);
-            bins.gather(entries, self.spans, &self.offset_precisions, |_| (0.0, 0.0));
-            bins.finest().zip(first + 1..).for_each(|(bin, place)| places[start..][bin.entries.clone()].fill(place));
-            self.terms.push(std::iter::repeat_n((self.vectors[[entity, 0]], 1.0), 1 + bins.finest().count()));
+            bins.gather(entries, self.spans, &self.offset_precisions, &vec![[0.0; 2]; 1 + entries.len()]);
+            bins.owning(places[start..].iter_mut()).for_each(|(place, bin)| *place += 1 + bin as u32);
+            self.terms.push(std::iter::repeat_n((self.vectors[[entity, 0]], 1.0), 1 + bins.finest().len()));
         }
         places
     }
@@ -292,63 +296,66 @@ impl Step<'_> {
         let (mut system, mut bins, mut squares) = (LeastSquares::new(width), Bins::default(), Squares::default());
         let mut random = seed.at(run.entities.start).random();
         // For each rating: what this side has to explain, and the root of its precision.
-        let mut observed: Vec<(f32, f32)> = Vec::new();
+        let (mut observed, mut running) = (Vec::<(f32, f32)>::new(), Vec::new());
+        let fetch = |ratings: Range<usize>| {
+            for (entry, &place) in self.side.rows.entries()[ratings.clone()].iter().zip(&self.other_terms[ratings]) {
+                prefetch(&others[entry.other as usize * width..][..width]);
+                prefetch(&other_terms[place as usize..][..1]);
+            }
+        };
         for (place, entity) in run.entities.clone().enumerate() {
-            let (entries, places) = (&self.side.rows[entity], &self.other_terms[self.side.rows.span(entity)]);
+            let (span, next) = (self.side.rows.span(entity), self.side.rows.span(entity + 1));
+            let (entries, places) = (&self.side.rows[entity], &self.other_terms[span.clone()]);
             let shifts = run.shifts.split_off_mut(..entries.len()).unwrap_or_default();
             let (numbers, own_root) = (place * width..(place + 1) * width, run.terms[place][0].1);
-            observed.resize(entries.len(), (0.0, 0.0));
+            observed.resize(observed.len().max(entries.len()), (0.0, 0.0));
+            running.resize(observed.len() + 1, [0.0; 2]);
             let observed = &mut observed[..entries.len()];
+            self.prior.prefetch_mean(entity);
+            [&*run.vectors, run.design, run.sum].iter().for_each(|all| prefetch(&all[numbers.clone()]));
+            let (slots, old_shifts) = (&mut *observed, &*shifts);
             system.add_prefetching(
                 entries.len(),
                 #[inline(always)]
-                |index, row| {
+                move |index, row| {
                     let (entry, (term, root)) = (&entries[index], other_terms[places[index] as usize]);
                     row.copy_from_slice(&others[entry.other as usize * row.len()..][..row.len()]);
                     let (residual, root) = (entry.stars - mean - term, root * own_root * noise_root);
-                    observed[index] = (residual, root);
-                    (residual - shifts[index], root)
+                    slots[index] = (residual, root);
+                    (residual - old_shifts[index], root)
                 },
-                &|next| {
-                    for (entry, &place) in entries[next.clone()].iter().zip(&places[next]) {
-                        prefetch(&others[entry.other as usize * width..][..width]);
-                        prefetch(&other_terms[place as usize..][..1]);
-                    }
-                },
+                &|next| fetch(span.start + next.start..span.start + next.end),
             );
+            fetch(next.start..next.end.min(next.start + FETCHED));
             let (expected, vector) = (&mut [0.0; MAX_WIDTH][..width], &mut run.vectors[numbers.clone()]);
             self.prior.mean_of(entity, expected);
             system.solve(&self.precision, expected, Some((&mut random, vector)));
             expected[self.rank + 1..].fill(0.0);
             vector[self.rank + 1..].fill(0.0);
 
-            vectorized(
+            let (observed, sums) = (&*observed, &mut running[1..]);
+            let (mut errors, shifted, _) = system.fold_products(
+                [others, vector],
+                entries.iter().map(|entry| entry.other as usize),
+                (0.0, 0.0, [0.0; 2]),
                 #[inline(always)]
-                || {
-                    for (entry, (residual, _)) in entries.iter().zip(&mut *observed) {
-                        *residual -= dot(vector, &others[entry.other as usize * width..][..width]);
-                    }
+                move |(errors, shifted, before), index, product| {
+                    let (residual, weight) = (observed[index].0 - product, observed[index].1.powi(2));
+                    let after = [before[0] + f64::from(weight), before[1] + f64::from(weight * residual)];
+                    sums[index] = after;
+                    (errors + weight * residual * residual, shifted + old_shifts[index], after)
                 },
             );
             // Its mean time offset belongs to an entity's bias, or a prediction for now would lose it.
-            expected[0] += shifts.iter().sum::<f32>() / entries.len().max(1) as f32;
-            let weigh =
-                |(weight, sum), &(residual, root): &(f32, f32)| (weight + root * root, sum + root * root * residual);
-            bins.gather(entries, self.spans, self.offset_precisions, |run| {
-                observed[run].iter().fold((0.0, 0.0), weigh)
-            });
-            let count = |level: usize, offset: f32| {
-                squares.offsets[level] =
-                    (squares.offsets[level].0 + 1.0, squares.offsets[level].1 + f64::from(offset * offset))
-            };
-            bins.settle(self.offset_precisions, || random.normal(), count);
-            bins.finest().for_each(|bin| shifts[bin.entries.clone()].fill(bin.total));
+            expected[0] += shifted / entries.len().max(1) as f32;
+            bins.gather(entries, self.spans, self.offset_precisions, &running);
+            for (all, (count, own)) in squares.offsets.iter_mut().zip(bins.settle(|| random.normal())) {
+                *all = (all.0 + count as f64, all.1 + f64::from(own));
+            }
+            let finest = bins.finest();
+            bins.owning(shifts.iter_mut()).for_each(|(shift, bin)| *shift = finest[bin].total);
+            errors -= finest.iter().map(|bin| bin.total * (2.0 * bin.sum - bin.total * bin.weight)).sum::<f32>();
 
-            let errors: f32 = observed
-                .iter()
-                .zip(&*shifts)
-                .map(|((residual, root), shift)| ((residual - shift) * root).powi(2))
-                .sum();
             squares.errors += f64::from(errors / noise_precision);
             let mut own_noise = || {
                 random
@@ -359,8 +366,8 @@ impl Step<'_> {
                     .sqrt()
             };
             let root = if self.has_own_noise { own_noise() } else { 1.0 };
-            let offsets = [0.0].into_iter().chain(bins.finest().map(|bin| bin.total));
-            run.terms[place].iter_mut().zip(offsets).for_each(|(term, offset)| *term = (vector[0] + offset, root));
+            run.terms[place][0] = (vector[0], root);
+            run.terms[place][1..].iter_mut().zip(finest).for_each(|(term, bin)| *term = (vector[0] + bin.total, root));
             run.design[numbers.clone()][1..].copy_from_slice(&vector[1..]);
             if kept {
                 add_scaled(&mut run.sum[numbers], 1.0, expected);

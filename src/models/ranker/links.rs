@@ -5,11 +5,11 @@ use rayon::prelude::*;
 
 use super::Packed;
 use crate::{
-    dataset::{Rows, Sides, UNDATED},
+    dataset::{Entry, Rows, Sides, UNDATED},
     math::{MatrixRows, dense},
     models::{
         Stopped,
-        neighbours::{Links, Tally, strongest, tally_shared},
+        neighbours::{Columns, Links, Tally, strongest},
     },
 };
 
@@ -26,28 +26,40 @@ const MOST_PAIRS: usize = 3_000_000_000;
 const REACH: usize = 10;
 const STEPS_PER_LINK: usize = 60;
 
-fn room(activity: &Sides, item: usize) -> usize {
-    let items = &activity.items.rows;
-    (items[item].len() * (PER_USER * LONG_TAIL / items.len()).clamp(2, PER_USER))
-        .min((IN_ALL / items.len()).clamp(PER_ITEM, 4 * PER_ITEM))
+/// Which links an item keeps.
+struct Room<'a> {
+    items: &'a Rows<Entry>,
+    /// A link to a popular item is likelier to decide a list, so it needs less weight.
+    importance: Vec<f32>,
 }
 
-/// The links that an item has room for. One to a popular item is likelier to decide a list, so it needs less weight.
-fn kept(activity: &Sides, item: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
-    let importance = |other: u32| (activity.items.rows[other as usize].len() as f32 + 5.0).sqrt().sqrt();
-    let others =
-        links.filter(|link| link.0 as usize != item).map(|(other, weight)| (other, weight * importance(other)));
-    strongest(room(activity, item), others)
-        .into_iter()
-        .map(|(other, weight)| (other, weight / importance(other)))
-        .collect()
+impl<'a> Room<'a> {
+    fn new(activity: &'a Sides) -> Self {
+        let items = &activity.items.rows;
+        Self { items, importance: items.iter().map(|row| (row.len() as f32 + 5.0).sqrt().sqrt()).collect() }
+    }
+
+    fn of(&self, item: usize) -> usize {
+        (self.items[item].len() * (PER_USER * LONG_TAIL / self.items.len()).clamp(2, PER_USER))
+            .min((IN_ALL / self.items.len()).clamp(PER_ITEM, 4 * PER_ITEM))
+    }
+
+    fn fill(&self, item: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
+        let others = links.filter(|link| link.0 as usize != item);
+        let mut kept =
+            strongest(self.of(item), others.map(|(other, weight)| (other, weight * self.importance[other as usize])));
+        kept.iter_mut().for_each(|link| link.1 /= self.importance[link.0 as usize]);
+        kept
+    }
 }
 
 /// EASE (Steck, 2019): a ridge regression of who has each item on who has the others. Its dense solve is cubic, so it
 /// covers the head of the catalogue.
+#[derive(Clone)]
 pub struct Linear<'a> {
     activity: &'a Sides,
     head: Vec<u32>,
+    /// Its upper triangle.
     gram: Array2<f32>,
 }
 
@@ -76,25 +88,23 @@ impl<'a> Linear<'a> {
                 let user = entry.other as usize;
                 places[user]
                     .iter()
-                    .take_while(|&&place| place as usize <= line)
+                    .rev()
+                    .take_while(|&&place| place as usize >= line)
                     .for_each(|&place| sums[place as usize] += weights[user]);
             }
         });
-        for line in 0..head.len() {
-            (0..line).for_each(|place| gram[[place, line]] = gram[[line, place]]);
-        }
         Self { activity, head, gram }
     }
 
-    pub fn links(&self, penalty: f32) -> Result<Links, Stopped> {
-        let mut gram = self.gram.clone();
+    pub fn links(self, penalty: f32) -> Result<Links, Stopped> {
+        let (mut gram, room) = (self.gram, Room::new(self.activity));
         gram.diag_mut().mapv_inplace(|count| count + penalty);
         let started = std::time::Instant::now();
-        let inverse = if self.head.is_empty() { Some(gram) } else { dense::invert(&gram) };
+        let inverse = if self.head.is_empty() { Some(gram) } else { dense::invert(gram) };
         let inverse = inverse
             .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
         tracing::debug!(items = self.head.len(), time = ?started.elapsed(), "inverted");
-        let scales = inverse.diag().mapv(|value| -1.0 / value);
+        let scales = inverse.diag().mapv(|value| -1.0 / value).to_vec();
         Ok(Rows::build(
             self.activity.items.rows.len(),
             || (),
@@ -103,10 +113,10 @@ impl<'a> Linear<'a> {
                 let weights = self
                     .head
                     .iter()
-                    .zip(inverse.row(line))
+                    .zip(inverse.at(line))
                     .zip(&scales)
                     .map(|((&other, value), scale)| (other, value * scale));
-                kept(self.activity, item, weights)
+                room.fill(item, weights)
             },
         ))
     }
@@ -114,7 +124,7 @@ impl<'a> Linear<'a> {
 
 /// How often two items come soon after one another in a user's history, against how common each is.
 pub fn in_sequence(activity: &Sides) -> Links {
-    let (users, items) = (&activity.users.rows, &activity.items);
+    let (users, items, room) = (&activity.users.rows, &activity.items, Room::new(activity));
     Rows::build(
         items.rows.len(),
         || Tally::new(items.rows.len()),
@@ -127,7 +137,7 @@ pub fn in_sequence(activity: &Sides) -> Links {
                 tally.add(near.iter().filter(|other| other.time != UNDATED).map(|other| (other.other, stride as f32)));
             }
             let size = |item: usize| items.rows[item].len() as f32 + 20.0;
-            tally.take_strongest(room(activity, item), item, |other, count| {
+            tally.take_strongest(room.of(item), item, |other, count| {
                 count / (2.0 * REACH as f32 * (size(item) * size(other)).sqrt())
             })
         },
@@ -136,29 +146,23 @@ pub fn in_sequence(activity: &Sides) -> Links {
 
 /// How often two items share a user, against how common each is. Unlike the linear model, it reaches the tail.
 pub fn together(activity: &Sides) -> Links {
-    let items = &activity.items.rows;
+    let (items, users, room) = (&activity.items.rows, Columns::new(&activity.users), Room::new(activity));
     Rows::build(
         items.len(),
         || Tally::new(items.len()),
         |tally, item| {
-            tally_shared(
-                tally,
-                &items[item],
-                &activity.users,
-                STEPS_PER_LINK * room(activity, item).clamp(1, PER_ITEM),
-                |history| 1.0 / (history as f32 + 10.0),
-            );
-            let size = |item: usize| items[item].len() as f32 + 5.0;
-            tally.take_strongest(room(activity, item), item, |other, sum| {
-                sum / size(item) * (size(item) / size(other)).sqrt().sqrt()
-            })
+            users.tally_shared(tally, &items[item], STEPS_PER_LINK * room.of(item).clamp(1, PER_ITEM), |history| {
+                1.0 / (history as f32 + 10.0)
+            });
+            let own = room.importance[item].powi(3);
+            tally.take_strongest(room.of(item), item, |other, sum| sum / (own * room.importance[other]))
         },
     )
 }
 
 /// The weighted sum of several sets of links, cut to each item's strongest.
 pub fn merged(activity: &Sides, parts: &[(&Links, f32)]) -> Packed {
-    let items = activity.items.rows.len();
+    let (items, room) = (activity.items.rows.len(), Room::new(activity));
     Packed::new(&Rows::build(
         items,
         || Tally::new(items),
@@ -166,7 +170,7 @@ pub fn merged(activity: &Sides, parts: &[(&Links, f32)]) -> Packed {
             for (links, weight) in parts {
                 tally.add(links[item].iter().map(|link| (link.0, weight * link.1)));
             }
-            kept(activity, item, tally.drain())
+            room.fill(item, tally.drain())
         },
     ))
 }

@@ -9,7 +9,7 @@ pub use packed::Packed;
 
 use super::{
     Auto,
-    neighbours::{Links, Tally, tally_shared},
+    neighbours::{Columns, Links, Tally},
 };
 use crate::dataset::{Dataset, Entry, Rows, Seconds};
 
@@ -145,6 +145,10 @@ fn segments(data: &Dataset) -> Links {
     let active = data.users.traits.cells().filter(|(user, _)| !activity.users.rows[*user].is_empty());
     let holders =
         Rows::grouped(active.map(|(user, &held)| (held as usize, Entry { other: user as u32, ..Entry::default() })));
+    if holders.is_empty() {
+        return Links::default();
+    }
+    let users = Columns::new(&activity.users);
     Rows::build(
         holders.len(),
         || Tally::new(activity.items.rows.len()),
@@ -154,7 +158,7 @@ fn segments(data: &Dataset) -> Links {
             if holders.len() < 5 {
                 return Vec::new();
             }
-            tally_shared(tally, holders, &activity.users, 200 * holders.len().min(1000), |_| 1.0);
+            users.tally_shared(tally, holders, 200 * holders.len().min(1000), |_| 1.0);
             tally.take_strongest(links::PER_ITEM, usize::MAX, |_, count| count / (holders.len() as f32 + 10.0))
         },
     )

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     dataset::Rows,
-    math::{LANES, prefetch},
+    math::{LANES, one_block_at_a_time, prefetch, vectorized},
     models::Links,
 };
 
@@ -96,7 +96,7 @@ impl Packed {
 
     /// Adds the links of each weighted item to `scores`.
     pub fn add_to(&self, scores: &mut [f32], items: &[(u32, f32)]) {
-        crate::math::vectorized(
+        vectorized(
             #[inline(always)]
             || {
                 for (place, &(item, weight)) in items.iter().enumerate() {
@@ -113,6 +113,7 @@ impl Packed {
                             sum[lane] += scale * signed(bytes[lane]);
                         }
                         sums[block] = sum;
+                        one_block_at_a_time();
                     }
                     for &word in listed {
                         let (other, steps) = unpacked(word);

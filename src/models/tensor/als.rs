@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     dataset::Rows,
-    math::{LeastSquares, MAX_WIDTH, Matrix, MatrixRows, dot, times_matrix},
+    math::{LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_product, dot},
     models::{Progress, Stopped},
 };
 
@@ -17,6 +17,11 @@ use crate::{
 const CORE_SAMPLE: usize = 60_000;
 const BIAS_PENALTIES: [f32; 2] = [5.0, 3.0];
 const OFFSET_PENALTY: f32 = 200.0;
+const BIAS_ALONE: [f32; MAX_WIDTH] = {
+    let mut row = [0.0; MAX_WIDTH];
+    row[0] = 1.0;
+    row
+};
 
 /// The unknowns: A and B with the biases in column 0, the blocks, and an offset for each (t, k).
 #[derive(Clone)]
@@ -40,8 +45,9 @@ pub struct Penalties<'a> {
 /// Fills in what one side's vector is multiplied by, given the other side's.
 #[inline(always)]
 pub fn through(slice: &Matrix, other: &[f32], row: &mut [f32]) {
-    times_matrix(row, other, slice.flat());
-    row[0] = 1.0;
+    // The bias is multiplied by one, and a slice's first column is empty.
+    row.copy_from_slice(&BIAS_ALONE[..row.len()]);
+    add_product(row, other, slice.flat());
 }
 
 /// The biases and the block terms of one cell.

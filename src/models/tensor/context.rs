@@ -6,7 +6,7 @@ use crate::{
     dataset::{Dataset, Rows, Seconds},
     models::{
         Known,
-        neighbours::{Links, Tally, tally_shared},
+        neighbours::{Columns, Links, Tally},
     },
 };
 
@@ -112,7 +112,8 @@ impl Context {
 /// The paper's `w_uv`, with the penalty on popular items of its equation 1, scaled so that a user's nearest has weight 1.
 /// N(u) is what u rated: taking what u liked would leak a rating into its own context.
 fn most_similar(data: &Dataset, count: usize, found: Option<Found>) -> Links {
-    let users = &data.ratings.users.rows;
+    let (users, items) = (&data.ratings.users.rows, Columns::new(&data.ratings.items));
+    let shares: Vec<f32> = users.iter().map(|row| (row.len() as f32).sqrt().recip()).collect();
     Rows::build(
         users.len(),
         || Tally::new(users.len()),
@@ -121,12 +122,8 @@ fn most_similar(data: &Dataset, count: usize, found: Option<Found>) -> Links {
             if let Some(found) = found.filter(|found| found.users.had_most_of(user, users[user].len())) {
                 return found.similar[user].to_vec();
             }
-            tally_shared(tally, &users[user], &data.ratings.items, STEPS_PER_USER, |raters| {
-                (1.0 + raters as f32).ln().recip()
-            });
-            let mut nearest = tally.take_strongest(count, user, |other, sum| {
-                sum / ((users[user].len() * users[other].len()) as f32).sqrt()
-            });
+            items.tally_shared(tally, &users[user], STEPS_PER_USER, |raters| (1.0 + raters as f32).ln().recip());
+            let mut nearest = tally.take_strongest(count, user, |other, sum| sum * shares[other]);
             let most = nearest.iter().map(|link| link.1).fold(0.0, f32::max);
             nearest.iter_mut().for_each(|link| link.1 /= most);
             nearest

@@ -40,8 +40,8 @@ pub struct Filler<'a> {
     data: &'a Dataset<'a>,
     context: &'a Context,
     ratings: &'a Links,
-    /// The ratings of each time slice, with their users.
-    slices: Rows<(u32, Entry)>,
+    /// The item of each rating in each time slice.
+    slices: Rows<u32>,
     teacher: Teacher<'a>,
     seed: Seed,
 }
@@ -60,13 +60,13 @@ impl<'a> Filler<'a> {
         teacher: Option<&'a Factors>,
         seed: Seed,
     ) -> Self {
-        let slices = Rows::grouped(
-            data.ratings.users.rows.cells().map(|(user, entry)| (context.time_bin(entry.time), (user as u32, *entry))),
-        );
+        let binned = data.ratings.users.rows.cells().map(|(user, entry)| (context.time_bin(entry.time), user, *entry));
+        let slices = Rows::grouped(binned.clone().map(|(bin, _, entry)| (bin, entry.other)));
         let factorize = || {
-            (0..slices.len())
+            let ratings = Rows::grouped(binned.map(|(bin, user, entry)| (bin, (user as u32, entry))));
+            (0..ratings.len())
                 .into_par_iter()
-                .map(|bin| Slice::fit(&slices[bin], data.mean, seed.named("slice").at(bin)))
+                .map(|bin| Slice::fit(&ratings[bin], data.mean, seed.named("slice").at(bin)))
                 .collect()
         };
         Self {
@@ -91,7 +91,7 @@ impl<'a> Filler<'a> {
             for entry in &users[user] {
                 let bin = self.context.time_bin(entry.time);
                 for _ in 0..(fill + random.fraction()) as usize {
-                    let item = self.slices[bin][random.below(self.slices[bin].len())].1.other;
+                    let item = self.slices[bin][random.below(self.slices[bin].len())];
                     if taken.insert(item) {
                         known.push(Entry {
                             other: item,

@@ -15,7 +15,7 @@ use super::{
     connection::{Purpose, Tx, int},
     write::Writing,
 };
-use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Scale, Time};
+use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Scale};
 
 /// An import under way. Dropping it stores nothing.
 pub struct Import<'a> {
@@ -163,8 +163,7 @@ impl Import<'_> {
             tally: Tally { given: patches.len() as u64, ..Tally::default() },
             patches,
         });
-        let mut merging =
-            Merging { writing: Writing { store, tx, counter, now: Time::now(), upserts: Vec::new() }, staged, sides };
+        let mut merging = Merging { writing: Writing::new(store, tx, counter), staged, sides };
         merging.leave_out_erased().await?;
         match &options.replace {
             Some(replace) => merging.replace(replace).await?,

@@ -1,0 +1,50 @@
+//! The live error over time, for the dashboard's chart.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Baseline, MINUTE, Monitor, Standard, Window};
+use crate::{domain::Time, models::ModelName};
+
+const HISTORY_POINTS: usize = 600;
+/// The error of fewer ratings is mostly noise.
+const FEWEST_CHARTED: u64 = 30;
+
+/// The blend's error over the latest ratings, at one time. In stars.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub time: Time,
+    pub rmse: f32,
+    pub mae: f32,
+    pub baseline: Option<Baseline>,
+    pub alarm: bool,
+    pub version: i64,
+}
+
+impl Monitor {
+    pub(super) fn record(&mut self, time: Time, standard: Standard) {
+        let errors = self.errors(ModelName::Blend, Window::Latest, time);
+        let Some((rmse, mae)) = errors.rmse().zip(errors.mae()).filter(|_| errors.count >= FEWEST_CHARTED) else {
+            return;
+        };
+        let point = Point {
+            time,
+            rmse: rmse as f32,
+            mae: mae as f32,
+            baseline: standard.baseline,
+            alarm: self.alarm,
+            version: standard.version,
+        };
+        self.history.push(point);
+        if self.history.len() > HISTORY_POINTS {
+            // Drops the point whose loss leaves the smallest gap for its age. A change of model or alarm goes last.
+            let cost = |three: &[Point]| {
+                let turning = (three[0].alarm, three[0].version) != (three[1].alarm, three[1].version);
+                (three[2].time.0 - three[0].time.0) as f64 / (time.0 - three[1].time.0 + MINUTE) as f64
+                    * if turning { 8.0 } else { 1.0 }
+            };
+            let cheapest = self.history.windows(3).map(cost).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+            self.history.remove(cheapest.map_or(0, |(index, _)| index + 1));
+        }
+        self.history.retain(|point| time.0 - point.time.0 < 90 * 24 * 60 * MINUTE);
+    }
+}

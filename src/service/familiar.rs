@@ -1,0 +1,43 @@
+//! Tells a write what the engine already knows of its rows, which saves the database half of its work.
+
+use foldhash::HashSet;
+
+use super::{Service, follower::leading_on, locked};
+use crate::{
+    domain::{Change, Edit, Entity, Interaction, Rating},
+    store::Familiar,
+};
+
+/// Edits to look up before letting the follower have the lock.
+const AT_ONCE: usize = 256;
+
+/// It holds for the last of this process's commits, even if the follower has yet to apply some of them.
+pub(super) fn familiar<'a>(service: &Service, edits: impl Iterator<Item = &'a Edit>) -> Familiar<'a> {
+    // In this order, a commit cannot slip from the one to the other unseen.
+    let handed = locked(&service.handed).clone();
+    let applied = service.read().mark;
+    let (waiting, mut edits) = (leading_on(applied, &handed), edits.peekable());
+    let mut known = Familiar { mark: waiting.last().map_or(applied, |last| last.commit.mark), ..Familiar::default() };
+    while edits.peek().is_some() {
+        let engine = &service.read().engine;
+        for edit in edits.by_ref().take(AT_ONCE) {
+            for user in edit.creates().0.into_iter().flatten().filter(|user| engine.erased_at(user).is_none()) {
+                known.ids.extend(engine.find_user(user).map(|_| (Entity::User, user)));
+            }
+            if let Edit::Rate(Rating { item, .. }) | Edit::Interact(Interaction { item, .. }) = edit {
+                known.ids.extend(engine.find_item(item).map(|_| (Entity::Item, item)));
+            }
+            if let Edit::Rate(Rating { user, item, .. }) = edit {
+                known.unrated.extend((!engine.has_rated(user, item)).then_some((user, item)));
+            }
+        }
+    }
+    let changes = waiting.iter().flat_map(|handed| &handed.commit.changes);
+    let rated: HashSet<_> =
+        changes.clone().filter_map(Change::rating).map(|rating| (&rating.user, &rating.item)).collect();
+    known.unrated.retain(|pair| !rated.contains(pair));
+    if changes.into_iter().any(|change| matches!(change, Change::ItemDeleted(_) | Change::UserErased(_))) {
+        known.ids.clear();
+    }
+    known
+}
