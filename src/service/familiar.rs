@@ -32,11 +32,11 @@ pub(super) fn familiar<'a>(service: &Service, edits: impl Iterator<Item = &'a Ed
             }
         }
     }
-    let changes = waiting.iter().flat_map(|handed| &handed.commit.changes);
+    let mut changes = waiting.iter().flat_map(|handed| &handed.commit.changes);
     let rated: HashSet<_> =
         changes.clone().filter_map(Change::rating).map(|rating| (&rating.user, &rating.item)).collect();
     known.unrated.retain(|pair| !rated.contains(pair));
-    if changes.into_iter().any(|change| matches!(change, Change::ItemDeleted(_) | Change::UserErased(_))) {
+    if changes.any(|change| matches!(change, Change::ItemDeleted(_) | Change::UserErased(_))) {
         known.ids.clear();
     }
     known

@@ -180,7 +180,7 @@ impl<'a> Writing<'a> {
         let insert = "INSERT INTO tastemaker_ratings (user_id, item_id, rating, rated_at, position)
                       SELECT value->>0, value->>1, CAST(value->>2 AS DOUBLE PRECISION), CAST(value->>3 AS BIGINT), $2 FROM {rows}";
         let replace = "WHERE true ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, rated_at = excluded.rated_at, position = $2";
-        // Most ratings are new, and a plain insert costs Postgres a third less.
+        // Most ratings are new, and a plain insert saves searching the index for a conflict.
         let again: Vec<_> = found.iter().filter_map(|(user, item, ..)| writes.remove(&(&**user, &**item))).collect();
         self.upsert(&format!("{insert} {replace}"), again.into_iter())?;
         self.upsert(insert, writes.into_values())?;

@@ -122,6 +122,7 @@ impl Run<'_> {
             && growth.max(1.0 / growth) < COLD_AFTER_GROWTH
     }
 
+    /// The scores of the earlier model itself, which has not seen the held-out ratings.
     fn validate_earlier(&self, holdout: &Holdout, described: &[Described; 2], earlier: &Model) -> Validation {
         let biases = Biases::fit(&Dataset::new(&holdout.train, described.each_ref(), self.kinds));
         validate::validate(&mut Engine::new(earlier.clone(), &holdout.train, self.kinds), holdout, &biases, false)
