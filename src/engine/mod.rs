@@ -103,7 +103,7 @@ impl Engine {
 
     pub fn has_rated(&self, user: &Id, item: &Id) -> bool {
         let pair = self.find_user(user).zip(self.find_item(item));
-        pair.is_some_and(|(user, item)| self.item(item).raters.binary_search_by_key(&user.0, |rater| rater.0).is_ok())
+        pair.is_some_and(|(user, item)| self.item(item).raters.place(user.0).is_some())
     }
 
     /// When the user was last deleted, if ever.

@@ -57,9 +57,13 @@ impl Raters {
         self.flip(user, 1);
     }
 
+    pub fn place(&self, user: u32) -> Option<usize> {
+        self.list.binary_search_by_key(&user, |rater| rater.0).ok()
+    }
+
     /// Whether `user` was among them.
     pub fn remove(&mut self, user: u32) -> bool {
-        let Ok(place) = self.list.binary_search_by_key(&user, |rater| rater.0) else { return false };
+        let Some(place) = self.place(user) else { return false };
         self.list.remove(place);
         self.bitmap.truncate(self.words());
         self.flip(user, -1);

@@ -179,8 +179,8 @@ impl Factors {
                 (residuals[index], weight.sqrt())
             },
         );
-        // MCA-BTD never has any.
-        if precisions.is_empty() {
+        // MCA-BTD has no offsets, nor has a history without times.
+        if precisions.is_empty() || ratings.last().is_none_or(|latest| latest.time == UNDATED) {
             return system;
         }
         let mut tree = Bins::default();

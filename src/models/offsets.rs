@@ -60,7 +60,7 @@ impl Bins {
         for (index, (entry, owner)) in entries.iter().zip(&mut self.owners).enumerate() {
             let number = number_of(entry.time);
             count += usize::from(std::mem::replace(&mut last, number) != number);
-            // For now, `parent` is where its entries end.
+            // Until the next level is made, `parent` holds where its entries end.
             (*owner, bins[count - 1].number, bins[count - 1].parent) = (count as u32 - 1, number, index as u32 + 1);
         }
         let mut before = running[0];

@@ -56,10 +56,10 @@ struct Follower {
     retry_after: Instant,
 }
 
-pub(super) async fn follow(service: Arc<Service>, mark: Mark, loaded: Head) {
+pub(super) async fn follow(service: Arc<Service>, loaded: Head) {
     let mut follower = Follower {
         service: service.clone(),
-        mark: Some(mark),
+        mark: Some(service.read().mark),
         loaded,
         next: None,
         page: PAGE,

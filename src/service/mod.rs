@@ -115,7 +115,6 @@ impl Service {
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
         let loaded = load::load(&store, &settings.kinds, Priority::Normal).await?;
         memory::tidy(loaded.live.engine.counts());
-        let mark = loaded.live.mark;
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {
             status: watch::Sender::new(Status {
@@ -139,7 +138,7 @@ impl Service {
             tasks: TaskTracker::new(),
         });
         writer::start(&service, queue).map_err(|error| Error::Failed(format!("cannot start the writer: {error}")))?;
-        service.tasks.spawn(follower::follow(service.clone(), mark, loaded.head));
+        service.tasks.spawn(follower::follow(service.clone(), loaded.head));
         service.tasks.spawn(monitor::keep_house(service.clone()));
         if service.settings.trains {
             service.tasks.spawn(schedule::train_when_due(service.clone()));

@@ -94,7 +94,7 @@ impl Trainer<'_> {
         let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.position)).await?;
         let (mut tables, settings) = (snapshot.tables, self.settings.clone());
         let train = move || {
-            if tables.ratings.is_empty() && tables.interactions.is_empty() {
+            if tables.rows() == 0 {
                 return Ok(Ending::without_model(State::Refused, "the store has no ratings or interactions"));
             }
             let earlier = earlier.as_ref().map(|(model, report)| (model, report));

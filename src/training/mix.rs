@@ -18,6 +18,8 @@ const CANDIDATES: usize = 100;
 const LEAST_GAIN: f64 = 0.002;
 /// The share of quality on scattered rows that may be given up for quality on the newest.
 const MOST_LOSS: f64 = 0.005;
+/// The share of the best score within which two items are each partly ahead of the other.
+const ABOUT_THE_SAME: f32 = 0.04;
 
 /// A number for each candidate, then zeros.
 type Column = [f32; CANDIDATES.next_multiple_of(LANES)];
@@ -108,7 +110,7 @@ impl Trial {
         for (score, log_liking) in scores.iter_mut().zip(&self.log_liking) {
             *score = Mix::score(*score, (mix.liking * log_liking).exp());
         }
-        let slope = 12.5 / scores.iter().fold(1e-12, |most, score| score.max(most));
+        let slope = 0.5 / ABOUT_THE_SAME / scores.iter().fold(1e-12, |most, score| score.max(most));
         let rank = |own: f32| dot(&scores.map(|other| (0.5 + (other - own) * slope).clamp(0.0, 1.0)), &self.ones) - 0.5;
         (self.wanted.iter().map(|&place| gain(rank(scores[place]))).sum::<f32>() / self.ideal).into()
     }

@@ -115,7 +115,7 @@ async fn a_store_from_a_newer_release_opens_only_if_that_release_just_added_to_i
 #[tokio::test(flavor = "multi_thread")]
 async fn a_new_scale_gets_a_new_model_from_a_cold_start() {
     let (database, app) = trained(&[]).await;
-    database.open().await.set_scale("0..10".parse().ok()).await.unwrap();
+    database.open().await.set_scale(Some("0..10".parse().unwrap())).await.unwrap();
     app.until_serving(2).await;
     let run = app.get("/versions/2").await;
     assert_eq!((&run["scale"], &run["warm_start"]), (&json!("0..10"), &json!(false)));

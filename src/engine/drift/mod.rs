@@ -19,6 +19,7 @@ use crate::{
 
 const MINUTE: i64 = 60_000;
 const LATEST: usize = 1000;
+
 /// `config/default.toml` explains each setting.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -197,11 +197,12 @@ impl<'a> Chain<'a> {
 
     /// Returns each rating's place in the terms.
     fn lay_out_terms(&mut self) -> Vec<u32> {
-        let (mut bins, mut places) = (Bins::default(), Vec::with_capacity(self.shifts.len()));
+        let (mut bins, mut zeros, mut places) = (Bins::default(), Vec::new(), Vec::with_capacity(self.shifts.len()));
         for (entity, entries) in self.side.rows.iter().enumerate() {
             let (first, start) = (self.terms.entries().len() as u32, places.len());
             places.resize(start + entries.len(), first);
-            bins.gather(entries, self.spans, &self.offset_precisions, &vec![[0.0; 2]; 1 + entries.len()]);
+            zeros.resize(1 + entries.len(), [0.0; 2]);
+            bins.gather(entries, self.spans, &self.offset_precisions, &zeros);
             bins.owning(places[start..].iter_mut()).for_each(|(place, bin)| *place += 1 + bin as u32);
             self.terms.push(std::iter::repeat_n((self.vectors[[entity, 0]], 1.0), 1 + bins.finest().len()));
         }
@@ -296,7 +297,9 @@ impl Step<'_> {
         let (mut system, mut bins, mut squares) = (LeastSquares::new(width), Bins::default(), Squares::default());
         let mut random = seed.at(run.entities.start).random();
         // For each rating: what this side has to explain, and the root of its precision.
-        let (mut observed, mut running) = (Vec::<(f32, f32)>::new(), Vec::new());
+        let mut observed: Vec<(f32, f32)> = Vec::new();
+        // The sums that the time bins are made from.
+        let mut running = Vec::new();
         let fetch = |ratings: Range<usize>| {
             for (entry, &place) in self.side.rows.entries()[ratings.clone()].iter().zip(&self.other_terms[ratings]) {
                 prefetch(&others[entry.other as usize * width..][..width]);
@@ -324,7 +327,7 @@ impl Step<'_> {
                     slots[index] = (residual, root);
                     (residual - old_shifts[index], root)
                 },
-                &|next| fetch(span.start + next.start..span.start + next.end),
+                &|ahead| fetch(span.start + ahead.start..span.start + ahead.end),
             );
             fetch(next.start..next.end.min(next.start + FETCHED));
             let (expected, vector) = (&mut [0.0; MAX_WIDTH][..width], &mut run.vectors[numbers.clone()]);
