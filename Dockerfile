@@ -1,4 +1,4 @@
-FROM rust:1.95-slim-bookworm AS build
+FROM rust:1.100-slim-bookworm AS build
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libopenblas-dev pkg-config \
     && rm -rf /var/lib/apt/lists/*
