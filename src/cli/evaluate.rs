@@ -75,6 +75,7 @@ impl Evaluate {
             self.files.read_tables(settings, self.train.as_deref(), self.test.as_deref())?
         };
         ensure!(self.test.is_none() || !test.is_empty(), "the --test file holds no ratings");
+        tables.kinds = settings.interactions.clone(); // FROM THE SETTINGS
         tables.sort();
         let seed = Seed::new(settings.training.seed);
         let cut = match (self.folds, self.split) {
@@ -92,8 +93,7 @@ impl Evaluate {
         });
         if self.papers {
             let split = splits.next().context("there is no split")??;
-            let tables =
-                Rerun { settings: &settings.training, kinds: &settings.interactions, split: &split }.tables()?;
+            let tables = Rerun { settings: &settings.training, split: &split }.tables()?;
             let text = tables
                 .iter()
                 .map(|table| format!("{}\n\n{}", table.title, markdown(&table.rows)))
@@ -103,7 +103,7 @@ impl Evaluate {
         }
         let experiment = Experiment {
             settings: &settings.training,
-            kinds: &settings.interactions,
+
             models: if self.model.is_empty() { &ModelName::ALL } else { &named },
             replay: self.replay.then_some(settings.drift.tolerance),
             svd: named.len() < self.model.len() || settings.training.solver == Solver::Paper,

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{RatingRow, Rows, Seconds, Tables, Vocabulary};
-use crate::{domain::Kinds, math::Seed};
+use crate::math::Seed;
 
 /// Only a user's strongest edges count, which bounds the work that one user can cause.
 pub const STRONGEST_EDGES: usize = 200;
@@ -91,8 +91,8 @@ pub struct Dataset<'a> {
 
 impl<'a> Dataset<'a> {
     /// The tables must be sorted.
-    pub fn new(tables: &Tables, [users, items]: [&'a Described; 2], kinds: &Kinds) -> Self {
-        let welcome = tables.welcome(kinds);
+    pub fn new(tables: &Tables, [users, items]: [&'a Described; 2]) -> Self {
+        let welcome = tables.welcome();
         let interactions = tables.interactions.iter().filter(|row| welcome[row.kind as usize]);
         let mut touched: Vec<_> =
             interactions.map(|row| RatingRow { user: row.user, item: row.item, stars: 0.0, time: row.time }).collect();

@@ -30,7 +30,7 @@ pub struct RatingRow {
 pub struct InteractionRow {
     pub user: UserIx,
     pub item: ItemIx,
-    /// A place in [`Tables::kinds`].
+    /// A place in [`Tables::kind_names`].
     pub kind: u32,
     pub time: Seconds,
 }
@@ -85,7 +85,9 @@ pub struct Tables {
     pub items: Arc<Entities>,
     pub ratings: Vec<RatingRow>,
     pub interactions: Vec<InteractionRow>,
-    pub kinds: Register<SmolStr>,
+    pub kind_names: Register<SmolStr>,
+    /// What each kind of interaction means.
+    pub kinds: Kinds,
     pub trust: Vec<EdgeRow>,
     pub erasures: Vec<Erasure>,
     /// The rated pairs that were written after the position that the reader asked about.
@@ -101,7 +103,8 @@ impl Tables {
             items: Arc::default(),
             ratings: Vec::new(),
             interactions: Vec::new(),
-            kinds: Register::default(),
+            kind_names: Register::default(),
+            kinds: Kinds::default(),
             trust: Vec::new(),
             erasures: Vec::new(),
             fresh: HashSet::default(),
@@ -125,7 +128,7 @@ impl Tables {
 
     pub fn add_interaction(&mut self, interaction: &Interaction) {
         let (user, item) = (self.user(&interaction.user), self.item(&interaction.item));
-        let kind = self.kinds.add(&interaction.kind);
+        let kind = self.kind_names.add(&interaction.kind);
         self.interactions.push(InteractionRow { user, item, kind, time: seconds(interaction.time) });
     }
 
@@ -144,9 +147,9 @@ impl Tables {
         &mut entities.attributes[place as usize]
     }
 
-    /// For each of [`Self::kinds`], whether it speaks for its item.
-    pub fn welcome(&self, kinds: &Kinds) -> Vec<bool> {
-        self.kinds.iter().map(|name| kinds.get(name).is_some_and(Kind::is_welcome)).collect()
+    /// For each of [`Self::kind_names`], whether it speaks for its item.
+    pub fn welcome(&self) -> Vec<bool> {
+        self.kind_names.iter().map(|name| self.kinds.get(name).is_some_and(Kind::is_welcome)).collect()
     }
 
     /// Ratings and interactions.
@@ -185,7 +188,7 @@ impl Tables {
         self.trust.iter_mut().for_each(|row| (row.truster, row.trustee) = (user(row.truster), user(row.trustee)));
         self.ratings.par_sort_unstable_by_key(|row| (row.user, row.time, row.item));
         self.interactions
-            .par_sort_unstable_by_key(|row| (row.user, row.time, row.item, &self.kinds[row.kind as usize]));
+            .par_sort_unstable_by_key(|row| (row.user, row.time, row.item, &self.kind_names[row.kind as usize]));
         self.trust.par_sort_unstable_by_key(|row| (row.truster, row.trustee));
     }
 
@@ -197,6 +200,7 @@ impl Tables {
             items: self.items.clone(),
             ratings: self.ratings.iter().filter(|row| keep(row.user, row.item, row.time)).copied().collect(),
             interactions: self.interactions.iter().filter(|row| keep(row.user, row.item, row.time)).copied().collect(),
+            kind_names: self.kind_names.clone(),
             kinds: self.kinds.clone(),
             trust: self.trust.clone(),
             erasures: self.erasures.clone(),

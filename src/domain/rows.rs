@@ -62,6 +62,14 @@ impl Kind {
 #[derive(Debug, Clone, Deserialize)]
 pub struct Kinds(BTreeMap<SmolStr, Kind>);
 
+impl Default for Kinds {
+    /// Those that a new store has.
+    fn default() -> Self {
+        let kinds = [("view", 0.3, false), ("purchase", 1.0, true), ("dismiss", -0.25, true)];
+        Self(kinds.into_iter().map(|(name, weight, hides)| (name.into(), Kind { weight, hides })).collect())
+    }
+}
+
 impl Kinds {
     pub fn get(&self, name: &str) -> Option<Kind> {
         self.0.get(name).copied()

@@ -5,13 +5,12 @@ use rayon::prelude::*;
 use super::{Counts, Engine, User, catalogue::Catalogue, raters::Raters};
 use crate::{
     dataset::{Entry, ItemIx, Tables, UserIx, strongest_first},
-    domain::Kinds,
     models::Model,
 };
 
 impl Engine {
     /// Gives the state that applying the same rows one by one would, but sorts once instead of inserting in place.
-    pub fn new(model: Model, tables: &Tables, kinds: &Kinds) -> Self {
+    pub fn new(model: Model, tables: &Tables) -> Self {
         let blank = |id: &crate::domain::Id| User { digest: id.digest(), ..User::default() };
         let mut engine = Self {
             user_ids: model.users.ids.clone(),
@@ -21,7 +20,7 @@ impl Engine {
             erasures: tables.erasures.iter().map(|erasure| (erasure.digest, erasure.time)).collect(),
             counts: Counts { ratings: tables.ratings.len(), edges: tables.trust.len(), ..Counts::default() },
             scale: tables.scale,
-            kinds: kinds.clone(),
+            kinds: tables.kinds.clone(),
             model,
         };
         let forgotten: foldhash::HashSet<_> = tables
@@ -48,7 +47,7 @@ impl Engine {
         described.into_iter().for_each(|(&item, attributes)| engine.describe_item(item, attributes));
         engine.load_ratings(tables, &users, &items);
         for row in &tables.interactions {
-            let touch = engine.touch(items[row.item.get()], &tables.kinds[row.kind as usize], row.time);
+            let touch = engine.touch(items[row.item.get()], &tables.kind_names[row.kind as usize], row.time);
             engine.count_touch(&touch, 1);
             engine.users[users[row.user.get()].get()].touches.push(touch);
         }

@@ -68,6 +68,10 @@ impl Engine {
         self.counts
     }
 
+    pub fn kinds(&self) -> &Kinds {
+        &self.kinds
+    }
+
     pub fn find_user(&self, id: &Id) -> Option<UserIx> {
         self.user_ids.find(id).map(UserIx).filter(|user| self.users[user.get()].present)
     }

@@ -12,7 +12,7 @@ pub use splits::{Cut, thinned};
 
 use crate::{
     dataset::{Dataset, Described, ItemIx, Tables},
-    domain::{Id, Kinds, Rating},
+    domain::{Id, Rating},
     engine::{
         Engine,
         drift::{Monitor, Standard},
@@ -25,7 +25,6 @@ use crate::{
 
 pub struct Experiment<'a> {
     pub settings: &'a training::Settings,
-    pub kinds: &'a Kinds,
     /// What to train and score. The blend brings its members and the ranker with it.
     pub models: &'a [ModelName],
     /// Learn each test rating once it has been scored, and watch for drift with this tolerance.
@@ -79,11 +78,11 @@ impl Experiment<'_> {
         let whole = self.models.contains(&ModelName::Blend);
         let members = if whole { self.settings.members.clone() } else { self.models.to_vec() };
         let settings = training::Settings { members, ..self.settings.clone() };
-        let run = Run { settings: &settings, kinds: self.kinds, earlier: None, whole, progress: &Progress::default() };
+        let run = Run { settings: &settings, earlier: None, whole, progress: &Progress::default() };
         let (model, report) =
             if self.models.is_empty() { (Model::untrained(), Report::default()) } else { run.train(&mut train)? };
         sheet.seconds.push(report.train_seconds);
-        let mut engine = Engine::new(model, &train, self.kinds);
+        let mut engine = Engine::new(model, &train);
         test.sort_by_key(|rating| rating.time);
         let counts = |rating: &Rating| {
             let item = engine.find_item(&rating.item).map_or(0, |item| engine.item(item).rating_count());
@@ -131,7 +130,7 @@ impl Experiment<'_> {
 
     fn baselines(&self, train: &Tables, test: &[Rating], blanks: &[Guess], sheet: &mut Sheet) -> Result<(), Stopped> {
         let plain = Described::default();
-        let data = Dataset::new(train, [&plain; 2], self.kinds);
+        let data = Dataset::new(train, [&plain; 2]);
         let mut add = |name: &str, predict: &dyn Fn(usize, usize) -> f32| {
             let index = |found: Option<u32>| found.map_or(usize::MAX, |index| index as usize);
             let predicted = test.iter().map(|rating| {

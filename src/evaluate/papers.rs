@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Experiment, Scores, thinned};
 use crate::{
     dataset::Tables,
-    domain::{Attributes, Kinds},
+    domain::Attributes,
     math::Seed,
     models::{Auto, ModelName, Stopped},
     scoring::Split,
@@ -45,7 +45,6 @@ const NAMES: [&str; 3] = ["gab", "tg", "svd"];
 
 pub struct Rerun<'a> {
     pub settings: &'a Settings,
-    pub kinds: &'a Kinds,
     pub split: &'a Split,
 }
 
@@ -71,13 +70,8 @@ impl Rerun<'_> {
     ) -> Result<std::collections::BTreeMap<String, Scores>, Stopped> {
         let (mut settings, mut train) = (self.settings.clone(), self.split.train.clone());
         change(&mut settings, &mut train);
-        let experiment = Experiment {
-            settings: &settings,
-            kinds: self.kinds,
-            models,
-            replay: None,
-            svd: settings.solver == Solver::Paper,
-        };
+        let experiment =
+            Experiment { settings: &settings, models, replay: None, svd: settings.solver == Solver::Paper };
         let outcome = experiment.run([Ok::<_, Stopped>(Split { train, test: self.split.test.clone() })])?;
         Ok(outcome.models.into_iter().chain(outcome.baselines).collect())
     }

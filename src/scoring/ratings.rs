@@ -74,12 +74,9 @@ mod tests {
 
     #[test]
     fn a_replay_learns_at_once_unless_the_history_is_very_long() {
-        let (tables, kinds) = (
-            fixtures::grid(2, 5000, |user, item| (user == 0 || item < 9).then_some(4.0)),
-            fixtures::sample().2.interactions,
-        );
+        let tables = fixtures::grid(2, 5000, |user, item| (user == 0 || item < 9).then_some(4.0));
         for (user, learned) in [("1", 60), ("0", 50)] {
-            let mut engine = Engine::new(Model::untrained(), &tables, &kinds);
+            let mut engine = Engine::new(Model::untrained(), &tables);
             let rating = |item| Rating {
                 user: Id::trusted(user),
                 item: Id::trusted(&format!("new{item}")),

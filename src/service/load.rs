@@ -46,8 +46,9 @@ pub(super) async fn active_model(store: &Store, priority: Priority) -> Result<(H
 pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Result<Loaded> {
     let (head, saved) = active_model(store, priority).await?;
     let (model, report) = saved.unwrap_or_else(|| (Model::untrained(), Report::default()));
-    let (snapshot, kinds) = (store.snapshot(None).await?, kinds.clone());
-    let engine = priority.run(0, move || Engine::new(model, &snapshot.tables, &kinds)).await.map_err(Error::Failed)?;
+    let mut snapshot = store.snapshot(None).await?;
+    snapshot.tables.kinds = kinds.clone(); // FROM THE SETTINGS
+    let engine = priority.run(0, move || Engine::new(model, &snapshot.tables)).await.map_err(Error::Failed)?;
     Ok(Loaded {
         live: Live {
             engine,

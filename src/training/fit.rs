@@ -253,7 +253,7 @@ mod tests {
     #[test]
     fn earlier_sweeps_are_kept_only_for_those_who_had_their_ratings_then() {
         let (tables, described, all) = fixtures::sample();
-        let (data, progress) = (Dataset::new(&tables, described.each_ref(), &all.interactions), Progress::default());
+        let (data, progress) = (Dataset::new(&tables, described.each_ref()), Progress::default());
         let settings = Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..all.training };
         let cold = Fit {
             settings: &settings,

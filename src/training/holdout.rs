@@ -4,7 +4,6 @@ use foldhash::HashSet;
 
 use crate::{
     dataset::{ItemIx, RatingRow, Seconds, Tables, UserIx},
-    domain::Kinds,
     math::Seed,
     scoring::{RELEVANT, pair_fraction, time_cut},
 };
@@ -32,8 +31,8 @@ pub struct Part {
 
 impl Holdout {
     /// After a warm start only `fresh` ratings qualify, since the earlier model has seen the rest.
-    pub fn pick(tables: &Tables, only_fresh: bool, kinds: &Kinds, seed: Seed) -> Option<Self> {
-        let welcome = tables.welcome(kinds);
+    pub fn pick(tables: &Tables, only_fresh: bool, seed: Seed) -> Option<Self> {
+        let welcome = tables.welcome();
         let eligible = |user, item| !only_fresh || tables.fresh.contains(&(user, item));
         let rated = tables.ratings.iter().map(|row| (row.user, row.item, row.time));
         let rows =
@@ -95,12 +94,11 @@ mod tests {
 
     #[test]
     fn a_recent_view_does_not_bring_an_old_rating_into_the_replay() {
-        let (mut tables, _, settings) = fixtures::sample();
+        let (mut tables, ..) = fixtures::sample();
         let oldest = *tables.ratings.iter().min_by_key(|row| row.time).unwrap();
-        let (user, item, kind) = (oldest.user, oldest.item, tables.kinds.add(&"view".into()));
+        let (user, item, kind) = (oldest.user, oldest.item, tables.kind_names.add(&"view".into()));
         tables.interactions.push(InteractionRow { user, item, kind, time: Seconds::MAX });
-        let Holdout { train, newest, .. } =
-            Holdout::pick(&tables, false, &settings.interactions, Seed::new(1)).unwrap();
+        let Holdout { train, newest, .. } = Holdout::pick(&tables, false, Seed::new(1)).unwrap();
         assert!(newest.ratings.len() > 50 && !newest.ratings.contains(&oldest) && !train.ratings.contains(&oldest));
     }
 }

@@ -16,7 +16,6 @@ pub use validate::top_ten;
 
 use crate::{
     dataset::{Dataset, Described, Tables},
-    domain::Kinds,
     engine::Engine,
     math::Seed,
     models::{Biases, Model, Progress, Ranker, Stopped},
@@ -31,7 +30,6 @@ const COLD_VALIDATION: f32 = 0.4;
 
 pub struct Run<'a> {
     pub settings: &'a Settings,
-    pub kinds: &'a Kinds,
     /// The model in service and its report, to warm-start from.
     pub earlier: Option<(&'a Model, &'a Report)>,
     /// Without this only the members are fitted: no validation, blend or ranker.
@@ -48,8 +46,7 @@ impl Run<'_> {
         let (rows, seed) = (tables.rows(), Seed::new(self.settings.seed));
         let earlier =
             self.earlier.filter(|(_, report)| report.scale == Some(tables.scale) && self.can_start_from(report, rows));
-        let holdout =
-            self.whole.then(|| Holdout::pick(tables, earlier.is_some(), self.kinds, seed.named("holdout"))).flatten();
+        let holdout = self.whole.then(|| Holdout::pick(tables, earlier.is_some(), seed.named("holdout"))).flatten();
         let keeps_sweeps = earlier.is_none() && holdout.as_ref().is_some_and(Holdout::is_slight);
         let (validated, validation) = match (holdout, earlier) {
             (None, _) => (None, None),
@@ -63,7 +60,7 @@ impl Run<'_> {
         };
 
         let start = validated.as_ref().or(earlier.map(|earlier| earlier.0));
-        let data = Dataset::new(tables, described.each_ref(), self.kinds);
+        let data = Dataset::new(tables, described.each_ref());
         let kept = if keeps_sweeps { COLD_VALIDATION } else { 0.0 };
         let length = if earlier.is_some() { 0.5 } else { 1.0 - kept };
         let fit = Fit {
@@ -124,8 +121,8 @@ impl Run<'_> {
 
     /// The scores of the earlier model itself, which has not seen the held-out ratings.
     fn validate_earlier(&self, holdout: &Holdout, described: &[Described; 2], earlier: &Model) -> Validation {
-        let biases = Biases::fit(&Dataset::new(&holdout.train, described.each_ref(), self.kinds));
-        validate::validate(&mut Engine::new(earlier.clone(), &holdout.train, self.kinds), holdout, &biases, false)
+        let biases = Biases::fit(&Dataset::new(&holdout.train, described.each_ref()));
+        validate::validate(&mut Engine::new(earlier.clone(), &holdout.train), holdout, &biases, false)
     }
 
     /// A model of the rows outside the holdout, with its blend and ranker tuned unless it is warm, and its scores.
@@ -136,7 +133,7 @@ impl Run<'_> {
         earlier: Option<&Model>,
     ) -> Result<(Model, Validation), Stopped> {
         let (tables, progress) = (&holdout.train, self.progress);
-        let data = Dataset::new(tables, described.each_ref(), self.kinds);
+        let data = Dataset::new(tables, described.each_ref());
         let (length, seed) =
             (if earlier.is_some() { 0.1 } else { COLD_VALIDATION }, Seed::new(self.settings.seed).named("validation"));
         let fit = Fit {
@@ -159,7 +156,7 @@ impl Run<'_> {
             (model.blend, model.ranker.mix, model.ranker.penalty) =
                 (earlier.blend.clone(), earlier.ranker.mix, earlier.ranker.penalty);
         }
-        let mut engine = Engine::new(model, tables, self.kinds);
+        let mut engine = Engine::new(model, tables);
         if let Some(candidates) = candidates {
             lists::tune(&mut engine, candidates?, data.activity(), holdout, progress)?;
         }
@@ -188,8 +185,7 @@ mod tests {
     fn a_warm_start_validates_the_earlier_model_only_if_a_fit_would_have_nothing_new() {
         let (all, progress) = (fixtures::sample().2, Progress::default());
         let settings = Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..all.training };
-        let cold =
-            Run { settings: &settings, kinds: &all.interactions, earlier: None, whole: true, progress: &progress };
+        let cold = Run { settings: &settings, earlier: None, whole: true, progress: &progress };
         for (share, is_fitted) in [(0.06, false), (0.19, true)] {
             let mut tables = Sample::new(1000, 200, 1).tables();
             let is_new = |user, item| pair_fraction(Seed::new(1), user, item) < share;

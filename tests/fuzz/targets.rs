@@ -23,9 +23,9 @@ struct World {
 static WORLD: LazyLock<World> = LazyLock::new(|| {
     let small = ["effort=fast", "threads=1", "tensor.time_bins=1", "tensor.blocks=1", "tensor.rank=1"];
     let settings = Settings::with(&small.map(|setting| format!("training.{setting}"))).unwrap();
-    let (mut tables, kinds) = (Sample::new(8, 18, 1).tables(), &settings.interactions);
-    let run = Run { settings: &settings.training, kinds, earlier: None, whole: true, progress: &Progress::default() };
-    World { engine: Engine::new(run.train(&mut tables).unwrap().0, &tables, kinds), tables, settings }
+    let mut tables = Sample::new(8, 18, 1).tables();
+    let run = Run { settings: &settings.training, earlier: None, whole: true, progress: &Progress::default() };
+    World { engine: Engine::new(run.train(&mut tables).unwrap().0, &tables), tables, settings }
 });
 
 pub fn seeds(target: &str) -> Vec<Vec<u8>> {
@@ -86,7 +86,7 @@ fn filter(bytes: &[u8]) -> Option<()> {
 
 /// A model that the decoder accepts must be safe to serve.
 fn serve(model: Model) {
-    let mut engine = Engine::new(model, &WORLD.tables, &WORLD.settings.interactions);
+    let mut engine = Engine::new(model, &WORLD.tables);
     let [known, new] = ["1", "new"].map(Id::trusted);
     for (user, item) in [(&known, &new), (&new, &known)] {
         engine.apply(&Change::Rated(Rating {

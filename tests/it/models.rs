@@ -24,14 +24,8 @@ fn settings(overrides: &[&str]) -> Settings {
 
 pub fn train(mut tables: Tables, overrides: &[&str]) -> Engine {
     let settings = settings(overrides);
-    let run = Run {
-        settings: &settings.training,
-        kinds: &settings.interactions,
-        earlier: None,
-        whole: true,
-        progress: &Progress::default(),
-    };
-    Engine::new(run.train(&mut tables).unwrap().0, &tables, &settings.interactions)
+    let run = Run { settings: &settings.training, earlier: None, whole: true, progress: &Progress::default() };
+    Engine::new(run.train(&mut tables).unwrap().0, &tables)
 }
 
 fn id(number: usize) -> Id {
@@ -73,13 +67,7 @@ fn every_model_beats_the_baseline_and_its_intervals_hold() {
     tables.sort();
     for (overrides, share) in VARIANTS {
         let settings = settings(overrides);
-        let experiment = Experiment {
-            settings: &settings.training,
-            kinds: &settings.interactions,
-            models: &ModelName::ALL,
-            replay: None,
-            svd: false,
-        };
+        let experiment = Experiment { settings: &settings.training, models: &ModelName::ALL, replay: None, svd: false };
         let outcome =
             experiment.run([Ok::<_, Stopped>(Cut::Random(0.15).split(&tables, 0, Seed::new(1)).unwrap())]).unwrap();
         for name in ModelName::ALL {
@@ -95,11 +83,7 @@ fn every_model_beats_the_baseline_and_its_intervals_hold() {
 fn every_model_answers_for_unknown_ids_learns_live_and_survives_saving() {
     for (overrides, _) in VARIANTS {
         let mut engine = train(sample().tables(), overrides);
-        let reloaded = Engine::new(
-            Model::decode(&engine.model.encode()).unwrap(),
-            &sample().tables(),
-            &settings(&[]).interactions,
-        );
+        let reloaded = Engine::new(Model::decode(&engine.model.encode()).unwrap(), &sample().tables());
         let (stranger, unknown) = (id(USERS + 1), id(ITEMS + 1));
         for name in ModelName::ALL {
             assert_eq!(predictions(&reloaded, name), predictions(&engine, name), "{name} with {overrides:?}");
@@ -229,18 +213,15 @@ fn a_new_user_is_placed_by_their_attributes() {
 #[test]
 fn a_damaged_model_is_refused_or_still_serves_without_a_panic() {
     let tables = tastemaker::sample::Sample::new(12, 12, 1).tables();
-    let (bytes, mut random, kinds) = (
-        train(tables.clone(), &["training.tensor.time_bins=1"]).model.encode(),
-        Seed::new(1).random(),
-        settings(&[]).interactions,
-    );
+    let (bytes, mut random) =
+        (train(tables.clone(), &["training.tensor.time_bins=1"]).model.encode(), Seed::new(1).random());
     assert!(Model::decode(&bytes[..bytes.len() - 1]).is_err());
     for _ in 0..1500 {
         let mut damaged = bytes.clone();
         let place = random.below(bytes.len());
         damaged[place] = random.below(256) as u8;
         if let Ok(model) = Model::decode(&damaged) {
-            assert!(top_ten(&Engine::new(model, &tables, &kinds), &id(99)).len() <= 10);
+            assert!(top_ten(&Engine::new(model, &tables), &id(99)).len() <= 10);
         }
     }
 }

@@ -192,7 +192,7 @@ mod tests {
             [in_groups(8), in_groups(6)],
         );
         let settings = Settings::with(&["training.paper.lambda=0.8"]).unwrap();
-        let data = Dataset::new(&tables, described.each_ref(), &settings.interactions);
+        let data = Dataset::new(&tables, described.each_ref());
         for method in [Method::Gab, Method::Tg] {
             let objective = Objective::new(&data, method, &settings.training.paper);
             let vectors = start(&data, &settings.training.paper, Seed::new(1)).unwrap();
@@ -215,8 +215,7 @@ mod tests {
     #[test]
     fn the_loss_never_rises() {
         let (tables, described, settings) = fixtures::sample();
-        let (data, settings) =
-            (Dataset::new(&tables, described.each_ref(), &settings.interactions), &settings.training.paper);
+        let (data, settings) = (Dataset::new(&tables, described.each_ref()), &settings.training.paper);
         for method in [Method::Gab, Method::Tg] {
             let objective = Objective::new(&data, method, settings);
             let mut vectors = start(&data, settings, Seed::new(1)).unwrap();
@@ -233,7 +232,7 @@ mod tests {
     fn the_truncated_svd_restores_a_full_matrix_of_low_rank() {
         let stars = |user: usize, item: usize| 1.0 + (user % 4 * (item % 5)) as f32 / 4.0;
         let (tables, described) = (fixtures::grid(30, 20, |user, item| Some(stars(user, item))), Described::default());
-        let data = Dataset::new(&tables, [&described; 2], &Settings::with::<&str>(&[]).unwrap().interactions);
+        let data = Dataset::new(&tables, [&described; 2]);
         let [users, items] = truncated_svd(&data, 2, Seed::new(1)).unwrap();
         assert!(
             tables

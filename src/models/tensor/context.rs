@@ -184,13 +184,12 @@ mod tests {
 
     #[test]
     fn changing_a_rating_does_not_change_its_own_context() {
-        let (mut tables, described, settings) = fixtures::sample();
+        let (mut tables, described, _) = fixtures::sample();
         let mut seen = std::collections::BTreeSet::new();
         for place in (0..tables.ratings.len()).step_by(tables.ratings.len() / 25) {
             let [low, high] = [1.0, 5.0].map(|stars| {
                 tables.ratings[place].stars = stars;
-                let (row, data) =
-                    (tables.ratings[place], Dataset::new(&tables, described.each_ref(), &settings.interactions));
+                let (row, data) = (tables.ratings[place], Dataset::new(&tables, described.each_ref()));
                 let context = Context::new(&data, 8, Some(50), None);
                 Canvass::new(&context, &data, &in_item_order(&data))
                     .levels(row.user.get(), &[(row.item.0, Some(stars))])
