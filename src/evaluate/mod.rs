@@ -78,10 +78,14 @@ impl Experiment<'_> {
         let whole = self.models.contains(&ModelName::Blend);
         let members = if whole { self.settings.members.clone() } else { self.models.to_vec() };
         let settings = training::Settings { members, ..self.settings.clone() };
-        let run = Run { settings: &settings, earlier: None, whole, progress: &Progress::default() };
-        let (model, report) =
-            if self.models.is_empty() { (Model::untrained(), Report::default()) } else { run.train(&mut train)? };
-        sheet.seconds.push(report.train_seconds);
+        let (progress, started) = (Progress::default(), std::time::Instant::now());
+        let run = Run::first(&settings, &progress);
+        let (model, report) = match self.models {
+            [] => (Model::untrained(), Report::default()),
+            _ if whole => run.train(&mut train).map(|trained| (trained.model, trained.report))?,
+            _ => (run.fit_members(&mut train)?, Report::default()),
+        };
+        sheet.seconds.push(started.elapsed().as_secs_f64());
         let mut engine = Engine::new(model, &train);
         test.sort_by_key(|rating| rating.time);
         let counts = |rating: &Rating| {

@@ -9,7 +9,7 @@ use super::{
     offsets::{Bins, ITEM_SPANS, USER_SPANS},
 };
 use crate::{
-    dataset::{Dataset, Entry, Rows, Seconds, Side, UNDATED},
+    dataset::{Dataset, Entry, RatingRow, Rows, Seconds, Side, UNDATED},
     math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, dot, prefetch, vectorized},
 };
 
@@ -115,6 +115,16 @@ impl Factors {
     #[inline(always)]
     pub fn product(&self, user: &[f32], item: &[f32]) -> f32 {
         self.mean + user[0] + item[0] - user[0] * item[0] + dot(user, item)
+    }
+
+    /// The stars for a row of the tables that it was trained on, apart from time offsets and trust.
+    pub fn as_trained(&self, row: &RatingRow) -> f32 {
+        let has_vector = row.user.get() < self.users.nrows();
+        let user = if has_vector { self.users.at(row.user.get()) } else { &self.user_placement.centre };
+        match &self.tensor {
+            None => self.product(user, self.item(row.item.0)),
+            Some(tensor) => self.mean + tensor.product(user, self.item(row.item.0), tensor.context.cell(row.time, 0)),
+        }
     }
 
     pub fn item_offset(&self, item: u32, time: Seconds) -> f32 {

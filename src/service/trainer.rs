@@ -7,9 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Priority, Settings, load::active_model};
 use crate::{
+    domain::Time,
     models::{ModelName, Progress, Stopped},
     store::{Cause, Ending, Error, Lease, Result, State, Store, Version},
-    training::Run,
+    training::{InService, Run, Trained},
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -98,9 +99,9 @@ impl Trainer<'_> {
             if tables.rows() == 0 {
                 return Ok(Ending::without_model(State::Refused, "the store has no ratings or interactions"));
             }
-            let earlier = earlier.as_ref().map(|(model, report)| (model, report));
-            let (model, report) =
-                Run { settings: &settings.training, earlier, whole: true, progress: &progress }.train(&mut tables)?;
+            let in_service = earlier.as_ref().map(|(model, report)| InService { model, report });
+            let run = Run { settings: &settings.training, in_service, now: Time::now(), progress: &progress };
+            let Trained { model, report, refusal } = run.train(&mut tables)?;
             let rmse = report
                 .validation
                 .as_ref()
@@ -112,7 +113,7 @@ impl Trainer<'_> {
                 validation_rmse = rmse.map(|rmse| (rmse * 1e4).round() / 1e4),
                 "trained"
             );
-            let ending = match report.refusal(&model, tables.scale, earlier.is_none()) {
+            let ending = match refusal {
                 Some(reason) => Ending::without_model(State::Refused, reason),
                 None => Ending {
                     state: State::Ready,

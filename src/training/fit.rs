@@ -1,11 +1,11 @@
 //! Fits the members of a model, with the settings that the data's shape calls for.
 
-use super::{Effort, Settings, Solver};
+use super::{Effort, Job, Settings, Solver, lists};
 use crate::{
     dataset::{Dataset, RatingRow, Side, Tables},
     math::{Matrix, MatrixRows, Seed},
     models::{
-        Biases, Factors, Known, Model, ModelName, Progress, Stopped,
+        Biases, Factors, Known, Model, ModelName, Progress, Ranker, Stopped,
         factorization::{
             Method, Similarity, paper,
             sampler::{self, Learned},
@@ -23,23 +23,33 @@ const SWEEP_BUDGET: usize = 40_000_000;
 /// With more rows, two fits at once would take much memory and crowd the cache.
 const MOST_SIDE_BY_SIDE: usize = 4_000_000;
 
+/// Where a fit starts.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// It makes its own choices, on these held-out ratings in order of user if there are any.
+    Scratch {
+        validation: &'a [RatingRow],
+    },
+    /// This run's model of the rows outside the holdout, whose users have the same indexes. `kept` is the share of the
+    /// result that comes from its sweeps.
+    Tuned {
+        model: &'a Model,
+        kept: f32,
+    },
+    InService(&'a Model),
+}
+
 /// One pass of fitting.
+#[derive(Clone, Copy)]
 pub struct Fit<'a> {
-    pub settings: &'a Settings,
-    pub tables: &'a Tables,
-    pub data: &'a Dataset<'a>,
-    /// A model to start from, which has settled what a cold start chooses.
-    pub earlier: Option<&'a Model>,
-    /// Whether that one is this run's own, whose users have the same indexes.
-    pub continues: bool,
-    /// Held-out ratings to choose on, in order of user.
-    pub validation: &'a [RatingRow],
+    settings: &'a Settings,
+    tables: &'a Tables,
+    data: &'a Dataset<'a>,
+    origin: Origin<'a>,
     /// The share of the usual sweeps to run.
-    pub length: f32,
-    /// The share of the result that comes from the sweeps of `earlier`, which must be this run's own.
-    pub kept: f32,
-    pub seed: Seed,
-    pub progress: &'a Progress,
+    length: f32,
+    seed: Seed,
+    progress: &'a Progress,
 }
 
 /// The rank of gAB and TG, by ratings per user or item.
@@ -54,7 +64,43 @@ fn rank(settings: &Settings, data: &Dataset) -> usize {
     })
 }
 
-impl Fit<'_> {
+impl<'a> Fit<'a> {
+    pub(super) fn new(job: &'a Job, tables: &'a Tables, data: &'a Dataset, origin: Origin<'a>, seed: Seed) -> Self {
+        Self { settings: job.settings, tables, data, origin, length: 1.0, seed, progress: job.progress }
+    }
+
+    pub fn lasting(self, length: f32) -> Self {
+        Self { length, ..self }
+    }
+
+    /// The model to start from, which has settled what a fit from scratch chooses.
+    fn start(&self) -> Option<&'a Model> {
+        match self.origin {
+            Origin::Scratch { .. } => None,
+            Origin::Tuned { model, .. } | Origin::InService(model) => Some(model),
+        }
+    }
+
+    fn validation(&self) -> &'a [RatingRow] {
+        if let Origin::Scratch { validation } = self.origin { validation } else { &[] }
+    }
+
+    /// The members and the ranker, with the blend and the mix of the model that it starts from.
+    pub fn whole_model(&self) -> Result<Model, Stopped> {
+        let rank = || {
+            let mut ranker = Ranker::new(self.data);
+            (ranker.mix, ranker.penalty) = match self.start() {
+                Some(start) => (start.ranker.mix, start.ranker.penalty),
+                None => (ranker.mix, lists::usual_penalty(self.settings, self.data.activity())),
+            };
+            lists::link(&mut ranker, self.settings, self.data.activity(), self.progress).map(|()| ranker)
+        };
+        let (members, ranker) = self.both(|| self.members(), rank);
+        let mut model = Model::new(self.tables, self.data, members?, ranker?);
+        model.blend = self.start().map_or(model.blend, |start| start.blend.clone());
+        Ok(model)
+    }
+
     /// Small sets mix slowly and sweep quickly, so they get more sweeps.
     fn sweeps(&self) -> usize {
         let sides = &self.data.ratings;
@@ -69,7 +115,7 @@ impl Fit<'_> {
     }
 
     fn burn_in(&self) -> usize {
-        match (self.earlier, self.settings.effort) {
+        match (self.start(), self.settings.effort) {
             (Some(_), _) => 3,
             (None, Effort::Fast) => 6,
             (None, _) => (self.sweeps() / 2).clamp(15, 45),
@@ -110,7 +156,7 @@ impl Fit<'_> {
     }
 
     fn earlier(&self, name: ModelName) -> Option<(&Model, &Factors)> {
-        let model = self.earlier?;
+        let model = self.start()?;
         Some((model, &model.members.iter().find(|member| member.0 == name)?.1))
     }
 
@@ -150,24 +196,16 @@ impl Fit<'_> {
         };
         let start = earlier.map(|(model, factors)| (model.start(factors, self.tables, data), &factors.learned));
         let (mut vectors, learned) = sampler::fit(data, &plan, start, self.progress)?;
-        if let Some((model, factors)) = earlier.filter(|_| self.kept > 0.0) {
-            self.average(&mut vectors[0], &data.ratings.users, &factors.users, &model.users);
-            self.average(&mut vectors[1], &data.ratings.items, &factors.items, &model.items);
+        if let (Origin::Tuned { kept, .. }, Some((model, factors))) = (self.origin, earlier) {
+            average(&mut vectors[0], &data.ratings.users, &factors.users, &model.users, kept);
+            average(&mut vectors[1], &data.ratings.items, &factors.items, &model.items, kept);
         }
         tracing::debug!(%name, plan.rank, plan.burn_in, plan.sweeps, plan.trust, ?learned.similarities, ?learned.offset_precisions, learned.noise_precision, "sampled");
         Ok(Factors::new(data, data.mean, vectors, learned, None))
     }
 
-    /// Counts the earlier sweeps in, for those who had nearly all of their ratings then.
-    fn average(&self, vectors: &mut Matrix, side: &Side, earlier: &Matrix, known: &Known) {
-        for entity in (0..earlier.nrows()).filter(|&entity| known.had_most_of(entity, side.rows[entity].len())) {
-            let pairs = vectors.at_mut(entity).iter_mut().zip(earlier.at(entity));
-            pairs.for_each(|(now, then)| *now += self.kept * (then - *now));
-        }
-    }
-
     fn tensor_sweeps(&self) -> usize {
-        if self.earlier.is_some() { 3 } else { [4, 7, 14][self.settings.effort as usize] }
+        if self.start().is_some() { 3 } else { [4, 7, 14][self.settings.effort as usize] }
     }
 
     fn tensor_choices(&self) -> Vec<Choice> {
@@ -185,7 +223,7 @@ impl Fit<'_> {
             _ => 10.0,
         };
         let pairs = match self.settings.effort {
-            _ if self.validation.is_empty() => vec![(fill, penalty)],
+            _ if self.validation().is_empty() => vec![(fill, penalty)],
             Effort::Thorough => [0.0, 0.3, 1.0, 3.0]
                 .into_iter()
                 .flat_map(|fill| [4.0, 10.0, 20.0, 50.0].map(|penalty| (fill, penalty)))
@@ -211,11 +249,13 @@ impl Fit<'_> {
         let plan = tensor::Plan {
             settings: &self.settings.tensor,
             choices: self.tensor_choices(),
-            validation: self.validation,
+            validation: self.validation(),
             teacher,
-            found: self.earlier(ModelName::McaBtd).filter(|_| self.continues).and_then(|(model, factors)| {
-                Some(tensor::Found { similar: &factors.tensor.as_ref()?.context.similar, users: &model.users })
-            }),
+            found: self.earlier(ModelName::McaBtd).filter(|_| matches!(self.origin, Origin::Tuned { .. })).and_then(
+                |(model, factors)| {
+                    Some(tensor::Found { similar: &factors.tensor.as_ref()?.context.similar, users: &model.users })
+                },
+            ),
             sweeps: self.tensor_sweeps(),
             seed: self.seed.named("tensor"),
         };
@@ -223,6 +263,14 @@ impl Fit<'_> {
             Some((model.start(factors, self.tables, self.data), factors.tensor.as_ref()?))
         });
         tensor::fit(self.data, &plan, start, self.progress)
+    }
+}
+
+/// Counts the earlier sweeps in as the share `kept`, for those who had nearly all of their ratings then.
+fn average(vectors: &mut Matrix, side: &Side, earlier: &Matrix, known: &Known, kept: f32) {
+    for entity in (0..earlier.nrows()).filter(|&entity| known.had_most_of(entity, side.rows[entity].len())) {
+        let pairs = vectors.at_mut(entity).iter_mut().zip(earlier.at(entity));
+        pairs.for_each(|(now, then)| *now += kept * (then - *now));
     }
 }
 
@@ -248,7 +296,7 @@ fn trust_tells(data: &Dataset) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::models::{Ranker, fixtures};
+    use crate::models::fixtures;
 
     #[test]
     fn earlier_sweeps_are_kept_only_for_those_who_had_their_ratings_then() {
@@ -259,18 +307,16 @@ mod tests {
             settings: &settings,
             tables: &tables,
             data: &data,
-            earlier: None,
-            continues: false,
-            validation: &[],
+            origin: Origin::Scratch { validation: &[] },
             length: 1.0,
-            kept: 0.0,
             seed: Seed::new(1),
             progress: &progress,
         };
         let mut earlier = Model::new(&tables, &data, cold.members().unwrap(), Ranker::untrained());
         earlier.users.counts[0] /= 2;
-        let [alone, together] =
-            [0.0, 0.4].map(|kept| Fit { earlier: Some(&earlier), kept, ..cold }.members().unwrap().remove(0).1.users);
+        let [alone, together] = [0.0, 0.4].map(|kept| {
+            Fit { origin: Origin::Tuned { model: &earlier, kept }, ..cold }.members().unwrap().remove(0).1.users
+        });
         let expected = 0.6 * &alone.row(1) + 0.4 * &earlier.lead().users.row(1);
         assert!(together.row(0) == alone.row(0) && together.row(1) != alone.row(1));
         assert!((expected - together.row(1)).iter().all(|gap| gap.abs() < 1e-5));

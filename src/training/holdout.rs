@@ -9,9 +9,17 @@ use crate::{
 };
 
 /// With fewer rows than this to choose from, scores would be noise.
-const FEWEST_ELIGIBLE: usize = 2000;
+const FEWEST_ROWS: usize = 2000;
 const MOST_NEWEST: usize = 20_000;
 const MOST_SCATTERED: usize = 60_000;
+/// The ratings that a warm run holds out.
+const FEWEST_WARM: usize = 500;
+const MOST_WARM: usize = 6000;
+
+struct Sizes {
+    newest: usize,
+    scattered: usize,
+}
 
 /// Two sets, since a service is asked both about the future and about what its history lacks.
 pub struct Holdout {
@@ -30,22 +38,29 @@ pub struct Part {
 }
 
 impl Holdout {
-    /// After a warm start only `fresh` ratings qualify, since the earlier model has seen the rest.
-    pub fn pick(tables: &Tables, only_fresh: bool, seed: Seed) -> Option<Self> {
+    /// For a cold run.
+    pub fn of_all(tables: &Tables, seed: Seed) -> Option<Self> {
+        let rows = tables.rows();
+        let (newest, scattered) = ((rows * 3 / 100).min(MOST_NEWEST), (rows * 8 / 100).min(MOST_SCATTERED));
+        (rows >= FEWEST_ROWS).then(|| Self::pick(tables, |_, _| true, Sizes { newest, scattered }, seed))
+    }
+
+    /// For a warm run, whose model will lack it: at most half of the pairs that the earlier model has not seen.
+    pub fn among(tables: &Tables, unseen: &HashSet<(UserIx, ItemIx)>, seed: Seed) -> Option<Self> {
+        let size = (unseen.len() / 2).min(tables.ratings.len() / 50).min(MOST_WARM);
+        let sizes = Sizes { newest: size / 3, scattered: size - size / 3 };
+        (size >= FEWEST_WARM).then(|| Self::pick(tables, |user, item| unseen.contains(&(user, item)), sizes, seed))
+    }
+
+    fn pick(tables: &Tables, eligible: impl Fn(UserIx, ItemIx) -> bool + Sync, sizes: Sizes, seed: Seed) -> Self {
         let welcome = tables.welcome();
-        let eligible = |user, item| !only_fresh || tables.fresh.contains(&(user, item));
         let rated = tables.ratings.iter().map(|row| (row.user, row.item, row.time));
-        let rows =
-            rated.chain(tables.interactions.iter().filter(|_| !only_fresh).map(|row| (row.user, row.item, row.time)));
+        let rows = rated.chain(tables.interactions.iter().map(|row| (row.user, row.item, row.time)));
         let times: Vec<Seconds> = rows.clone().filter(|row| eligible(row.0, row.1)).map(|row| row.2).collect();
-        let (count, total) = (times.len(), tables.rows());
-        if count < FEWEST_ELIGIBLE {
-            return None;
-        }
-        let cut = time_cut(times, (total * 3 / 100).min(count / 2).min(MOST_NEWEST));
+        let share = sizes.scattered as f64 / times.len() as f64;
+        let cut = time_cut(times, sizes.newest);
         let newest: HashSet<_> =
             rows.filter(|row| row.2 > cut && eligible(row.0, row.1)).map(|row| (row.0, row.1)).collect();
-        let share = (total * 8 / 100).min(MOST_SCATTERED) as f64 / count as f64;
         let is_newest = |user, item| newest.contains(&(user, item));
         let is_scattered =
             |user, item| pair_fraction(seed, user, item) < share && eligible(user, item) && !is_newest(user, item);
@@ -74,7 +89,7 @@ impl Holdout {
         // A recent interaction holds out its pair's rating too, but an old rating would flatter the replay.
         holdout.newest.ratings.retain(|row| row.time > cut);
         holdout.newest.ratings.sort_by_key(|row| row.time);
-        Some(holdout)
+        holdout
     }
 
     /// Whether it takes so little that a model of the rest is nearly one of everything.
@@ -98,7 +113,7 @@ mod tests {
         let oldest = *tables.ratings.iter().min_by_key(|row| row.time).unwrap();
         let (user, item, kind) = (oldest.user, oldest.item, tables.kind_names.add(&"view".into()));
         tables.interactions.push(InteractionRow { user, item, kind, time: Seconds::MAX });
-        let Holdout { train, newest, .. } = Holdout::pick(&tables, false, Seed::new(1)).unwrap();
+        let Holdout { train, newest, .. } = Holdout::of_all(&tables, Seed::new(1)).unwrap();
         assert!(newest.ratings.len() > 50 && !newest.ratings.contains(&oldest) && !train.ratings.contains(&oldest));
     }
 }

@@ -3,10 +3,10 @@
 use super::{Validation, holdout::Holdout};
 use crate::{
     dataset::RatingRow,
-    domain::{Id, Rating, Time},
+    domain::{Id, Rating, Scale, Time},
     engine::{Engine, Query},
-    models::{Biases, Blend, Inputs, ModelName},
-    scoring::{Accuracy, inputs_for, replay, score_lists},
+    models::{Biases, Blend, Inputs, Model, ModelName},
+    scoring::{Accuracy, ListScores, inputs_for, replay, score_lists},
 };
 
 /// With fewer ratings than this, a part is not scored.
@@ -14,58 +14,78 @@ const FEWEST_SCORED: usize = 100;
 const FEWEST_REPLAYED: usize = 500;
 const MOST_REPLAYED: usize = 8000;
 const MOST_LISTS: usize = 1000;
+/// Every this many of the scattered ratings is also predicted without its time.
+const UNTOLD_STEP: usize = 4;
 
-/// The engine serves a model of `holdout.train`. It ends up having learned the ratings that it replayed.
-pub fn validate(engine: &mut Engine, holdout: &Holdout, biases: &Biases, fit_blend: bool) -> Validation {
-    let ratings = |rows: &[RatingRow]| rows.iter().map(|row| holdout.train.rating(row)).collect::<Vec<Rating>>();
-    let (scattered, newest, scale) =
-        (ratings(&holdout.scattered.ratings), ratings(&holdout.newest.ratings), engine.scale);
-    let by_user: Vec<_> = scattered.chunk_by(|a, b| a.user == b.user).collect();
-    let listed: Vec<_> =
-        by_user.iter().step_by(1 + by_user.len() / MOST_LISTS).flat_map(|ratings| ratings.to_vec()).collect();
-    let ranking = fit_blend.then(|| score_lists(engine, &listed, |user| top_ten(engine, user))).flatten();
-    let told = inputs_for(engine, &scattered, true);
-    // Most requests are for now, long after the user's last rating, so the blend must see that case too.
-    let untold = inputs_for(engine, &scattered.iter().step_by(4).cloned().collect::<Vec<_>>(), false);
-    let replayed = replay(engine, &newest[..newest.len().min(MOST_REPLAYED)], |_, _| {});
+/// What a model would predict the held-out ratings from, each with its true stars.
+pub struct HeldOut {
+    told: Vec<(Inputs, f32)>,
+    /// Most requests are for now, long after the user's last rating, so the blend must see that case too.
+    untold: Vec<(Inputs, f32)>,
+    replayed: Vec<(Inputs, f32)>,
+    scale: Scale,
+    biases: Option<Accuracy>,
+    ranking: Option<ListScores>,
+}
 
-    let members = engine.model.members.len();
-    let parts = [&told, &untold, &replayed];
-    let fit = |keep: &dyn Fn(usize) -> bool| {
-        // `untold` repeats every fourth of `told`, and a rating's two copies stay on one side.
-        let rows = parts
-            .iter()
-            .zip([1, 4, 1])
-            .flat_map(|(part, step)| part.iter().enumerate().filter(move |(index, _)| keep(index * step)));
-        Blend::fit(members, &rows.map(|(_, row)| *row).collect::<Vec<_>>())
-    };
-    // Each half is scored by a blend that was fitted to the other.
-    let half = |index: usize| index / 4 % 2;
-    let fit_blend = fit_blend && told.len() >= FEWEST_SCORED;
-    let halves =
-        [0, 1].map(|own| if fit_blend { fit(&|index| half(index) != own) } else { engine.model.blend.clone() });
-    if fit_blend {
-        engine.model.blend = fit(&|_| true);
-    }
-    let accuracy = |rows: &[(Inputs, f32)], member: Option<usize>, fewest: usize| {
-        let predict = |index: usize, inputs: &Inputs| {
-            member.map_or_else(|| halves[half(index)].predict(inputs), |member| inputs.members[member])
-        };
-        Accuracy::between(
-            rows.iter().enumerate().map(|(index, (inputs, stars))| (predict(index, inputs), *stars)),
+impl HeldOut {
+    /// The engine serves a model of `holdout.train`. It ends up having learned the ratings that it replayed.
+    pub fn predict(engine: &mut Engine, holdout: &Holdout, biases: &Biases) -> Self {
+        let ratings = |rows: &[RatingRow]| rows.iter().map(|row| holdout.train.rating(row)).collect::<Vec<Rating>>();
+        let (scattered, newest) = (ratings(&holdout.scattered.ratings), ratings(&holdout.newest.ratings));
+        let by_user: Vec<_> = scattered.chunk_by(|a, b| a.user == b.user).collect();
+        let listed: Vec<_> =
+            by_user.iter().step_by(1 + by_user.len() / MOST_LISTS).flat_map(|ratings| ratings.to_vec()).collect();
+        let by_biases =
+            holdout.scattered.ratings.iter().map(|row| (biases.predict(row.user.get(), row.item.get()), row.stars));
+        let scale = holdout.train.scale;
+        Self {
             scale,
-        )
-        .filter(|_| rows.len() >= fewest)
-    };
-    let scored = |name: ModelName| Some((name, accuracy(&told, engine.model.member(name).ok()?, FEWEST_SCORED)?));
-    let baseline =
-        holdout.scattered.ratings.iter().map(|row| (biases.predict(row.user.get(), row.item.get()), row.stars));
-    Validation {
-        models: engine.model.names().filter_map(scored).collect(),
-        biases: Accuracy::between(baseline, scale),
-        replay: accuracy(&replayed, None, FEWEST_REPLAYED),
-        ranking,
-        inherited: false,
+            biases: Accuracy::between(by_biases, scale),
+            ranking: score_lists(engine, &listed, |user| top_ten(engine, user)),
+            told: inputs_for(engine, &scattered, true),
+            untold: inputs_for(engine, &scattered.iter().step_by(UNTOLD_STEP).cloned().collect::<Vec<_>>(), false),
+            replayed: replay(engine, &newest[..newest.len().min(MOST_REPLAYED)], |_, _| {}),
+        }
+    }
+
+    /// With the model's own blend.
+    pub fn scores(&self, model: &Model) -> Validation {
+        self.scores_by(model, |_| &model.blend)
+    }
+
+    /// The best blend of the model's members. For its scores, each half of the ratings gets a blend fitted to the other.
+    pub fn fit_blend(&self, model: &Model) -> (Blend, Validation) {
+        if self.told.len() < FEWEST_SCORED {
+            return (model.blend.clone(), self.scores(model));
+        }
+        let fit = |keep: &dyn Fn(usize) -> bool| {
+            let parts = [(&self.told, 1), (&self.untold, UNTOLD_STEP), (&self.replayed, 1)];
+            let rows = parts
+                .into_iter()
+                .flat_map(|(part, step)| part.iter().enumerate().filter(move |(index, _)| keep(index * step)));
+            Blend::fit(model.members.len(), &rows.map(|(_, row)| *row).collect::<Vec<_>>())
+        };
+        // A rating's told and untold copies stay on one side.
+        let half = |index: usize| index / UNTOLD_STEP % 2;
+        let halves = [0, 1].map(|own| fit(&|index| half(index) != own));
+        (fit(&|_| true), self.scores_by(model, |index| &halves[half(index)]))
+    }
+
+    fn scores_by<'a>(&self, model: &Model, blend_for: impl Fn(usize) -> &'a Blend) -> Validation {
+        let accuracy = |rows: &[(Inputs, f32)], member: Option<usize>, fewest: usize| {
+            let predict = |(index, (inputs, stars)): (usize, &(Inputs, f32))| {
+                (member.map_or_else(|| blend_for(index).predict(inputs), |member| inputs.members[member]), *stars)
+            };
+            Accuracy::between(rows.iter().enumerate().map(predict), self.scale).filter(|_| rows.len() >= fewest)
+        };
+        let scored = |name: ModelName| Some((name, accuracy(&self.told, model.member(name).ok()?, FEWEST_SCORED)?));
+        Validation {
+            models: model.names().filter_map(scored).collect(),
+            biases: self.biases,
+            replay: accuracy(&self.replayed, None, FEWEST_REPLAYED),
+            ranking: self.ranking,
+        }
     }
 }
 

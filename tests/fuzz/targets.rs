@@ -24,8 +24,8 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
     let small = ["effort=fast", "threads=1", "tensor.time_bins=1", "tensor.blocks=1", "tensor.rank=1"];
     let settings = Settings::with(&small.map(|setting| format!("training.{setting}"))).unwrap();
     let mut tables = Sample::new(8, 18, 1).tables();
-    let run = Run { settings: &settings.training, earlier: None, whole: true, progress: &Progress::default() };
-    World { engine: Engine::new(run.train(&mut tables).unwrap().0, &tables), tables, settings }
+    let trained = Run::first(&settings.training, &Progress::default()).train(&mut tables).unwrap();
+    World { engine: Engine::new(trained.model, &tables), tables, settings }
 });
 
 pub fn seeds(target: &str) -> Vec<Vec<u8>> {

@@ -24,8 +24,8 @@ fn settings(overrides: &[&str]) -> Settings {
 
 pub fn train(mut tables: Tables, overrides: &[&str]) -> Engine {
     let settings = settings(overrides);
-    let run = Run { settings: &settings.training, earlier: None, whole: true, progress: &Progress::default() };
-    Engine::new(run.train(&mut tables).unwrap().0, &tables)
+    let trained = Run::first(&settings.training, &Progress::default()).train(&mut tables).unwrap();
+    Engine::new(trained.model, &tables)
 }
 
 fn id(number: usize) -> Id {

@@ -72,7 +72,6 @@ fn in_service(run: &Version, report: &Report) -> Markup {
                 p.muted {
                     @match validation {
                         None => "The store was too small to hold ratings out, so it has no scores.",
-                        Some(validation) if validation.inherited => "Too few ratings were new to score it, so these are the scores of the model that it started from.",
                         Some(_) => "Scored on ratings that were held out of training. Lower errors are better.",
                     }
                 }
