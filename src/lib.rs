@@ -14,9 +14,15 @@ pub mod sample;
 
 pub mod models;
 
+pub mod state;
+
+pub mod predict;
+
+pub mod recommend;
+
 pub mod engine;
 
-pub mod scoring;
+pub mod monitor;
 
 pub mod training;
 

@@ -12,7 +12,7 @@ use crate::{
     evaluate::{Cut, Experiment, Group, Outcome, Scores, papers::Rerun, thinned},
     math::Seed,
     models::ModelName,
-    scoring::Split,
+    training::scoring::Split,
     training::Solver,
 };
 

@@ -24,6 +24,23 @@ impl Entry {
     }
 }
 
+/// A weight on another user, item or value, such as a trust edge's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Link {
+    pub to: u32,
+    pub weight: f32,
+}
+
+pub type Links = Rows<Link>;
+
+impl Link {
+    #[inline(always)]
+    pub fn new(to: u32, weight: f32) -> Self {
+        Self { to, weight }
+    }
+}
+
 /// All ratings by user or by item, each row in order of time.
 #[derive(Debug, Default)]
 pub struct Side {
@@ -63,17 +80,18 @@ impl Sides {
     }
 }
 
-/// The shared traits of all users, or of all items.
-#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+/// The shared attribute values of all users, or of all items.
+#[derive(Debug, Clone, Default)]
 pub struct Described {
     pub vocabulary: Vocabulary,
-    pub traits: Rows<u32>,
+    /// For each of them, places in the vocabulary in rising order.
+    pub values: Rows<u32>,
 }
 
 impl Described {
     pub fn learn(entities: &super::Entities) -> Self {
-        let (vocabulary, traits) = Vocabulary::learn(&entities.attributes);
-        Self { vocabulary, traits }
+        let (vocabulary, values) = Vocabulary::learn(&entities.attributes);
+        Self { vocabulary, values }
     }
 }
 
@@ -81,8 +99,8 @@ pub struct Dataset<'a> {
     pub ratings: Sides,
     /// Ratings and welcome interactions together, if there are any of the latter.
     activity: Option<Sides>,
-    /// Each user's strongest edges, as trustee and weight.
-    pub trust: Rows<(u32, f32)>,
+    /// Each user's strongest edges.
+    pub trust: Links,
     pub users: &'a Described,
     pub items: &'a Described,
     /// The mean rating in stars.
@@ -94,17 +112,17 @@ impl<'a> Dataset<'a> {
     pub fn new(tables: &Tables, [users, items]: [&'a Described; 2]) -> Self {
         let welcome = tables.welcome();
         let interactions = tables.interactions.iter().filter(|row| welcome[row.kind as usize]);
-        let mut touched: Vec<_> =
+        let mut active: Vec<_> =
             interactions.map(|row| RatingRow { user: row.user, item: row.item, stars: 0.0, time: row.time }).collect();
-        let activity = (!touched.is_empty()).then(|| {
-            touched.extend(&tables.ratings);
-            touched.par_sort_unstable_by_key(|row| (row.user, row.item, row.time));
-            touched.dedup_by_key(|row| (row.user, row.item));
-            touched.par_sort_unstable_by_key(|row| (row.user, row.time, row.item));
-            Sides::new(&touched)
+        let activity = (!active.is_empty()).then(|| {
+            active.extend(&tables.ratings);
+            active.par_sort_unstable_by_key(|row| (row.user, row.item, row.time));
+            active.dedup_by_key(|row| (row.user, row.item));
+            active.par_sort_unstable_by_key(|row| (row.user, row.time, row.item));
+            Sides::new(&active)
         });
         let mut trust =
-            Rows::grouped(tables.trust.iter().map(|edge| (edge.truster.get(), (edge.trustee.0, edge.weight))));
+            Rows::grouped(tables.trust.iter().map(|edge| (edge.truster.get(), Link::new(edge.trustee.0, edge.weight))));
         for edges in trust.rows_mut() {
             edges.sort_unstable_by(|a, b| strongest_first(a, b, &tables.users.ids));
         }
@@ -114,13 +132,13 @@ impl<'a> Dataset<'a> {
         Self { ratings: Sides::new(&tables.ratings), activity, trust, users, items, mean }
     }
 
-    /// Who touched what, rated or not. Its stars mean nothing.
+    /// Who has what, rated or not. Its stars mean nothing.
     pub fn activity(&self) -> &Sides {
         self.activity.as_ref().unwrap_or(&self.ratings)
     }
 }
 
 /// Orders edges by weight, then by the trustee's id, which is the same in every process.
-pub fn strongest_first(a: &(u32, f32), b: &(u32, f32), ids: &[crate::domain::Id]) -> std::cmp::Ordering {
-    b.1.total_cmp(&a.1).then_with(|| ids[a.0 as usize].cmp(&ids[b.0 as usize]))
+pub fn strongest_first(a: &Link, b: &Link, ids: &[crate::domain::Id]) -> std::cmp::Ordering {
+    b.weight.total_cmp(&a.weight).then_with(|| ids[a.to as usize].cmp(&ids[b.to as usize]))
 }

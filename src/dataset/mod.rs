@@ -4,10 +4,10 @@ mod index;
 mod matrix;
 mod rows;
 mod tables;
-mod traits;
+mod vocabulary;
 
-pub use index::{ItemIx, Register, UserIx};
-pub use matrix::{Dataset, Described, Entry, STRONGEST_EDGES, Side, Sides, strongest_first};
+pub use index::{ItemIx, NO_INDEX, Register, UserIx};
+pub use matrix::{Dataset, Described, Entry, Link, Links, STRONGEST_EDGES, Side, Sides, strongest_first};
 pub use rows::Rows;
 pub use tables::{EdgeRow, Entities, InteractionRow, RatingRow, Seconds, Tables, UNDATED, seconds};
-pub use traits::{Trait, TraitValue, Vocabulary};
+pub use vocabulary::{AttributeValue, Scalar, Vocabulary};

@@ -3,10 +3,9 @@
 use std::ops::{Index, Range};
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 /// A row past the end is empty.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Rows<T> {
     ends: Vec<usize>,
     entries: Vec<T>,
@@ -93,10 +92,6 @@ impl<T> Rows<T> {
         &self.entries
     }
 
-    pub fn entries_mut(&mut self) -> &mut [T] {
-        &mut self.entries
-    }
-
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[T]> + Clone {
         (0..self.len()).map(|row| &self[row])
     }
@@ -123,9 +118,14 @@ impl<T> Rows<T> {
         runs
     }
 
-    /// Whether it can be indexed, which a decoded one must prove.
-    pub fn is_sound(&self) -> bool {
-        self.ends.is_sorted() && self.ends.last().copied().unwrap_or(0) == self.entries.len()
+    /// Where each row ends in [`Self::entries`].
+    pub fn ends(&self) -> &[usize] {
+        &self.ends
+    }
+
+    /// `None` unless the ends fit the entries.
+    pub fn from_parts(ends: Vec<usize>, entries: Vec<T>) -> Option<Self> {
+        (ends.is_sorted() && ends.last().copied().unwrap_or(0) == entries.len()).then_some(Self { ends, entries })
     }
 }
 

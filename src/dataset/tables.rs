@@ -176,6 +176,15 @@ impl Tables {
 
     /// Orders everything by content alone, so that a model does not depend on the order of arrival.
     pub fn sort(&mut self) {
+        self.renumber();
+        self.ratings.par_sort_unstable_by_key(|row| (row.user, row.time, row.item));
+        self.interactions
+            .par_sort_unstable_by_key(|row| (row.user, row.time, row.item, &self.kind_names[row.kind as usize]));
+        self.trust.par_sort_unstable_by_key(|row| (row.truster, row.trustee));
+    }
+
+    /// Puts the most used users and items first, where they share cache lines.
+    pub fn renumber(&mut self) {
         let users = Arc::make_mut(&mut self.users)
             .sort(self.ratings.iter().map(|row| row.user.get()), self.interactions.iter().map(|row| row.user.get()));
         let items = Arc::make_mut(&mut self.items)
@@ -186,10 +195,6 @@ impl Tables {
         self.interactions.iter_mut().for_each(|row| (row.user, row.item) = moved(row.user, row.item));
         self.fresh = self.fresh.iter().map(|pair| moved(pair.0, pair.1)).collect();
         self.trust.iter_mut().for_each(|row| (row.truster, row.trustee) = (user(row.truster), user(row.trustee)));
-        self.ratings.par_sort_unstable_by_key(|row| (row.user, row.time, row.item));
-        self.interactions
-            .par_sort_unstable_by_key(|row| (row.user, row.time, row.item, &self.kind_names[row.kind as usize]));
-        self.trust.par_sort_unstable_by_key(|row| (row.truster, row.trustee));
     }
 
     /// The same users, items and edges, with only the ratings and interactions whose pair and time are kept.

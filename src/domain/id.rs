@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::{Invalid, Limits, quoted};
 
 /// Any text without control characters. `007` is not `7`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Id(SmolStr);
 

@@ -48,6 +48,12 @@ impl Scale {
         (1.0 + (rating - self.low) / self.star()) as f32
     }
 
+    /// The stars that the same rating has on the `other` scale. A rating beyond its ends counts as the end.
+    #[inline(always)]
+    pub fn stars_on(self, other: Self, stars: f32) -> f32 {
+        if self == other { stars } else { other.to_stars(self.to_rating(stars)).clamp(1.0, 5.0) }
+    }
+
     pub fn to_rating(self, stars: f32) -> f64 {
         six_decimals(self.low + f64::from(stars - 1.0) * self.star()).clamp(self.low, self.high)
     }

@@ -13,14 +13,12 @@ pub use splits::{Cut, thinned};
 use crate::{
     dataset::{Dataset, Described, ItemIx, Tables},
     domain::{Id, Rating},
-    engine::{
-        Engine,
-        drift::{Monitor, Standard},
-    },
+    engine::Engine,
+ monitor::{Monitor, Scored, Standard},
     math::{MatrixRows, Seed, dot},
     models::{Biases, Model, ModelName, Progress, Stopped, factorization::paper::truncated_svd},
-    scoring::{ListScores, Split, inputs_for, replay, score_lists},
-    training::{self, Report, Run, top_ten},
+    training::scoring::{ListScores, Split, inputs_for, replay, score_lists, top_ten},
+    training::{self, Report, Run},
 };
 
 pub struct Experiment<'a> {
@@ -81,16 +79,16 @@ impl Experiment<'_> {
         let (progress, started) = (Progress::default(), std::time::Instant::now());
         let run = Run::first(&settings, &progress);
         let (model, report) = match self.models {
-            [] => (Model::untrained(), Report::default()),
+            [] => (Model::untrained(train.scale), Report::default()),
             _ if whole => run.train(&mut train).map(|trained| (trained.model, trained.report))?,
-            _ => (run.fit_members(&mut train)?, Report::default()),
+            _ => (Model { ratings: run.fit_members(&mut train)?.into(), ..Model::untrained(train.scale) }, Report::default()),
         };
         sheet.seconds.push(started.elapsed().as_secs_f64());
         let mut engine = Engine::new(model, &train);
         test.sort_by_key(|rating| rating.time);
         let counts = |rating: &Rating| {
-            let item = engine.find_item(&rating.item).map_or(0, |item| engine.item(item).rating_count());
-            [engine.find_user(&rating.user).map_or(0, |user| engine.user(user).ratings().len()), item]
+            let item = engine.state.find_item(&rating.item).map_or(0, |item| engine.state.item(item).raters.len());
+            [engine.state.find_user(&rating.user).map_or(0, |user| engine.state.user(user).ratings.len()), item]
         };
         let blank = |rating: &Rating| Guess {
             stars: train.scale.to_stars(rating.value),
@@ -110,7 +108,7 @@ impl Experiment<'_> {
             Some(tolerance) => {
                 let standard = Standard { version: 0, baseline: report.baseline(train.scale), tolerance };
                 let (mut monitor, mut scores) = (Monitor::default(), Vec::new());
-                let told = replay(&mut engine, &test, |engine, rating| scores.extend(engine.score(rating, true)));
+                let told = replay(&mut engine, &test, |engine, rating| scores.extend(Scored::new(engine, rating, true)));
                 for (count, scored) in (1..).zip(&scores) {
                     let was_raised = monitor.alarm;
                     monitor.watch(&[*scored], standard);
@@ -119,12 +117,13 @@ impl Experiment<'_> {
                 (told, Vec::new())
             }
         };
-        for name in engine.model.names().filter(|name| self.models.contains(name)) {
-            let member = engine.model.member(name).ok().flatten();
+        let model = &engine.ratings.model;
+        for name in model.names().filter(|name| self.models.contains(name)) {
+            let member = model.member(name).ok().flatten();
             let guess = |(index, blank): (usize, &Guess)| Guess {
-                predicted: engine.stars(&told[index].0, member),
-                without_time: untold.get(index).map(|untold| engine.stars(&untold.0, member)),
-                half_width: whole.then(|| engine.model.blend.half_width(&told[index].0)),
+                predicted: model.stars(&told[index].0, member),
+                without_time: untold.get(index).map(|untold| model.stars(&untold.0, member)),
+                half_width: whole.then(|| model.blend.half_width(&told[index].0)),
                 ..*blank
             };
             sheet.models.entry(name.to_string()).or_default().extend(blanks.iter().enumerate().map(guess));
@@ -165,7 +164,7 @@ fn most_used(engine: &Engine, train: &Tables, test: &[Rating]) -> Option<ListSco
     used.for_each(|item| uses[item.get()].0.0 += 1);
     uses.sort_unstable();
     score_lists(engine, test, |user: &Id| {
-        let seen: foldhash::HashSet<_> = engine.person(Some(user)).seen().collect();
+        let seen: foldhash::HashSet<_> = engine.state.person(Some(user)).seen().collect();
         uses.iter().map(|each| each.1).filter(|item| !seen.contains(item)).take(10).collect()
     })
 }

@@ -8,7 +8,7 @@ use crate::{
     domain::Attributes,
     math::Seed,
     models::{Auto, ModelName, Stopped},
-    scoring::Split,
+    training::scoring::Split,
     training::{Settings, Solver},
 };
 

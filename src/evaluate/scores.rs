@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     domain::Scale,
-    scoring::{Accuracy, ListScores},
+    training::scoring::{Accuracy, ListScores},
 };
 
 /// The fewest training ratings in each group of users or items, and the group's name.

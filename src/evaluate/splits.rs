@@ -4,7 +4,7 @@ use crate::{
     dataset::Tables,
     domain::Invalid,
     math::Seed,
-    scoring::{Split, pair_fraction, time_cut},
+    training::scoring::{Split, pair_fraction, time_cut},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -1,15 +1,14 @@
 //! What every trained model has in common: a vector for each user and item, and the way to update a user's.
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::{
-    Placement, Tensor,
+    ModelName, Placement, Tensor,
     factorization::sampler::Learned,
     offsets::{Bins, ITEM_SPANS, USER_SPANS},
 };
 use crate::{
-    dataset::{Dataset, Entry, RatingRow, Rows, Seconds, Side, UNDATED},
+    dataset::{Dataset, Entry, Link, Links, RatingRow, Rows, Seconds, Side, UNDATED},
     math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, dot, prefetch, vectorized},
 };
 
@@ -19,8 +18,9 @@ const TRUST_IN_AVERAGE: f32 = 3.0;
 const PREFETCHED: usize = 1000;
 
 /// Column 0 of a vector is its bias. Rows reach as far as the last user or item that had a rating.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Factors {
+    pub name: ModelName,
     pub mean: f32,
     pub users: Matrix,
     pub items: Matrix,
@@ -30,11 +30,21 @@ pub struct Factors {
     /// Only MCA-BTD has one.
     pub tensor: Option<Tensor>,
     /// The precision of a user's vector around its placement.
-    precision: Vec<f32>,
+    pub(super) precision: Vec<f32>,
     /// Where each user's rows at training pull their trained vector. An update leaves that much out.
-    anchors: Matrix,
+    pub(super) anchors: Matrix,
     /// Each item's offsets, by time bin.
-    item_offsets: Rows<(Seconds, f32)>,
+    pub(super) item_offsets: Links,
+}
+
+/// What a solver gives.
+pub struct Fitted {
+    pub name: ModelName,
+    pub mean: f32,
+    /// The users', then the items'.
+    pub vectors: [Matrix; 2],
+    pub learned: Learned,
+    pub tensor: Option<Tensor>,
 }
 
 /// What is known of a user now.
@@ -42,32 +52,28 @@ pub struct Factors {
 pub struct Evidence<'a> {
     /// In order of time.
     pub ratings: &'a [Entry],
-    pub traits: &'a [u32],
+    /// Of their attributes, as places in the vocabulary.
+    pub values: &'a [u32],
     /// The trusted users that the model has a vector for, with weights.
-    pub trusted: &'a [(u32, f32)],
+    pub trusted: &'a [Link],
 }
 
 impl Factors {
     /// Completes trained vectors.
-    pub fn new(
-        data: &Dataset,
-        mean: f32,
-        [users, items]: [Matrix; 2],
-        learned: Learned,
-        tensor: Option<Tensor>,
-    ) -> Self {
+    pub fn new(data: &Dataset, Fitted { name, mean, vectors: [users, items], learned, tensor }: Fitted) -> Self {
         let sides = &data.ratings;
         let weights =
             |side: &Side, weigh: fn(usize) -> f32| side.rows.iter().map(|row| weigh(row.len())).collect::<Vec<_>>();
         let mut factors = Self {
+            name,
             mean,
             user_placement: Placement::fit(
                 &users,
                 &weights(&sides.users, |count| count.min(1) as f32),
-                &data.users.traits,
+                &data.users.values,
             ),
             // The next new item to be rated is more like a much rated one than like an obscure one.
-            item_placement: Placement::fit(&items, &weights(&sides.items, |count| count as f32), &data.items.traits),
+            item_placement: Placement::fit(&items, &weights(&sides.items, |count| count as f32), &data.items.values),
             users,
             items,
             learned,
@@ -75,7 +81,7 @@ impl Factors {
             ..Self::untrained()
         };
         for item in (0..sides.items.rows.len()).filter(|&item| sides.items.rows[item].is_empty()) {
-            factors.items.at_mut(item).copy_from_slice(&factors.item_placement.place(&data.items.traits[item]));
+            factors.items.at_mut(item).copy_from_slice(&factors.item_placement.place(&data.items.values[item]));
         }
         factors.precision = factors.spread(data);
         factors.item_offsets = factors.estimate_item_offsets(&sides.items);
@@ -83,11 +89,12 @@ impl Factors {
         factors
     }
 
-    /// Knows nobody, so that predictions rest on the biases that are learned live.
+    /// Knows nobody.
     pub fn untrained() -> Self {
         let nothing = Matrix::zeros((0, LANES));
         let placement = Placement::fit(&nothing, &[], &Rows::default());
         Self {
+            name: ModelName::Gab,
             mean: 3.0,
             users: nothing.clone(),
             items: nothing.clone(),
@@ -129,7 +136,7 @@ impl Factors {
 
     pub fn item_offset(&self, item: u32, time: Seconds) -> f32 {
         let offsets = &self.item_offsets[item as usize];
-        offsets.binary_search_by_key(&(time / ITEM_SPANS[0]), |offset| offset.0).map_or(0.0, |place| offsets[place].1)
+        offsets.binary_search_by_key(&(time / ITEM_SPANS[0]), |offset| offset.to).map_or(0.0, |place| offsets[place].weight)
     }
 
     /// A user's vector given what is known of them now. It depends on nothing else, least of all on the order in
@@ -151,9 +158,9 @@ impl Factors {
     }
 
     fn place_user(&self, evidence: Evidence) -> Vec<f32> {
-        let mut placed = self.user_placement.place(evidence.traits);
-        let total = TRUST_IN_AVERAGE + evidence.trusted.iter().map(|edge| edge.1).sum::<f32>();
-        for &(trustee, weight) in evidence.trusted {
+        let mut placed = self.user_placement.place(evidence.values);
+        let total = TRUST_IN_AVERAGE + evidence.trusted.iter().map(|edge| edge.weight).sum::<f32>();
+        for &Link { to: trustee, weight } in evidence.trusted {
             add_scaled(&mut placed, weight / total, self.users.at(trustee as usize));
             add_scaled(&mut placed, -weight / total, &self.user_placement.centre);
         }
@@ -232,7 +239,7 @@ impl Factors {
     fn spread(&self, data: &Dataset) -> Vec<f32> {
         let (mut squares, mut count) = (vec![0.05; self.width()], 1.0);
         for user in (0..self.users.nrows()).filter(|&user| !data.ratings.users.rows[user].is_empty()) {
-            let placed = self.user_placement.place(&data.users.traits[user]);
+            let placed = self.user_placement.place(&data.users.values[user]);
             (0..self.width())
                 .for_each(|column| squares[column] += (self.users.at(user)[column] - placed[column]).powi(2));
             count += 1.0;
@@ -242,7 +249,7 @@ impl Factors {
         (0..self.width()).map(|column| 1.0 / (squares[column] / count + open(column))).collect()
     }
 
-    fn estimate_item_offsets(&self, items: &Side) -> Rows<(Seconds, f32)> {
+    fn estimate_item_offsets(&self, items: &Side) -> Links {
         Rows::build(items.rows.len(), Bins::default, |tree, item| {
             let entries = &items.rows[item];
             let residual =
@@ -259,7 +266,7 @@ impl Factors {
             tree.all()
                 .iter()
                 .filter(|_| tree.all().len() > 1 || entries[0].time == UNDATED)
-                .map(|bin| (bin.number, bin.total))
+                .map(|bin| Link::new(bin.number, bin.total))
                 .collect()
         })
     }
@@ -268,10 +275,10 @@ impl Factors {
         let (mut anchors, ratings) = (Matrix::zeros(self.users.dim()), &data.ratings.users.rows);
         anchors.flat_mut().par_chunks_mut(self.width()).enumerate().for_each(|(user, anchor)| {
             let trusted: Vec<_> =
-                data.trust[user].iter().copied().filter(|edge| !ratings[edge.0 as usize].is_empty()).collect();
+                data.trust[user].iter().copied().filter(|edge| !ratings[edge.to as usize].is_empty()).collect();
             let placed = self.place_user(Evidence {
                 ratings: &ratings[user],
-                traits: &data.users.traits[user],
+                values: &data.users.values[user],
                 trusted: &trusted,
             });
             let vector = self.users.at(user);
@@ -304,7 +311,6 @@ impl Factors {
             && vectors.iter().all(|vector| vector.len() == width)
             && [self.users.nrows(), self.anchors.nrows(), self.items.nrows()] == [users, users, items]
             && self.learned.offset_precisions[0].len() <= USER_SPANS.len()
-            && self.item_offsets.is_sound()
             && self.tensor.as_ref().is_none_or(|tensor| tensor.is_sound(width, users))
     }
 }

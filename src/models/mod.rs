@@ -5,24 +5,46 @@ mod biases;
 mod blend;
 pub mod factorization;
 mod factors;
-mod model;
 mod neighbours;
 pub mod offsets;
 mod placement;
 mod progress;
 pub mod ranker;
+mod ratings;
+pub mod saved;
 pub mod tensor;
 
+use std::sync::Arc;
+
+use crate::domain::Scale;
 pub use auto::Auto;
 pub use biases::Biases;
-pub use blend::{Blend, CUES, Inputs};
-pub use factors::{Evidence, Factors};
-pub use model::{Known, Model, ModelName, RESIDUAL_UNIT, Undecodable};
-pub use neighbours::{Links, Tally, strongest};
+pub use blend::{Blend, Features, Inputs, Uncertainty};
+pub use factors::{Evidence, Factors, Fitted};
+pub use ratings::{Known, ModelName, RESIDUAL_UNIT, RatingModel};
+pub use neighbours::{Tally, strongest};
 pub use placement::Placement;
 pub use progress::{Progress, Stopped};
 pub use ranker::Ranker;
 pub use tensor::Tensor;
+
+/// What a version serves. Each part has its own ids, so that a server can replace one after the other.
+#[derive(Debug, Clone)]
+pub struct Model {
+    pub ratings: Arc<RatingModel>,
+    pub ranker: Arc<Ranker>,
+}
+
+impl Model {
+    /// What answers before the first training.
+    pub fn untrained(scale: Scale) -> Self {
+        Self { ratings: RatingModel::untrained(scale).into(), ranker: Ranker::untrained(scale).into() }
+    }
+
+    pub fn is_finite(&self) -> bool {
+        self.ratings.is_finite() && self.ranker.is_sound()
+    }
+}
 
 /// The users' and the items' vectors to start fitting from.
 pub type Start = [crate::math::Matrix; 2];

@@ -5,12 +5,9 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 
 use crate::{
-    dataset::{Entry, Rows, Side},
+    dataset::{Entry, Link, Rows, Side},
     math::Seed,
 };
-
-/// For each row, some other rows with a weight each.
-pub type Links = Rows<(u32, f32)>;
 
 /// No sum comes out as minus zero, so it can mark an unused index.
 const UNUSED: f32 = -0.0;
@@ -36,10 +33,10 @@ impl Tally {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, entries: impl IntoIterator<Item = (u32, f32)>) {
+    pub fn add(&mut self, entries: impl IntoIterator<Item = Link>) {
         let (sums, used, mut count) = (&mut self.sums[..], &mut self.used[..], self.count);
         // A branch here would be guessed wrong half of the time.
-        entries.into_iter().for_each(|(index, amount)| {
+        entries.into_iter().for_each(|Link { to: index, weight: amount }| {
             let sum = &mut sums[index as usize];
             used[count] = index;
             count += usize::from(sum.to_bits() == UNUSED.to_bits());
@@ -48,30 +45,30 @@ impl Tally {
         self.count = count;
     }
 
-    pub fn drain(&mut self) -> impl Iterator<Item = (u32, f32)> {
+    pub fn drain(&mut self) -> impl Iterator<Item = Link> {
         let used = &self.used[..std::mem::take(&mut self.count)];
-        used.iter().map(|&index| (index, std::mem::replace(&mut self.sums[index as usize], UNUSED)))
+        used.iter().map(|&index| Link::new(index, std::mem::replace(&mut self.sums[index as usize], UNUSED)))
     }
 
     /// Empties the tally into the `count` entries, other than `own`, whose `finish`ed sums are furthest from zero.
-    pub fn take_strongest(&mut self, count: usize, own: usize, finish: impl Fn(usize, f32) -> f32) -> Vec<(u32, f32)> {
+    pub fn take_strongest(&mut self, count: usize, own: usize, finish: impl Fn(usize, f32) -> f32) -> Vec<Link> {
         let sums = self.drain();
         strongest(
             count,
-            sums.filter(|&(index, _)| index as usize != own).map(|(index, sum)| (index, finish(index as usize, sum))),
+            sums.filter(|sum| sum.to as usize != own).map(|sum| Link::new(sum.to, finish(sum.to as usize, sum.weight))),
         )
     }
 }
 
 /// The `count` links furthest from zero, in order of index. Of equals, the lower index wins.
-pub fn strongest(count: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
+pub fn strongest(count: usize, links: impl Iterator<Item = Link>) -> Vec<Link> {
     // As one number, links compare without a branch: their size, their index turned round, and their sign.
-    let key = |(index, weight): (u32, f32)| {
+    let key = |Link { to: index, weight }| {
         u64::from(weight.abs().to_bits()) << 33 | u64::from(!index) << 1 | u64::from(weight.is_sign_negative())
     };
-    let link = |key: u64| (!(key >> 1) as u32, f32::from_bits((key >> 33) as u32 | (key as u32) << 31));
+    let link = |key: u64| Link::new(!(key >> 1) as u32, f32::from_bits((key >> 33) as u32 | (key as u32) << 31));
     let mut keys = vec![0; count.saturating_mul(4).min(links.size_hint().1.unwrap_or(usize::MAX)) + 1];
-    let (mut kept, mut floor) = (0, key((0, -0.0)));
+    let (mut kept, mut floor) = (0, key(Link::new(0, -0.0)));
     let cut = |keys: &mut [u64]| *keys.select_nth_unstable_by_key(count, |&key| Reverse(key)).1;
     links.for_each(|link| {
         keys[kept] = key(link);
@@ -84,7 +81,7 @@ pub fn strongest(count: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(
         cut(&mut keys[..kept]);
     }
     let mut links: Vec<_> = keys[..kept.min(count)].iter().copied().map(link).collect();
-    links.sort_unstable_by_key(|link| link.0);
+    links.sort_unstable_by_key(|link| link.to);
     links
 }
 
@@ -113,7 +110,7 @@ impl Columns {
             let parts = column.len().div_ceil((left / (shared.len() - done)).max(1)).max(1);
             let (amount, part) = (weigh(column.len()) * (step * parts) as f32, done % parts);
             let sample = &column[column.len() * part / parts..column.len() * (part + 1) / parts];
-            tally.add(sample.iter().map(|&other| (other, amount)));
+            tally.add(sample.iter().map(|&other| Link::new(other, amount)));
             left = left.saturating_sub(sample.len());
         }
     }
@@ -125,12 +122,12 @@ mod tests {
 
     #[test]
     fn the_strongest_are_those_that_a_full_sort_puts_first() {
-        let links: Vec<(u32, f32)> = (0..500).rev().map(|index| (index, (index * 37 % 11) as f32 - 4.0)).collect();
-        let mut sorted: Vec<_> = links.iter().copied().filter(|link| link.1 != 0.0).collect();
-        sorted.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0)));
+        let links: Vec<Link> = (0..500).rev().map(|index| Link::new(index, (index * 37 % 11) as f32 - 4.0)).collect();
+        let mut sorted: Vec<_> = links.iter().copied().filter(|link| link.weight != 0.0).collect();
+        sorted.sort_by(|a, b| b.weight.abs().total_cmp(&a.weight.abs()).then(a.to.cmp(&b.to)));
         for count in [0, 1, 7, 120, 500, usize::MAX] {
             let mut expected = sorted[..count.min(sorted.len())].to_vec();
-            expected.sort_by_key(|link| link.0);
+            expected.sort_by_key(|link| link.to);
             assert_eq!(strongest(count, links.iter().copied()), expected);
         }
     }
@@ -142,7 +139,7 @@ mod tests {
         for budget in [100_000, 2000, 410] {
             let mut tally = Tally::new(4);
             columns.tally_shared(&mut tally, &entries(1000).collect::<Vec<_>>(), budget, |_| 1.0);
-            assert_eq!(strongest(4, tally.drain()), [0, 1, 2, 3].map(|index| (index, 1000.0)), "{budget}");
+            assert_eq!(strongest(4, tally.drain()), [0, 1, 2, 3].map(|index| Link::new(index, 1000.0)), "{budget}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Time offsets: what ratings made in the same season, day or sitting have in common.
+//! Time offsets: what ratings made in the same season, day or session have in common.
 
 use std::ops::Range;
 

@@ -11,7 +11,7 @@ use crate::{
     domain::Time,
     engine::{Basis, Counts, drift::Window},
     models::ModelName,
-    scoring::Accuracy,
+    training::scoring::Accuracy,
     store::State,
 };
 

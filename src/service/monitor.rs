@@ -9,7 +9,7 @@ use std::{
 use super::{Service, locked};
 use crate::{
     domain::Time,
-    engine::drift::{Monitor, Scored, Standard},
+    monitor::{Monitor, Scored, Standard},
     store::Error,
 };
 

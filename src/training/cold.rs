@@ -1,5 +1,7 @@
 //! A cold run: fit from scratch without some rows, validate and tune on those, then go on fitting with all of them.
 
+use std::sync::Arc;
+
 use super::{
     Candidate, Job, Validation,
     fit::{Fit, Origin},
@@ -9,7 +11,7 @@ use super::{
 use crate::{
     dataset::Dataset,
     engine::Engine,
-    models::{Biases, Model, Ranker, Stopped},
+    models::{Biases, Model, Ranker, RatingModel, Stopped},
 };
 
 /// The share of the usual sweeps that validation rests on.
@@ -25,11 +27,11 @@ pub(super) fn train(job: &Job, holdout: Option<&Holdout>) -> Result<Candidate, S
     Ok(Candidate { model: fit.whole_model()?, validation })
 }
 
-pub(super) fn members_alone(job: &Job) -> Result<Model, Stopped> {
+pub(super) fn members_alone(job: &Job) -> Result<RatingModel, Stopped> {
     let data = Dataset::new(job.tables, job.described.each_ref());
     let fit = Fit::new(job, job.tables, &data, Origin::Scratch { validation: &[] }, job.seed.named("all"));
     job.progress.plan(fit.steps());
-    Ok(Model::new(job.tables, &data, fit.members()?, Ranker::new(&data)))
+    Ok(RatingModel::new(job.tables, &data, fit.members()?))
 }
 
 /// A model of the rows outside the holdout, with its blend and ranker tuned on the holdout, and its scores there.
@@ -41,10 +43,11 @@ fn tune(job: &Job, holdout: &Holdout) -> Result<(Model, Validation), Stopped> {
     job.progress.plan(2 * fit.steps() + 3 * lists::STEPS);
     let (members, links) =
         fit.both(|| fit.members(), || lists::candidates(job.settings, data.activity(), job.progress));
-    let mut engine = Engine::new(Model::new(tables, &data, members?, Ranker::new(&data)), tables);
+    let (ratings, ranker) = (RatingModel::new(tables, &data, members?), Ranker::new(tables, &data));
+ let mut engine = Engine::new(Model { ratings: ratings.into(), ranker: ranker.into() }, tables);
     lists::tune(&mut engine, links?, data.activity(), holdout, job.progress)?;
     let held_out = validate::HeldOut::predict(&mut engine, holdout, &Biases::fit(&data));
-    let (blend, validation) = held_out.fit_blend(&engine.model);
-    engine.model.blend = blend;
-    Ok((engine.model, validation))
+    let (blend, validation) = held_out.fit_blend(&engine.ratings.model);
+    Arc::make_mut(&mut engine.ratings.model).blend = blend;
+    Ok((engine.model(), validation))
 }

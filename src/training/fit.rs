@@ -2,10 +2,10 @@
 
 use super::{Effort, Job, Settings, Solver, lists};
 use crate::{
-    dataset::{Dataset, RatingRow, Side, Tables},
+    dataset::{Dataset, Link, RatingRow, Side, Tables},
     math::{Matrix, MatrixRows, Seed},
     models::{
-        Biases, Factors, Known, Model, ModelName, Progress, Ranker, Stopped,
+        Biases, Factors, Fitted, RatingModel, Known, Model, ModelName, Progress, Ranker, Stopped,
         factorization::{
             Method, Similarity, paper,
             sampler::{self, Learned},
@@ -88,7 +88,7 @@ impl<'a> Fit<'a> {
     /// The members and the ranker, with the blend and the mix of the model that it starts from.
     pub fn whole_model(&self) -> Result<Model, Stopped> {
         let rank = || {
-            let mut ranker = Ranker::new(self.data);
+            let mut ranker = Ranker::new(self.tables, self.data);
             (ranker.mix, ranker.penalty) = match self.start() {
                 Some(start) => (start.ranker.mix, start.ranker.penalty),
                 None => (ranker.mix, lists::usual_penalty(self.settings, self.data.activity())),
@@ -96,9 +96,9 @@ impl<'a> Fit<'a> {
             lists::link(&mut ranker, self.settings, self.data.activity(), self.progress).map(|()| ranker)
         };
         let (members, ranker) = self.both(|| self.members(), rank);
-        let mut model = Model::new(self.tables, self.data, members?, ranker?);
-        model.blend = self.start().map_or(model.blend, |start| start.blend.clone());
-        Ok(model)
+        let mut ratings = RatingModel::new(self.tables, self.data, members?);
+        ratings.blend = self.start().map_or(ratings.blend, |start| start.ratings.blend.clone());
+        Ok(Model { ratings: ratings.into(), ranker: ranker?.into() })
     }
 
     /// Small sets mix slowly and sweep quickly, so they get more sweeps.
@@ -140,24 +140,24 @@ impl<'a> Fit<'a> {
     }
 
     /// gAB comes along with MCA-BTD, whose slices it fills.
-    pub fn members(&self) -> Result<Vec<(ModelName, Factors)>, Stopped> {
+    pub fn members(&self) -> Result<Vec<Factors>, Stopped> {
         let wanted = |name| self.settings.members.contains(&name);
         let fit = |name, method, wanted: bool| {
-            wanted.then(|| self.factorization(name, method).map(|factors| (name, factors))).transpose()
+            wanted.then(|| self.factorization(name, method)).transpose()
         };
         let gab = || fit(ModelName::Gab, Method::Gab, wanted(ModelName::Gab) || wanted(ModelName::McaBtd));
         let tg = || fit(ModelName::Tg, Method::Tg, wanted(ModelName::Tg));
         let (gab, tg) = self.both(gab, tg);
         let mut members: Vec<_> = [gab?, tg?].into_iter().flatten().collect();
         if wanted(ModelName::McaBtd) {
-            members.push((ModelName::McaBtd, self.tensor(&members[0].1)?));
+            members.push(self.tensor(&members[0])?);
         }
         Ok(members)
     }
 
-    fn earlier(&self, name: ModelName) -> Option<(&Model, &Factors)> {
-        let model = self.start()?;
-        Some((model, &model.members.iter().find(|member| member.0 == name)?.1))
+    fn earlier(&self, name: ModelName) -> Option<(&RatingModel, &Factors)> {
+        let model = &self.start()?.ratings;
+        Some((model, model.members.iter().find(|member| member.name == name)?))
     }
 
     fn factorization(&self, name: ModelName, method: Method) -> Result<Factors, Stopped> {
@@ -165,7 +165,7 @@ impl<'a> Fit<'a> {
         if self.settings.solver == Solver::Paper {
             let vectors = paper::fit(data, method, &self.settings.paper, seed, self.progress)?;
             let learned = Learned { noise_precision: 1.0 / Biases::fit(data).variance, ..Learned::default() };
-            return Ok(Factors::new(data, 0.0, vectors, learned, None));
+            return Ok(Factors::new(data, Fitted { name, mean: 0.0, vectors, learned, tensor: None }));
         }
         let logistic = |(theta, c)| Similarity::Logistic {
             theta: settings.theta.0.unwrap_or(theta),
@@ -177,7 +177,7 @@ impl<'a> Fit<'a> {
 
         let plan = sampler::Plan {
             method,
-            rank: earlier.map_or_else(|| rank(self.settings, data), |earlier| earlier.1.learned.rank),
+            rank: earlier.map_or_else(|| rank(self.settings, data), |(_, factors)| factors.learned.rank),
             burn_in: self.burn_in(),
             sweeps: self.sweeps(),
             similarities: match (settings.attributes.0, method) {
@@ -201,7 +201,7 @@ impl<'a> Fit<'a> {
             average(&mut vectors[1], &data.ratings.items, &factors.items, &model.items, kept);
         }
         tracing::debug!(%name, plan.rank, plan.burn_in, plan.sweeps, plan.trust, ?learned.similarities, ?learned.offset_precisions, learned.noise_precision, "sampled");
-        Ok(Factors::new(data, data.mean, vectors, learned, None))
+        Ok(Factors::new(data, Fitted { name, mean: data.mean, vectors, learned, tensor: None }))
     }
 
     fn tensor_sweeps(&self) -> usize {
@@ -209,7 +209,7 @@ impl<'a> Fit<'a> {
     }
 
     fn tensor_choices(&self) -> Vec<Choice> {
-        if let Some(tensor) = self.earlier(ModelName::McaBtd).and_then(|earlier| earlier.1.tensor.as_ref()) {
+        if let Some(tensor) = self.earlier(ModelName::McaBtd).and_then(|(_, factors)| factors.tensor.as_ref()) {
             return vec![tensor.choice];
         }
         let (settings, sides) = (&self.settings.tensor, &self.data.ratings);
@@ -279,9 +279,9 @@ fn trust_tells(data: &Dataset) -> bool {
     let (biases, users) = (Biases::fit(data), &data.ratings.users.rows);
     let lean = |user: usize| f64::from(biases.predict(user, usize::MAX) - data.mean);
     let centre = (0..users.len()).map(lean).sum::<f64>() / users.len().max(1) as f64;
-    let agreement = |(user, edges): (usize, &[(u32, f32)])| {
-        let known = edges.iter().filter(|edge| !users[edge.0 as usize].is_empty() && !users[user].is_empty());
-        (lean(user) - centre) * known.map(|edge| lean(edge.0 as usize) - centre).sum::<f64>()
+    let agreement = |(user, edges): (usize, &[Link])| {
+        let known = edges.iter().filter(|edge| !users[edge.to as usize].is_empty() && !users[user].is_empty());
+        (lean(user) - centre) * known.map(|edge| lean(edge.to as usize) - centre).sum::<f64>()
             / (edges.len().max(1) as f64).sqrt()
     };
     let (sum, squares) = data
@@ -312,12 +312,13 @@ mod tests {
             seed: Seed::new(1),
             progress: &progress,
         };
-        let mut earlier = Model::new(&tables, &data, cold.members().unwrap(), Ranker::untrained());
+        let mut earlier = RatingModel::new(&tables, &data, cold.members().unwrap());
         earlier.users.counts[0] /= 2;
+ let earlier = Model { ratings: earlier.into(), ..Model::untrained(tables.scale) };
         let [alone, together] = [0.0, 0.4].map(|kept| {
-            Fit { origin: Origin::Tuned { model: &earlier, kept }, ..cold }.members().unwrap().remove(0).1.users
+            Fit { origin: Origin::Tuned { model: &earlier, kept }, ..cold }.members().unwrap().remove(0).users
         });
-        let expected = 0.6 * &alone.row(1) + 0.4 * &earlier.lead().users.row(1);
+        let expected = 0.6 * &alone.row(1) + 0.4 * &earlier.ratings.lead().users.row(1);
         assert!(together.row(0) == alone.row(0) && together.row(1) != alone.row(1));
         assert!((expected - together.row(1)).iter().all(|gap| gap.abs() < 1e-5));
     }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use crate::{
     dataset::{ItemIx, RatingRow, Seconds, Tables, UserIx},
     math::Seed,
-    scoring::{RELEVANT, pair_fraction, time_cut},
+    training::scoring::{RELEVANT, pair_fraction, time_cut},
 };
 
 /// With fewer rows than this to choose from, scores would be noise.

@@ -1,15 +1,17 @@
 //! Trains the ranker's links, and chooses its penalty and mix on held-out rows.
 
+use std::sync::Arc;
+
 use super::{
     Effort, Settings,
     holdout::Holdout,
     mix::{search, trials},
 };
 use crate::{
-    dataset::Sides,
+    dataset::{Links, Sides},
     engine::Engine,
     models::{
-        Links, Progress, Ranker, Stopped,
+        Progress, Ranker, Stopped,
         ranker::{
             Mix, Packed,
             links::{self, Linear},
@@ -80,13 +82,13 @@ pub fn tune(
     let merged = |mix: &Mix, set: usize| {
         links::merged(activity, &[(&sets[set], mix.linear), (&sets[0], mix.sequence), (&sets[1], mix.together)])
     };
-    engine.model.ranker.links = merged(&Mix::START, 2);
+    Arc::make_mut(&mut engine.lists.ranker).links = merged(&Mix::START, 2);
     let packed: Vec<Packed> = sets.iter().map(Packed::new).collect();
     let parts = [&holdout.scattered.wanted, &holdout.newest.wanted].map(|wanted| trials(engine, &packed, wanted));
     progress.step()?;
     let (mix, set) = search(&parts, sets.len(), progress)?;
     tracing::debug!(?mix, ?penalties, chosen = penalties[set - 2], "tuned");
-    let ranker = &mut engine.model.ranker;
+    let ranker = Arc::make_mut(&mut engine.lists.ranker);
     (ranker.links, ranker.mix, ranker.penalty) = (merged(&mix, set), mix, penalties[set - 2]);
     Ok(())
 }

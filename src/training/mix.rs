@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use crate::{
     dataset::{ItemIx, UserIx},
+    domain::Time,
     engine::Engine,
     math::{LANES, Top, add_scaled, dot},
     models::{
@@ -42,12 +43,14 @@ pub struct Trial {
 /// The engine's indexes are those of the tables that its model was trained on.
 pub fn trials(engine: &Engine, sets: &[Packed], wanted: &[(UserIx, ItemIx)]) -> Vec<Trial> {
     let by_user: Vec<_> = wanted.chunk_by(|a, b| a.0 == b.0).collect();
-    let most = MOST_USERS.min(400_000_000 / engine.counts().items.max(1));
+    let most = MOST_USERS.min(400_000_000 / engine.state.counts().items.max(1));
     let chosen: Vec<_> = by_user.iter().step_by(by_user.len().div_ceil(most.max(1)).max(1)).collect();
     let (none, zero) = (Packed::default(), Mix::default());
-    let trial = |scores: &mut Vec<f32>, pairs: &&&[(UserIx, ItemIx)]| {
-        let person = engine.person(Some(engine.user_id(pairs[0].0)));
-        engine.affinity(&person, &engine.model.ranker.links, &Mix { current: 0.5, trust: 0.3, ..Mix::START }, scores);
+    let trial = |pairs: &&&[(UserIx, ItemIx)]| {
+        let Engine { state, ratings, lists } = engine;
+        let person = state.person_at(Some(pairs[0].0));
+        let predictor = ratings.predictor(state, &person, None, Time(i64::MAX));
+        let scores = lists.affinity(state, &person, &lists.ranker.links, &Mix { current: 0.5, trust: 0.3, ..Mix::START });
         let mut seen = vec![false; scores.len()];
         person.seen().for_each(|item| seen[item.get()] = true);
         let mut top = Top::new(CANDIDATES, u32::cmp);
@@ -61,8 +64,8 @@ pub fn trials(engine: &Engine, sets: &[Packed], wanted: &[(UserIx, ItemIx)]) -> 
         if wanted.is_empty() {
             return None;
         }
-        let mut signal = |links: &Packed, mix: Mix| -> Column {
-            engine.affinity(&person, links, &mix, scores);
+        let signal = |links: &Packed, mix: Mix| -> Column {
+            let scores = lists.affinity(state, &person, links, &mix);
             std::array::from_fn(|place| top.get(place).map_or(0.0, |&item| scores[item as usize]))
         };
         let linked = |links: &Packed| {
@@ -80,13 +83,13 @@ pub fn trials(engine: &Engine, sets: &[Packed], wanted: &[(UserIx, ItemIx)]) -> 
         Some(Trial {
             links: sets.iter().map(linked).collect(),
             others: others.map(|mix| signal(&none, mix)),
-            log_liking: top.iter().map(|&item| engine.log_liking(&person, 0, item)).collect(),
+            log_liking: top.iter().map(|&item| predictor.log_liking(0, ItemIx(item))).collect(),
             ones: std::array::from_fn(|place| f32::from(place < top.len())),
             wanted,
             ideal: (0..pairs.len().min(10)).map(|rank| gain(rank as f32)).sum(),
         })
     };
-    chosen.par_iter().map_init(Vec::new, trial).flatten().collect()
+    chosen.par_iter().filter_map(trial).collect()
 }
 
 /// NDCG's discount, fading out around the tenth place where NDCG@10 cuts it.

@@ -8,6 +8,7 @@ mod lists;
 mod mix;
 mod plan;
 mod report;
+pub mod scoring;
 mod settings;
 mod validate;
 mod warm;
@@ -17,13 +18,12 @@ use std::time::Instant;
 pub use plan::InService;
 pub use report::{Report, Validation};
 pub use settings::{Effort, Schedule, Settings, Solver};
-pub use validate::top_ten;
 
 use crate::{
     dataset::{Described, Tables},
     domain::Time,
     math::Seed,
-    models::{Model, Progress, Stopped},
+    models::{Model, Progress, RatingModel, Stopped},
 };
 use plan::Plan;
 
@@ -80,7 +80,7 @@ impl<'a> Run<'a> {
     }
 
     /// Only the members, with no validation, blend or ranker. It sorts the tables.
-    pub fn fit_members(&self, tables: &mut Tables) -> Result<Model, Stopped> {
+    pub fn fit_members(&self, tables: &mut Tables) -> Result<RatingModel, Stopped> {
         cold::members_alone(&self.job(tables))
     }
 
@@ -111,7 +111,7 @@ impl<'a> Run<'a> {
             rows,
             recipe: self.settings.recipe(),
             scale: Some(job.tables.scale),
-            blend_weights: model.members.iter().map(|member| member.0).zip(model.blend.weights).collect(),
+            blend_weights: model.ratings.members.iter().map(|member| member.name).zip(model.ratings.blend.weights).collect(),
             validation,
             ..lineage
         };

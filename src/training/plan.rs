@@ -49,7 +49,7 @@ impl<'a> Plan<'a> {
 fn may_start_from(InService { model, report }: InService, job: &Job, now: Time) -> bool {
     let (tables, settings) = (job.tables, job.settings);
     let growth = tables.rows() as f64 / report.rows_at_cold_start.max(1) as f64;
-    let trained_on: f64 = model.users.counts.iter().copied().map(f64::from).sum();
+    let trained_on: f64 = model.ratings.users.counts.iter().copied().map(f64::from).sum();
     let revised = trained_on - (tables.ratings.len() - tables.fresh.len()) as f64;
     settings.warm_start
         && report.validation.is_some()
@@ -66,8 +66,8 @@ fn unseen_by(model: &Model, tables: &Tables) -> HashSet<(UserIx, ItemIx)> {
     let mut unseen = HashSet::default();
     for rows in tables.ratings.chunk_by(|a, b| a.user == b.user) {
         let fresh = rows.iter().map(|row| (row.user, row.item)).filter(|pair| tables.fresh.contains(pair));
-        let known = model.users.ids.find(&tables.users.ids[rows[0].user.get()]);
-        if rows.len() - fresh.clone().count() >= known.map_or(0, |user| model.users.count(user) as usize) {
+        let known = model.ratings.users.ids.find(&tables.users.ids[rows[0].user.get()]);
+        if rows.len() - fresh.clone().count() >= known.map_or(0, |user| model.ratings.users.count(user) as usize) {
             unseen.extend(fresh);
         }
     }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::Scale,
-    engine::drift::Baseline,
+    monitor::Baseline,
     models::ModelName,
-    scoring::{Accuracy, ListScores},
+    training::scoring::{Accuracy, ListScores},
 };
 
 /// Scores on rows that were held out of training. After a cold start, those rows then joined the training.

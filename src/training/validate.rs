@@ -3,10 +3,10 @@
 use super::{Validation, holdout::Holdout};
 use crate::{
     dataset::RatingRow,
-    domain::{Id, Rating, Scale, Time},
-    engine::{Engine, Query},
-    models::{Biases, Blend, Inputs, Model, ModelName},
-    scoring::{Accuracy, ListScores, inputs_for, replay, score_lists},
+    domain::{Rating, Scale},
+    engine::Engine,
+    models::{Biases, Blend, Inputs, ModelName, RatingModel},
+    training::scoring::{Accuracy, ListScores, inputs_for, replay, score_lists, top_ten},
 };
 
 /// With fewer ratings than this, a part is not scored.
@@ -50,12 +50,12 @@ impl HeldOut {
     }
 
     /// With the model's own blend.
-    pub fn scores(&self, model: &Model) -> Validation {
+    pub fn scores(&self, model: &RatingModel) -> Validation {
         self.scores_by(model, |_| &model.blend)
     }
 
     /// The best blend of the model's members. For its scores, each half of the ratings gets a blend fitted to the other.
-    pub fn fit_blend(&self, model: &Model) -> (Blend, Validation) {
+    pub fn fit_blend(&self, model: &RatingModel) -> (Blend, Validation) {
         if self.told.len() < FEWEST_SCORED {
             return (model.blend.clone(), self.scores(model));
         }
@@ -72,7 +72,7 @@ impl HeldOut {
         (fit(&|_| true), self.scores_by(model, |index| &halves[half(index)]))
     }
 
-    fn scores_by<'a>(&self, model: &Model, blend_for: impl Fn(usize) -> &'a Blend) -> Validation {
+    fn scores_by<'a>(&self, model: &RatingModel, blend_for: impl Fn(usize) -> &'a Blend) -> Validation {
         let accuracy = |rows: &[(Inputs, f32)], member: Option<usize>, fewest: usize| {
             let predict = |(index, (inputs, stars)): (usize, &(Inputs, f32))| {
                 (member.map_or_else(|| blend_for(index).predict(inputs), |member| inputs.members[member]), *stars)
@@ -87,10 +87,4 @@ impl HeldOut {
             ranking: self.ranking,
         }
     }
-}
-
-pub fn top_ten(engine: &Engine, user: &Id) -> Vec<crate::dataset::ItemIx> {
-    let person = engine.person(Some(user));
-    let list = engine.recommend(&engine.predictor(&person, None, Time(i64::MAX)), &Query { n: 10, ..Query::default() });
-    list.into_iter().map(|listed| listed.item).collect()
 }

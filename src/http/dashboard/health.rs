@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     domain::Time,
-    engine::drift::{Point, Window},
+    monitor::{Point, Window},
     http::{
         App,
         access::{MetricsKey, Role},

@@ -2,18 +2,17 @@
 //!
 //! Both similarities are `W = Z D Zᵀ` with Z sparse and D diagonal, so no N x N matrix is ever built.
 
-use serde::{Deserialize, Serialize};
 
 use crate::{
     dataset::{Register, Rows},
     math::{Block, LANES, add_scaled, vectorized},
 };
 
-/// gAB costs 2^k for an entity with k traits, so it keeps each entity's rarest few.
-const MOST_TRAITS: usize = 6;
+/// gAB costs 2^k for an entity with k attributes, so it keeps each entity's rarest few.
+const MOST_VALUES: usize = 6;
 
-/// How alike two entities are, given their traits A and B.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// How alike two entities are, given their attributes A and B.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Similarity {
     /// gAB (section 3.3.1): the logistic function of `θ (|A ∩ B| − c)`.
     Logistic { theta: f32, c: f32 },
@@ -22,7 +21,7 @@ pub enum Similarity {
 }
 
 pub struct Centroid {
-    /// Z. Its columns are traits for TG, and subsets of traits for gAB.
+    /// Z. Its columns are attributes for TG, and subsets of attributes for gAB.
     columns: Rows<u32>,
     /// The value of all entries in each row of Z.
     values: Vec<f32>,
@@ -36,15 +35,15 @@ pub struct Centroid {
 
 impl Centroid {
     /// Over the first `count` entities.
-    pub fn new(traits: &Rows<u32>, count: usize, similarity: Similarity) -> Self {
-        let rows = (0..count).map(|entity| &traits[entity]);
+    pub fn new(attributes: &Rows<u32>, count: usize, similarity: Similarity) -> Self {
+        let rows = (0..count).map(|entity| &attributes[entity]);
         let (columns, sizes, values) = match similarity {
             Similarity::Logistic { .. } => {
                 let (columns, sizes) = shared_subsets(&rows.map(|row| row.iter().copied()).collect());
                 (columns, sizes, vec![1.0; count])
             }
             Similarity::Cosine => {
-                let sizes = vec![1; traits.entries().iter().max().map_or(0, |&last| last as usize + 1)];
+                let sizes = vec![1; attributes.entries().iter().max().map_or(0, |&last| last as usize + 1)];
                 (
                     rows.clone().map(|row| row.iter().copied()).collect(),
                     sizes,
@@ -60,20 +59,20 @@ impl Centroid {
     /// Changes θ and c, which leaves Z as it is.
     pub fn reweigh(&mut self, similarity: Similarity) {
         let by_size = match similarity {
-            Similarity::Cosine => [1.0; MOST_TRAITS + 1],
+            Similarity::Cosine => [1.0; MOST_VALUES + 1],
             // Newton: f(|A ∩ B|) is the sum, over the subsets S of A ∩ B, of the |S|-th forward difference of f at 0.
             Similarity::Logistic { theta, c } => {
                 let mut differences =
                     std::array::from_fn(|shared| 1.0 / (1.0 + f64::from(-theta * (shared as f32 - c)).exp()));
-                for order in 1..=MOST_TRAITS {
-                    (order..=MOST_TRAITS).rev().for_each(|index| differences[index] -= differences[index - 1]);
+                for order in 1..=MOST_VALUES {
+                    (order..=MOST_VALUES).rev().for_each(|index| differences[index] -= differences[index - 1]);
                 }
                 differences
             }
         };
         self.weights = self.sizes.iter().map(|&size| by_size[usize::from(size)] as f32).collect();
-        let mut holders = vec![0.0; self.sizes.len()];
-        self.columns.cells().for_each(|(entity, &column)| holders[column as usize] += f64::from(self.values[entity]));
+        let mut postings = vec![0.0; self.sizes.len()];
+        self.columns.cells().for_each(|(entity, &column)| postings[column as usize] += f64::from(self.values[entity]));
         let own = |(columns, &value): (&[u32], &f32)| {
             let weigh = |amount: &dyn Fn(usize) -> f64| -> f64 {
                 columns
@@ -83,7 +82,7 @@ impl Centroid {
                     })
                     .sum()
             };
-            let others = weigh(&|column| holders[column] - f64::from(value));
+            let others = weigh(&|column| postings[column] - f64::from(value));
             (weigh(&|_| value.into()) as f32, if others > 1e-4 { others.recip() as f32 } else { 0.0 })
         };
         self.own = self.columns.iter().zip(&self.values).map(own).collect();
@@ -125,18 +124,18 @@ impl Centroid {
     }
 }
 
-/// Each entity's subsets of traits that another entity holds too, the empty one included, and each subset's size.
-fn shared_subsets(traits: &Rows<u32>) -> (Rows<u32>, Vec<u8>) {
-    let holders = Rows::grouped(traits.entries().iter().map(|&held| (held as usize, ())));
+/// Each entity's subsets of attributes that another entity holds too, the empty one included, and each subset's size.
+fn shared_subsets(attributes: &Rows<u32>) -> (Rows<u32>, Vec<u8>) {
+    let postings = Rows::grouped(attributes.entries().iter().map(|&held| (held as usize, ())));
     // A subset is named by the subset without its last trait, and that trait.
     let mut subsets: Register<(u32, u32)> = [(u32::MAX, 0)].into_iter().collect();
-    let (mut sizes, mut counts) = (vec![0_u8], vec![traits.len()]);
+    let (mut sizes, mut counts) = (vec![0_u8], vec![attributes.len()]);
     let mut all = Rows::default();
-    for row in traits.iter() {
-        let mut rarest: Vec<u32> = row.iter().copied().filter(|&held| holders[held as usize].len() > 1).collect();
-        rarest.sort_unstable_by_key(|&held| (holders[held as usize].len(), held));
+    for row in attributes.iter() {
+        let mut rarest: Vec<u32> = row.iter().copied().filter(|&held| postings[held as usize].len() > 1).collect();
+        rarest.sort_unstable_by_key(|&held| (postings[held as usize].len(), held));
         let mut own = vec![0];
-        for &held in rarest.iter().take(MOST_TRAITS) {
+        for &held in rarest.iter().take(MOST_VALUES) {
             for index in 0..own.len() {
                 let subset = subsets.add(&(own[index], held)) as usize;
                 if subset == sizes.len() {
@@ -167,10 +166,10 @@ mod tests {
     fn it_equals_the_dense_definition() {
         let mut random = Seed::new(3).random();
         let mut rows: Vec<Vec<u32>> =
-            (0..60).map(|_| (0..9).filter(|_| random.fraction() < 0.3).take(MOST_TRAITS).collect()).collect();
+            (0..60).map(|_| (0..9).filter(|_| random.fraction() < 0.3).take(MOST_VALUES).collect()).collect();
         rows.extend([vec![], vec![20]]);
         let vectors: Vec<Block> = rows.iter().map(|_| random.noise()).collect();
-        let traits: Rows<u32> = rows.iter().cloned().collect();
+        let values: Rows<u32> = rows.iter().cloned().collect();
         for similarity in [
             Similarity::Cosine,
             Similarity::Logistic { theta: 1.0, c: 1.0 },
@@ -185,7 +184,7 @@ mod tests {
                     }
                 }
             };
-            for (entity, centroid) in Centroid::new(&traits, rows.len(), similarity).of(&vectors).iter().enumerate() {
+            for (entity, centroid) in Centroid::new(&attributes, rows.len(), similarity).of(&vectors).iter().enumerate() {
                 let others = (0..rows.len())
                     .filter(|&other| other != entity)
                     .map(|other| (weight(&rows[entity], &rows[other]), vectors[other][5]));

@@ -8,6 +8,7 @@ mod prior;
 pub mod sampler;
 
 pub use centroid::Similarity;
+pub use prior::Precisions;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Method {

@@ -49,8 +49,8 @@ impl<'a> Objective<'a> {
         let similarity =
             |theta, c| if method == Method::Gab { Similarity::Logistic { theta, c } } else { Similarity::Cosine };
         let centroids = [
-            Centroid::new(&data.users.traits, users, similarity(settings.theta_users, settings.c_users)),
-            Centroid::new(&data.items.traits, items, similarity(settings.theta_items, settings.c_items)),
+            Centroid::new(&data.users.values, users, similarity(settings.theta_users, settings.c_users)),
+            Centroid::new(&data.items.values, items, similarity(settings.theta_items, settings.c_items)),
         ];
         let gamma = settings.gamma.0.unwrap_or(users as f32 / items.max(1) as f32);
         Self { method, sides, centroids, penalties: [settings.lambda, settings.lambda * gamma] }
@@ -182,7 +182,7 @@ mod tests {
 
     /// Groups of equal size make the normalised weights symmetric, where equations 6 to 9 are exact.
     fn in_groups(count: usize) -> Described {
-        Described { traits: (0..count as u32).map(|entity| [entity % 2]).collect(), ..Described::default() }
+        Described { values: (0..count as u32).map(|entity| [entity % 2]).collect(), ..Described::default() }
     }
 
     #[test]

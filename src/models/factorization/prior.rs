@@ -3,7 +3,6 @@
 //! Dimensions are independent here, so each block of sixteen is drawn on its own thread.
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::centroid::{Centroid, Similarity};
 use crate::{
@@ -17,21 +16,21 @@ pub(super) const BELIEF: f64 = 10.0;
 /// One group of X in `m = centre + X Y + pull · centroid`. Each row of X has unit length.
 pub struct Features {
     /// For each feature, who has it.
-    holders: Rows<u32>,
-    /// The value of all features of each holder.
+    postings: Rows<u32>,
+    /// The value of all features of each owner.
     values: Vec<f32>,
 }
 
 impl Features {
-    pub fn new(holders: Rows<u32>, count: usize) -> Self {
+    pub fn new(postings: Rows<u32>, count: usize) -> Self {
         let mut values = vec![0.0_f32; count];
-        holders.entries().iter().for_each(|&holder| values[holder as usize] += 1.0);
-        Self { holders, values: values.into_iter().map(|held| held.max(1.0).sqrt().recip()).collect() }
+        postings.entries().iter().for_each(|&owner| values[owner as usize] += 1.0);
+        Self { postings, values: values.into_iter().map(|held| held.max(1.0).sqrt().recip()).collect() }
     }
 }
 
 /// What a later run can start from: the precision of each dimension of the vectors, and of each group of Y.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Precisions {
     pub vectors: Vec<f32>,
     pub groups: Vec<Vec<f32>>,
@@ -60,7 +59,7 @@ impl Prior {
                 saved.and_then(|saved| saved.as_chunks().0.get(block).copied()).unwrap_or([fresh; LANES])
             };
             let group = |(index, group): (usize, &Features)| {
-                (vec![[0.0; LANES]; group.holders.len()], of(start.groups.get(index), 100.0))
+                (vec![[0.0; LANES]; group.postings.len()], of(start.groups.get(index), 100.0))
             };
             let zeros = vec![[0.0; LANES]; count];
             PriorBlock {
@@ -186,11 +185,11 @@ fn regress(
 ) {
     let values = &features.values[..residuals.len()];
     for (feature, coefficient) in coefficients.iter_mut().enumerate() {
-        let holders = &features.holders[feature];
+        let postings = &features.postings[feature];
         let (mut moment, mut length) = ([0.0; LANES], 0.0);
-        for &holder in holders {
-            let value = values[holder as usize];
-            add_scaled(&mut moment, value, &residuals[holder as usize]);
+        for &owner in postings {
+            let value = values[owner as usize];
+            add_scaled(&mut moment, value, &residuals[owner as usize]);
             length += value * value;
         }
         let (noise, mut change) = (random.noise(), [0.0; LANES]);
@@ -201,8 +200,8 @@ fn regress(
             change[lane] = coefficient[lane] - drawn;
             coefficient[lane] = drawn;
         }
-        for &holder in holders {
-            add_scaled(&mut residuals[holder as usize], values[holder as usize], &change);
+        for &owner in postings {
+            add_scaled(&mut residuals[owner as usize], values[owner as usize], &change);
         }
     }
 }

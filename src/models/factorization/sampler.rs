@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::{
     Method,
@@ -43,7 +42,7 @@ pub struct Plan {
 }
 
 /// What the sampler has learned besides the vectors, by side: users, then items.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Learned {
     pub rank: usize,
     pub noise_precision: f32,
@@ -117,12 +116,12 @@ pub fn fit(
     for (chain, other) in chains.iter_mut().zip([item_places, user_places]) {
         chain.other_terms = chain.side.mirror.par_iter().map(|&mirror| other[mirror as usize]).collect();
     }
-    let traits = [&data.users.traits, &data.items.traits];
+    let attributes = [&data.users.values, &data.items.values];
     let pull = plan.method.pull();
     if warm {
         for (index, chain) in chains.iter_mut().enumerate() {
             chain.prior.centroid = learned.similarities[index]
-                .map(|chosen| (Centroid::new(traits[index], sides[index].rows.len(), chosen), pull));
+                .map(|chosen| (Centroid::new(attributes[index], sides[index].rows.len(), chosen), pull));
             for draw in 0..RECOVERY_DRAWS {
                 chain.prior.draw(&chain.vectors, false, plan.seed.named("recover").at(index).at(draw));
             }
@@ -131,12 +130,12 @@ pub fn fit(
     for number in 0..plan.burn_in + plan.sweeps {
         progress.step()?;
         let mut errors = 0.0;
-        for (index, traits) in traits.into_iter().enumerate() {
+        for (index, attributes) in attributes.into_iter().enumerate() {
             let [users, items] = &mut chains;
             let (own, other) = if index == 0 { (users, &*items) } else { (items, &*users) };
             // By now the vectors have taken shape, and no centroid has shaped them.
             if !warm && number == plan.burn_in * 2 / 3 {
-                learned.similarities[index] = own.choose_centroid(traits, plan);
+                learned.similarities[index] = own.choose_centroid(attributes, plan);
             }
             let seed = plan.seed.at(number).at(index);
             // Starting vectors are too smooth to tell how widely vectors spread.
@@ -161,14 +160,14 @@ impl<'a> Chain<'a> {
             _ => (&data.ratings.items, &data.activity().items, ITEM_SPANS),
         };
         let (count, width) = (side.rows.len(), padded(plan.rank + 1));
-        let rated = move |holder: &u32| (*holder as usize) < count;
+        let rated = move |owner: &u32| (*owner as usize) < count;
         let mut groups = Vec::new();
         if plan.history {
-            let held = activity.rows.cells().map(|(holder, entry)| (entry.other as usize, holder as u32));
-            groups.push(Features::new(Rows::grouped(held.filter(|(_, holder)| rated(holder))), count));
+            let held = activity.rows.cells().map(|(owner, entry)| (entry.other as usize, owner as u32));
+            groups.push(Features::new(Rows::grouped(held.filter(|(_, owner)| rated(owner))), count));
         }
         if plan.trust && index == 0 {
-            let edges = data.trust.cells().map(|(truster, &(trustee, _))| (trustee as usize, truster as u32));
+            let edges = data.trust.cells().map(|(truster, edge)| (edge.to as usize, truster as u32));
             let trusters = Rows::grouped(edges.filter(|(_, truster)| rated(truster)));
             groups.push(Features::new(
                 trusters.iter().filter(|row| !row.is_empty()).map(|row| row.iter().copied()).collect(),
@@ -209,9 +208,9 @@ impl<'a> Chain<'a> {
         places
     }
 
-    fn choose_centroid(&mut self, traits: &Rows<u32>, plan: &Plan) -> Option<Similarity> {
-        let first = *plan.similarities.first().filter(|_| !traits.entries().is_empty())?;
-        let (mut centroid, pull) = (Centroid::new(traits, self.side.rows.len(), first), plan.method.pull());
+    fn choose_centroid(&mut self, attributes: &Rows<u32>, plan: &Plan) -> Option<Similarity> {
+        let first = *plan.similarities.first().filter(|_| !attributes.entries().is_empty())?;
+        let (mut centroid, pull) = (Centroid::new(attributes, self.side.rows.len(), first), plan.method.pull());
         let chosen = if plan.must_earn {
             self.prior.best_similarity(&self.vectors, &mut centroid, &plan.similarities, pull)?
         } else {

@@ -5,11 +5,11 @@ use rayon::prelude::*;
 
 use super::Packed;
 use crate::{
-    dataset::{Entry, Rows, Sides, UNDATED},
+    dataset::{Entry, Link, Links, Rows, Sides, UNDATED},
     math::{MatrixRows, dense},
     models::{
         Stopped,
-        neighbours::{Columns, Links, Tally, strongest},
+        neighbours::{Columns, Tally, strongest},
     },
 };
 
@@ -44,11 +44,11 @@ impl<'a> Room<'a> {
             .min((IN_ALL / self.items.len()).clamp(PER_ITEM, 4 * PER_ITEM))
     }
 
-    fn fill(&self, item: usize, links: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
-        let others = links.filter(|link| link.0 as usize != item);
+    fn fill(&self, item: usize, links: impl Iterator<Item = Link>) -> Vec<Link> {
+        let others = links.filter(|link| link.to as usize != item);
         let mut kept =
-            strongest(self.of(item), others.map(|(other, weight)| (other, weight * self.importance[other as usize])));
-        kept.iter_mut().for_each(|link| link.1 /= self.importance[link.0 as usize]);
+            strongest(self.of(item), others.map(|Link { to: other, weight }| Link::new(other, weight * self.importance[other as usize])));
+        kept.iter_mut().for_each(|link| link.weight /= self.importance[link.to as usize]);
         kept
     }
 }
@@ -66,8 +66,8 @@ pub struct Linear<'a> {
 impl<'a> Linear<'a> {
     pub fn new(activity: &'a Sides, size: usize) -> Self {
         let (users, items) = (&activity.users.rows, &activity.items.rows);
-        let counts = items.iter().zip(0..).filter(|(row, _)| row.len() > 1).map(|(row, item)| (item, row.len() as f32));
-        let head: Vec<u32> = strongest(size, counts).into_iter().map(|link| link.0).collect();
+        let counts = items.iter().zip(0..).filter(|(row, _)| row.len() > 1).map(|(row, item)| Link::new(item, row.len() as f32));
+        let head: Vec<u32> = strongest(size, counts).into_iter().map(|link| link.to).collect();
         let mut places =
             Rows::grouped(head.iter().zip(0_u32..).flat_map(|(&item, place)| {
                 items[item as usize].iter().map(move |entry| (entry.other as usize, place))
@@ -115,7 +115,7 @@ impl<'a> Linear<'a> {
                     .iter()
                     .zip(inverse.at(line))
                     .zip(&scales)
-                    .map(|((&other, value), scale)| (other, value * scale));
+                    .map(|((&other, value), scale)| Link::new(other, value * scale));
                 room.fill(item, weights)
             },
         ))
@@ -134,7 +134,7 @@ pub fn in_sequence(activity: &Sides) -> Links {
                 let (history, place) = (users.span(entry.other as usize), place as usize);
                 let near = &users.entries()
                     [place.saturating_sub(REACH).max(history.start)..(place + REACH + 1).min(history.end)];
-                tally.add(near.iter().filter(|other| other.time != UNDATED).map(|other| (other.other, stride as f32)));
+                tally.add(near.iter().filter(|other| other.time != UNDATED).map(|other| Link::new(other.other, stride as f32)));
             }
             let size = |item: usize| items.rows[item].len() as f32 + 20.0;
             tally.take_strongest(room.of(item), item, |other, count| {
@@ -168,7 +168,7 @@ pub fn merged(activity: &Sides, parts: &[(&Links, f32)]) -> Packed {
         || Tally::new(items),
         |tally, item| {
             for (links, weight) in parts {
-                tally.add(links[item].iter().map(|link| (link.0, weight * link.1)));
+                tally.add(links[item].iter().map(|link| Link::new(link.to, weight * link.weight)));
             }
             room.fill(item, tally.drain())
         },

@@ -3,20 +3,20 @@
 pub mod links;
 mod packed;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use packed::Packed;
 
 use super::{
     Auto,
-    neighbours::{Columns, Links, Tally},
+    neighbours::{Columns, Tally},
 };
-use crate::dataset::{Dataset, Entry, Rows, Seconds};
+use crate::{dataset::{Dataset, Entry, Link, Links, Register, Rows, Seconds, Tables, Vocabulary}, domain::Scale};
 
 /// Freshness runs from zero to this, in whole steps, so that its sums are exact.
 pub const FRESHEST: u32 = 32;
 /// Freshness falls by a factor of e over this share of all activity.
-const FRESH_SHARE: f32 = 0.05;
+pub const FRESH_SHARE: f32 = 0.05;
 
 /// `config/default.toml` explains each setting.
 #[derive(Debug, Clone, Deserialize)]
@@ -27,7 +27,8 @@ pub struct Settings {
 }
 
 /// How much each signal counts. Validation sets these.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Mix {
     /// Of the links of [`links::Linear`], [`links::in_sequence`] and [`links::together`].
     pub linear: f32,
@@ -42,7 +43,7 @@ pub struct Mix {
     pub current: f32,
     /// Of what trusted users have.
     pub trust: f32,
-    /// Of traits shared with the history.
+    /// Of attribute values shared with the history.
     pub content: f32,
     /// The power of the chance of liking.
     pub liking: f32,
@@ -78,22 +79,27 @@ impl Mix {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Ranker {
+    /// What it reads ratings on.
+    pub scale: Scale,
+    pub items: Register,
+    pub item_vocabulary: Vocabulary,
+    pub user_vocabulary: Vocabulary,
     /// The three kinds of link, merged by the mix.
     pub links: Packed,
-    /// For each user trait, the items of its holders with the share that has each.
+    /// For each value of a user's attribute, the items of its owners with the share that has each.
     pub segments: Links,
     pub mix: Mix,
     pub penalty: f32,
     /// The times after which freshness is one step higher.
-    steps: Vec<Seconds>,
+    pub(super) steps: Vec<Seconds>,
 }
 
 impl Ranker {
     /// With no links.
-    pub fn untrained() -> Self {
-        Self {
+    pub fn untrained(scale: Scale) -> Self {
+        Self { scale, items: Register::default(), item_vocabulary: Vocabulary::default(), user_vocabulary: Vocabulary::default(),
             links: Packed::default(),
             segments: Links::default(),
             mix: Mix::START,
@@ -103,7 +109,7 @@ impl Ranker {
     }
 
     /// Everything but the links.
-    pub fn new(data: &Dataset) -> Self {
+    pub fn new(tables: &Tables, data: &Dataset) -> Self {
         let entries = data.activity().users.rows.entries();
         let mut times: Vec<_> = entries.iter().step_by(1 + entries.len() / 200_000).map(|entry| entry.time).collect();
         times.sort_unstable();
@@ -112,7 +118,7 @@ impl Ranker {
             let rank = 1.0 + FRESH_SHARE * ((step as f32 + 0.5) / FRESHEST as f32).ln();
             times.get((rank.max(0.0) * times.len() as f32) as usize).copied().unwrap_or(0)
         };
-        Self { segments: segments(data), steps: (0..FRESHEST).map(step).collect(), ..Self::untrained() }
+        Self { items: tables.items.ids.clone(), item_vocabulary: data.items.vocabulary.clone(), user_vocabulary: data.users.vocabulary.clone(), segments: segments(data), steps: (0..FRESHEST).map(step).collect(), ..Self::untrained(tables.scale) }
     }
 
     /// How recent a time is, from zero to [`FRESHEST`].
@@ -131,10 +137,10 @@ impl Ranker {
         if stars < 1.25 { -0.25 } else { 0.6 + 0.1 * stars }
     }
 
-    pub(super) fn is_sound(&self, items: usize) -> bool {
-        let sound = |link: &(u32, f32)| (link.0 as usize) < items && link.1.is_finite();
+    pub(super) fn is_sound(&self) -> bool {
+        let items = self.items.len();
+        let sound = |link: &Link| (link.to as usize) < items && link.weight.is_finite();
         self.links.is_sound(items)
-            && self.segments.is_sound()
             && self.segments.entries().iter().all(sound)
             && self.steps.len() == FRESHEST as usize
     }
@@ -142,24 +148,24 @@ impl Ranker {
 
 fn segments(data: &Dataset) -> Links {
     let activity = data.activity();
-    let active = data.users.traits.cells().filter(|(user, _)| !activity.users.rows[*user].is_empty());
-    let holders =
+    let active = data.users.values.cells().filter(|(user, _)| !activity.users.rows[*user].is_empty());
+    let owners =
         Rows::grouped(active.map(|(user, &held)| (held as usize, Entry { other: user as u32, ..Entry::default() })));
-    if holders.is_empty() {
+    if owners.is_empty() {
         return Links::default();
     }
     let users = Columns::new(&activity.users);
     Rows::build(
-        holders.len(),
+        owners.len(),
         || Tally::new(activity.items.rows.len()),
         |tally, held| {
-            let holders = &holders[held];
-            // A trait of very few users would show a newcomer what those few have.
-            if holders.len() < 5 {
+            let owners = &owners[held];
+            // A value of very few users would show a newcomer what those few have.
+            if owners.len() < 5 {
                 return Vec::new();
             }
-            users.tally_shared(tally, holders, 200 * holders.len().min(1000), |_| 1.0);
-            tally.take_strongest(links::PER_ITEM, usize::MAX, |_, count| count / (holders.len() as f32 + 10.0))
+            users.tally_shared(tally, owners, 200 * owners.len().min(1000), |_| 1.0);
+            tally.take_strongest(links::PER_ITEM, usize::MAX, |_, count| count / (owners.len() as f32 + 10.0))
         },
     )
 }

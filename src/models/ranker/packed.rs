@@ -3,12 +3,10 @@
 //! A weight takes one byte. Most links lead to the most used items, which come first, so a row starts with a weight for
 //! each of those, which vector instructions can add. The rest follow with their items.
 
-use serde::{Deserialize, Serialize};
 
 use crate::{
-    dataset::Rows,
+    dataset::{Link, Links, Rows},
     math::{LANES, one_block_at_a_time, prefetch, vectorized},
-    models::Links,
 };
 
 /// A listed link costs as much to add as this many weights of the dense part.
@@ -19,8 +17,8 @@ const MOST_ITEMS: u32 = 1 << 24;
 type Word = [u8; 4];
 
 /// A row is empty, or its unit, the length of its dense part in words, that part, and the listed links.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Packed(Rows<Word>);
+#[derive(Debug, Clone, Default)]
+pub struct Packed(pub(in crate::models) Rows<Word>);
 
 #[derive(Default)]
 struct Row<'a> {
@@ -52,9 +50,9 @@ impl Packed {
     /// Each row of `links` is in order of item.
     pub fn new(links: &Links) -> Self {
         let pack = |(): &mut (), item: usize| {
-            let unit = links[item].iter().map(|link| link.1.abs()).fold(0.0, f32::max) / 127.0;
+            let unit = links[item].iter().map(|link| link.weight.abs()).fold(0.0, f32::max) / 127.0;
             let rounded =
-                links[item].iter().map(|&(other, weight)| (other, ((weight / unit).round() as i8).cast_unsigned()));
+                links[item].iter().map(|&Link { to: other, weight }| (other, ((weight / unit).round() as i8).cast_unsigned()));
             let row: Vec<(u32, u8)> = rounded.filter(|link| link.1 != 0 && link.0 < MOST_ITEMS).collect();
             let ends = (1..).zip(&row).map(|(count, link)| (count, (link.0 as usize + 1).next_multiple_of(LANES)));
             let saving = |&(count, length): &(usize, usize)| (LISTED_COST * count).saturating_sub(length);
@@ -80,10 +78,10 @@ impl Packed {
     }
 
     /// The items that `item` is linked to, with the weights.
-    pub fn of(&self, item: u32) -> impl Iterator<Item = (u32, f32)> + Clone {
+    pub fn of(&self, item: u32) -> impl Iterator<Item = Link> + Clone {
         let Row { unit, dense, listed } = self.row(item);
         let dense = (0..).zip(dense.iter().copied().map(signed)).filter(|link| link.1 != 0.0);
-        dense.chain(listed.iter().copied().map(unpacked)).map(move |(other, steps)| (other, unit * steps))
+        dense.chain(listed.iter().copied().map(unpacked)).map(move |(other, steps)| Link::new(other, unit * steps))
     }
 
     /// Zero if there is no link.
@@ -95,14 +93,14 @@ impl Packed {
     }
 
     /// Adds the links of each weighted item to `scores`.
-    pub fn add_to(&self, scores: &mut [f32], items: &[(u32, f32)]) {
+    pub fn add_to(&self, scores: &mut [f32], items: &[Link]) {
         vectorized(
             #[inline(always)]
             || {
-                for (place, &(item, weight)) in items.iter().enumerate() {
+                for (place, &Link { to: item, weight }) in items.iter().enumerate() {
                     // Waiting for each row to come from memory would take longer than adding it.
                     if let Some(ahead) = items.get(place + 2) {
-                        prefetch(&self.0[ahead.0 as usize]);
+                        prefetch(&self.0[ahead.to as usize]);
                     }
                     let Row { unit, dense, listed } = self.row(item);
                     let (scale, dense, sums) =
@@ -131,7 +129,7 @@ impl Packed {
                 && row.dense.len() <= items
                 && row.listed.iter().all(|&word| (unpacked(word).0 as usize) < items)
         };
-        self.0.is_sound() && self.0.iter().all(|words| Row::of(words).is_some_and(sound))
+        self.0.iter().all(|words| Row::of(words).is_some_and(sound))
     }
 }
 
@@ -145,7 +143,7 @@ mod tests {
         let (mut random, items) = (Seed::new(1).random(), 500);
         let mut row = |item: u32| -> Vec<_> {
             let mut link = |other: u32| {
-                (random.below(other as usize + 1) < item as usize / 10).then(|| (other, 2.0 * random.fraction() - 1.0))
+                (random.below(other as usize + 1) < item as usize / 10).then(|| Link::new(other, 2.0 * random.fraction() - 1.0))
             };
             (0..items).filter_map(&mut link).collect()
         };
@@ -155,11 +153,11 @@ mod tests {
         assert!(!packed.row(300).dense.is_empty() && !packed.row(300).listed.is_empty());
         for item in 0..=items {
             let (mut plain, mut added) = (vec![0.0; items as usize], vec![0.0; items as usize]);
-            links[item as usize].iter().for_each(|link| plain[link.0 as usize] = link.1);
-            packed.add_to(&mut added, &[(item, 1.0)]);
+            links[item as usize].iter().for_each(|link| plain[link.to as usize] = link.weight);
+            packed.add_to(&mut added, &[Link::new(item, 1.0)]);
             assert!(plain.iter().zip(&added).all(|(plain, added)| (plain - added).abs() < 0.004));
             assert!((0..items).all(|other| packed.between(item, other) == added[other as usize]));
-            assert!(packed.of(item).eq((0..).zip(added).filter(|link| link.1 != 0.0)));
+            assert!(packed.of(item).eq((0..).zip(added).map(|(to, weight)| Link { to, weight }).filter(|link| link.weight != 0.0)));
         }
     }
 }

@@ -1,12 +1,11 @@
 //! The block terms `Σ_r S_r ×₁ A_r ×₂ B_r ×₃ C_r ×₄ E_r`: the cores S, and the factors C of time and E of trust.
 
 use ndarray::{Array1, Array2, Array3, Array5};
-use serde::{Deserialize, Serialize};
 
 use crate::math::{Matrix, Seed, dense, padded};
 
 /// R blocks, each with a core of L x L x N x O. One block is Tucker's model, and cores of size one are CP.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shape {
     pub blocks: usize,
     pub rank: usize,
@@ -30,7 +29,7 @@ impl Shape {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Blocks {
     pub shape: Shape,
     /// By r, l, m, n, o.

@@ -1,12 +1,10 @@
 //! The tensor's third and fourth axes: when a rating was made, and what the user's trust circle thinks of the item.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    dataset::{Dataset, Rows, Seconds},
+    dataset::{Dataset, Link, Links, Rows, Seconds},
     models::{
         Known,
-        neighbours::{Columns, Links, Tally},
+        neighbours::{Columns, Tally},
     },
 };
 
@@ -17,16 +15,23 @@ const TYPICAL_STARS: f32 = 3.5;
 const ITEM_SHRINKAGE: f32 = 4.0;
 const STEPS_PER_USER: usize = 20_000;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Context {
     /// Quantiles of time. Later times fall in the last bin.
-    edges: Vec<Seconds>,
+    pub edges: Vec<Seconds>,
     pub levels: usize,
     /// Each user's most similar users. With the users whom they trust, that is their circle.
     pub similar: Links,
-    user_means: Vec<f32>,
-    /// Each item's sum of ratings less their users' means, and their count.
-    item_sums: Vec<(f32, f32)>,
+    pub user_means: Vec<f32>,
+    pub item_sums: Vec<Deviations>,
+}
+
+/// Of one item's ratings from their users' means.
+#[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Deviations {
+    pub sum: f32,
+    pub count: f32,
 }
 
 /// The similar users that were found on a part of the same rows, and the users as they were there.
@@ -55,9 +60,7 @@ impl Context {
             (row.iter().map(|entry| entry.stars).sum::<f32>() + 3.0 * TYPICAL_STARS) / (row.len() as f32 + 3.0)
         };
         let user_means: Vec<f32> = users.rows.iter().map(mean).collect();
-        let sums = items.rows.iter().map(|row| {
-            (row.iter().map(|entry| entry.stars - user_means[entry.other as usize]).sum(), row.len() as f32)
-        });
+        let sums = items.rows.iter().map(|row| Deviations { sum: row.iter().map(|entry| entry.stars - user_means[entry.other as usize]).sum(), count: row.len() as f32 });
         Self {
             edges,
             levels: if similar_users.is_some() { CUTS.len() + 2 } else { 1 },
@@ -86,14 +89,14 @@ impl Context {
 
     /// Counts a rating by `member`, who has `weight` in the circle.
     #[inline(always)]
-    pub fn hear(&self, opinion: &mut Opinion, (member, weight): (u32, f32), stars: f32) {
+    pub fn hear(&self, opinion: &mut Opinion, Link { to: member, weight }: Link, stars: f32) {
         opinion.sum += weight * self.deviation(member, stars);
         opinion.weight += weight;
     }
 
     /// How much more the circle likes the item than everyone does, shrunk. `own` is a training rating to keep out of it.
     pub fn residual(&self, opinion: Opinion, item: u32, own: Option<(u32, f32)>) -> f32 {
-        let (sum, count) = self.item_sums.get(item as usize).copied().unwrap_or_default();
+        let Deviations { sum, count } = self.item_sums.get(item as usize).copied().unwrap_or_default();
         let (sum, count) = own.map_or((sum, count), |(user, stars)| (sum - self.deviation(user, stars), count - 1.0));
         (opinion.sum - opinion.weight * sum / (count + ITEM_SHRINKAGE)) / (opinion.weight + 1.0)
     }
@@ -102,10 +105,9 @@ impl Context {
         if self.levels == 1 || opinion.weight == 0.0 { 0 } else { 1 + CUTS.partition_point(|&cut| cut <= residual) }
     }
 
-    pub(super) fn is_sound(&self, users: usize) -> bool {
+    pub fn is_sound(&self, users: usize) -> bool {
         [1, CUTS.len() + 2].contains(&self.levels)
-            && self.similar.is_sound()
-            && self.similar.entries().iter().all(|link| (link.0 as usize) < users)
+            && self.similar.entries().iter().all(|link| (link.to as usize) < users)
     }
 }
 
@@ -124,15 +126,15 @@ fn most_similar(data: &Dataset, count: usize, found: Option<Found>) -> Links {
             }
             items.tally_shared(tally, &users[user], STEPS_PER_USER, |raters| (1.0 + raters as f32).ln().recip());
             let mut nearest = tally.take_strongest(count, user, |other, sum| sum * shares[other]);
-            let most = nearest.iter().map(|link| link.1).fold(0.0, f32::max);
-            nearest.iter_mut().for_each(|link| link.1 /= most);
+            let most = nearest.iter().map(|link| link.weight).fold(0.0, f32::max);
+            nearest.iter_mut().for_each(|link| link.weight /= most);
             nearest
         },
     )
 }
 
 /// Finds the cells of many ratings of one user at a time, during training.
-pub struct Canvass<'a> {
+pub struct Levels<'a> {
     context: &'a Context,
     data: &'a Dataset<'a>,
     /// Each user's ratings in order of item.
@@ -140,25 +142,25 @@ pub struct Canvass<'a> {
     opinions: Vec<Opinion>,
 }
 
-impl<'a> Canvass<'a> {
+impl<'a> Levels<'a> {
     pub fn new(context: &'a Context, data: &'a Dataset<'a>, ratings: &'a Links) -> Self {
         Self { context, data, ratings, opinions: vec![Opinion::default(); data.ratings.items.rows.len()] }
     }
 
     /// The level of each item for `user`, given with the user's own training rating of it, if any.
-    pub fn levels(&mut self, user: usize, items: &[(u32, Option<f32>)]) -> Vec<usize> {
+    pub fn of(&mut self, user: usize, items: &[(u32, Option<f32>)]) -> Vec<usize> {
         // Opinions of other items pile up unread, since each is cleared before it is wanted.
         items.iter().for_each(|&(item, _)| self.opinions[item as usize] = Opinion::default());
         let trusted = if self.context.levels > 1 { &self.data.trust[user] } else { &[] };
         for &member in self.context.similar[user].iter().chain(trusted) {
-            let theirs = &self.ratings[member.0 as usize];
+            let theirs = &self.ratings[member.to as usize];
             let mut hear =
-                |&(item, stars): &(u32, f32)| self.context.hear(&mut self.opinions[item as usize], member, stars);
+                |&Link { to: item, weight: stars }: &Link| self.context.hear(&mut self.opinions[item as usize], member, stars);
             if theirs.len() <= 16 * items.len() {
                 theirs.iter().for_each(hear);
             } else {
                 let found =
-                    items.iter().filter_map(|&(item, _)| theirs.binary_search_by_key(&item, |rating| rating.0).ok());
+                    items.iter().filter_map(|&(item, _)| theirs.binary_search_by_key(&item, |rating| rating.to).ok());
                 found.for_each(|place| hear(&theirs[place]));
             }
         }
@@ -170,10 +172,10 @@ impl<'a> Canvass<'a> {
     }
 }
 
-/// Each user's ratings in order of item, for a [`Canvass`].
+/// Each user's ratings in order of item, for a [`Levels`].
 pub fn in_item_order(data: &Dataset) -> Links {
     Rows::grouped(
-        data.ratings.items.rows.cells().map(|(item, entry)| (entry.other as usize, (item as u32, entry.stars))),
+        data.ratings.items.rows.cells().map(|(item, entry)| (entry.other as usize, Link::new(item as u32, entry.stars))),
     )
 }
 
@@ -191,8 +193,8 @@ mod tests {
                 tables.ratings[place].stars = stars;
                 let (row, data) = (tables.ratings[place], Dataset::new(&tables, described.each_ref()));
                 let context = Context::new(&data, 8, Some(50), None);
-                Canvass::new(&context, &data, &in_item_order(&data))
-                    .levels(row.user.get(), &[(row.item.0, Some(stars))])
+                Levels::new(&context, &data, &in_item_order(&data))
+                    .of(row.user.get(), &[(row.item.0, Some(stars))])
             });
             assert_eq!(low, high);
             seen.extend(low);

@@ -2,17 +2,17 @@
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::context::{Canvass, Context};
+use super::context::{Levels, Context};
 use crate::{
-    dataset::{Dataset, Entry, Rows},
+    dataset::{Dataset, Entry, Links, Rows},
     math::{MatrixRows, Seed},
-    models::{Factors, Links},
+    models::Factors,
 };
 
 /// What completes the empty cells.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     /// The gAB factors of the whole matrix.
@@ -82,8 +82,8 @@ impl<'a> Filler<'a> {
     /// Each user's cells, with about `fill` completed ones per rating. These pair a slice's own users and items anew.
     pub fn cells(&self, fill: f32) -> Rows<Cell> {
         let users = &self.data.ratings.users.rows;
-        let scratch = || (Canvass::new(self.context, self.data, self.ratings), HashSet::default());
-        Rows::build(users.len(), scratch, |(canvass, taken), user| {
+        let scratch = || (Levels::new(self.context, self.data, self.ratings), HashSet::default());
+        Rows::build(users.len(), scratch, |(finder, taken), user| {
             let mut random = self.seed.at(user).random();
             let mut known = users[user].to_vec();
             taken.clear();
@@ -113,7 +113,7 @@ impl<'a> Filler<'a> {
                 context: self.context.cell(entry.time, level) as u16,
                 filled: filled(place),
             };
-            known.iter().zip(canvass.levels(user, &items)).enumerate().map(cell).collect()
+            known.iter().zip(finder.of(user, &items)).enumerate().map(cell).collect()
         })
     }
 

@@ -7,17 +7,17 @@ mod blocks;
 mod context;
 mod fill;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use als::{Decomposition, Penalties};
-pub use blocks::Shape;
-pub use context::{Context, Found, Opinion};
+pub use blocks::{Blocks, Shape};
+pub use context::{Context, Deviations, Found, Opinion};
 pub use fill::Source;
 use fill::{Cell, Filler};
 
-use super::{Auto, Biases, Factors, Progress, Start, Stopped, factorization::sampler::Learned};
+use super::{Auto, Biases, Factors, Fitted, ModelName, Progress, Start, Stopped, factorization::sampler::Learned};
 use crate::{
-    dataset::{Dataset, RatingRow, Rows},
+    dataset::{Dataset, Links, RatingRow, Rows},
     math::{Matrix, Seed},
 };
 
@@ -45,21 +45,21 @@ impl Settings {
 }
 
 /// Completed cells per rating, and the penalty on A and B.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Choice {
     pub fill: f32,
     pub penalty: f32,
 }
 
 /// What MCA-BTD holds besides A and B.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Tensor {
     pub context: Context,
     pub choice: Choice,
-    blocks: blocks::Blocks,
+    pub(super) blocks: Blocks,
     /// The blocks collapsed for each (t, k), and its offset.
     slices: Vec<Matrix>,
-    offsets: Vec<f32>,
+    pub(super) offsets: Vec<f32>,
 }
 
 pub struct Plan<'a> {
@@ -74,6 +74,10 @@ pub struct Plan<'a> {
 }
 
 impl Tensor {
+    pub(super) fn new(context: Context, choice: Choice, blocks: Blocks, offsets: Vec<f32>) -> Self {
+        Self { context, choice, slices: blocks.slices(), blocks, offsets }
+    }
+
     /// Fills in what a user's vector is multiplied by in a cell, and returns the cell's offset.
     #[inline(always)]
     pub fn design(&self, item: &[f32], cell: usize, row: &mut [f32]) -> f32 {
@@ -107,7 +111,7 @@ pub fn fit(
     let (settings, shape) = (plan.settings, plan.settings.shape());
     let context =
         Context::new(data, settings.time_bins, settings.trust_axis.then_some(settings.similar_users), plan.found);
-    let origin = blocks::Blocks::start(shape, context.time_bins(), context.levels, plan.seed);
+    let origin = Blocks::start(shape, context.time_bins(), context.levels, plan.seed);
     let first = match start {
         Some((vectors, earlier)) => {
             Decomposition { mean: data.mean, vectors, blocks: earlier.blocks.clone(), offsets: earlier.offsets.clone() }
@@ -122,7 +126,7 @@ pub fn fit(
         Filler::new(data, &context, &ratings, (settings.fill_from == Source::Gab).then_some(plan.teacher), plan.seed);
     let held_out = held_out_cells(data, &context, &ratings, plan.validation);
     let item_biases: Vec<f32> = (0..data.ratings.items.rows.len())
-        .map(|item| plan.teacher.item_placement.place(&data.items.traits[item])[0])
+        .map(|item| plan.teacher.item_placement.place(&data.items.values[item])[0])
         .collect();
     let mut best: Option<(f64, Choice, Decomposition)> = None;
     for choices in plan.choices.chunk_by(|a, b| a.fill == b.fill) {
@@ -146,23 +150,17 @@ pub fn fit(
     let (_, choice, Decomposition { mean, vectors, blocks, offsets }) =
         best.ok_or_else(|| Stopped::Failed("MCA-BTD has no settings to try".into()))?;
     let learned = Learned { noise_precision: plan.teacher.learned.noise_precision, ..Learned::default() };
-    Ok(Factors::new(
-        data,
-        mean,
-        vectors,
-        learned,
-        Some(Tensor { context, choice, slices: blocks.slices(), blocks, offsets }),
-    ))
+    Ok(Factors::new(data, Fitted { name: ModelName::McaBtd, mean, vectors, learned, tensor: Some(Tensor::new(context, choice, blocks, offsets)) }))
 }
 
 /// `rows` are in order of user.
-fn held_out_cells(data: &Dataset, context: &Context, ratings: &super::Links, rows: &[RatingRow]) -> Rows<Cell> {
+fn held_out_cells(data: &Dataset, context: &Context, ratings: &Links, rows: &[RatingRow]) -> Rows<Cell> {
     let known = |row: &&RatingRow| row.user.get() < ratings.len() && row.item.get() < data.ratings.items.rows.len();
     let rows = Rows::grouped(rows.iter().filter(known).map(|row| (row.user.get(), (row.item.0, row.stars, row.time))));
     Rows::build(
         rows.len(),
-        || context::Canvass::new(context, data, ratings),
-        |canvass, user| {
+        || context::Levels::new(context, data, ratings),
+        |finder, user| {
             let items: Vec<_> = rows[user].iter().map(|row| (row.0, None)).collect();
             let cell = |(&(other, stars, time), level)| Cell {
                 other,
@@ -170,7 +168,7 @@ fn held_out_cells(data: &Dataset, context: &Context, ratings: &super::Links, row
                 context: context.cell(time, level) as u16,
                 filled: false,
             };
-            rows[user].iter().zip(canvass.levels(user, &items)).map(cell).collect()
+            rows[user].iter().zip(finder.of(user, &items)).map(cell).collect()
         },
     )
 }

@@ -1,0 +1,67 @@
+//! The live rows with a model bound to them, from which every answer is computed.
+//!
+//! Answers are a function of those two alone, never of the order in which rows came. So replicas, restarts and
+//! rollbacks agree, and a deletion needs no special case.
+
+use crate::{
+    dataset::Tables,
+    domain::{Change, Invalid},
+    models::Model,
+    predict::Ratings,
+    recommend::{self, List, Lists, Request},
+    state::{Binder, Binding, State, Update},
+};
+
+pub struct Engine {
+    pub state: State,
+    pub ratings: Ratings,
+    pub lists: Lists,
+}
+
+impl Engine {
+    pub fn new(model: Model, tables: &Tables) -> Self {
+        let state = State::new(tables);
+        let (ratings, lists) = rayon::join(
+            || *Binder::new(Ratings::new(model.ratings, &state).into()).finish(&state),
+            || *Binder::new(Lists::new(model.ranker, &state).into()).finish(&state),
+        );
+        Self { state, ratings, lists }
+    }
+
+    pub fn model(&self) -> Model {
+        Model { ratings: self.ratings.model.clone(), ranker: self.lists.ranker.clone() }
+    }
+
+    /// Returns the change's effects, for a model that is still being bound.
+    pub fn apply(&mut self, change: &Change) -> Vec<Update> {
+        let updates = self.state.apply(change);
+        for update in &updates {
+            self.ratings.follow(&self.state, update);
+            self.lists.follow(&self.state, update);
+        }
+        updates
+    }
+
+    /// The one way to make a list.
+    pub fn list(&self, request: &Request) -> Result<List, Invalid> {
+        recommend::list(&self.state, &self.ratings, &self.lists, request)
+    }
+}
+
+/// A part of a model, with its binding. Each is replaced by itself, so that memory never holds two whole models.
+pub trait Part: Binding + Send {
+    /// Takes the place of the engine's own, and returns that.
+    fn install(self: Box<Self>, engine: &mut Engine) -> Box<dyn Part>;
+}
+
+impl Part for Ratings {
+    fn install(self: Box<Self>, engine: &mut Engine) -> Box<dyn Part> {
+        Box::new(std::mem::replace(&mut engine.ratings, *self))
+    }
+}
+
+impl Part for Lists {
+    fn install(self: Box<Self>, engine: &mut Engine) -> Box<dyn Part> {
+        Box::new(std::mem::replace(&mut engine.lists, *self))
+    }
+}

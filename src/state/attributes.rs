@@ -1,0 +1,111 @@
+//! Which items have each value of an attribute.
+
+use std::{collections::BTreeSet, ops::RangeInclusive};
+
+use smol_str::SmolStr;
+
+use crate::dataset::{AttributeValue, ItemIx, Register, Scalar};
+
+/// A value has a place for as long as some item holds it.
+#[derive(Default)]
+pub struct AttributeIndex {
+    values: Register<AttributeValue>,
+    /// For each value, its items in order.
+    postings: Vec<Vec<ItemIx>>,
+    numbers: BTreeSet<Number>,
+}
+
+/// A value that is a number, in an order that ranges can search.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Number {
+    name: SmolStr,
+    rank: i64,
+    place: u32,
+}
+
+impl Number {
+    fn new(name: &SmolStr, number: f64, place: u32) -> Self {
+        // The bits of a float sort as it does, once those of a negative one are turned round. Adding zero mends -0.
+        let bits = (number + 0.0).to_bits().cast_signed();
+        Self { name: name.clone(), rank: if bits < 0 { bits ^ i64::MAX } else { bits }, place }
+    }
+
+    fn of(value: &AttributeValue, place: u32) -> Option<Self> {
+        let Scalar::Number(text) = &value.value else { return None };
+        Some(Self::new(&value.name, text.parse().ok()?, place))
+    }
+}
+
+impl AttributeIndex {
+    pub fn find(&self, value: &AttributeValue) -> Option<u32> {
+        self.values.find(value)
+    }
+
+    pub fn value(&self, place: u32) -> &AttributeValue {
+        &self.values[place as usize]
+    }
+
+    pub fn postings(&self, place: u32) -> &[ItemIx] {
+        &self.postings[place as usize]
+    }
+
+    /// The places of an attribute's numbers within a range that is not empty.
+    pub fn within(&self, name: &SmolStr, range: &RangeInclusive<f64>) -> impl Iterator<Item = u32> + use<'_> {
+        let ends = Number::new(name, *range.start(), 0)..=Number::new(name, *range.end(), u32::MAX);
+        self.numbers.range(ends).map(|number| number.place)
+    }
+
+    /// Moves an item from its `old` places to those of its `new` values, which it returns.
+    pub(super) fn replace(&mut self, item: ItemIx, old: &[u32], new: &[AttributeValue]) -> Box<[u32]> {
+        let mut places: Box<[u32]> = new.iter().map(|value| self.add(item, value)).collect();
+        places.sort_unstable();
+        old.iter().filter(|place| places.binary_search(place).is_err()).for_each(|&place| self.remove(item, place));
+        places
+    }
+
+    fn add(&mut self, item: ItemIx, value: &AttributeValue) -> u32 {
+        let place = self.values.add(value);
+        self.postings.resize_with(self.values.len(), Vec::new);
+        let postings = &mut self.postings[place as usize];
+        if postings.is_empty() {
+            self.numbers.extend(Number::of(value, place));
+            postings.reserve_exact(1);
+        }
+        _ = postings.binary_search(&item).map_err(|before| postings.insert(before, item));
+        place
+    }
+
+    fn remove(&mut self, item: ItemIx, place: u32) {
+        let postings = &mut self.postings[place as usize];
+        _ = postings.binary_search(&item).map(|found| postings.remove(found));
+        if postings.is_empty() {
+            *postings = Vec::new();
+            Number::of(&self.values.remove(place), place).inspect(|number| _ = self.numbers.remove(number));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn price(price: f64) -> [AttributeValue; 1] {
+        [AttributeValue { name: "price".into(), value: Scalar::Number(price.to_string().into()) }]
+    }
+
+    #[test]
+    fn a_value_that_nothing_holds_any_more_is_freed() {
+        let mut index = AttributeIndex::default();
+        (0..1000).fold(Box::default(), |old, cents| index.replace(ItemIx(0), &old, &price(cents.into())));
+        assert_eq!((index.values.len(), index.postings.len(), index.numbers.len()), (2, 2, 1));
+        assert_eq!((index.find(&price(998.0)[0]), index.find(&price(999.0)[0]).is_some()), (None, true));
+    }
+
+    #[test]
+    fn a_range_finds_negative_numbers_and_both_of_its_ends() {
+        let mut index = AttributeIndex::default();
+        (0..).zip([-2.5, -1.0, -0.0, 0.5, 3.0]).for_each(|(item, number)| _ = index.replace(ItemIx(item), &[], &price(number)));
+        let within = |range| index.within(&"price".into(), &range).collect::<Vec<_>>();
+        assert_eq!([-1.0..=0.5, 0.0..=0.0, f64::MIN..=-2.0].map(within), [vec![1, 2, 3], vec![2], vec![0]]);
+    }
+}

@@ -1,0 +1,119 @@
+//! The live rows, indexed for reading. They outlive models, and know nothing of them.
+
+mod apply;
+mod attributes;
+mod binding;
+mod catalogue;
+mod load;
+mod person;
+mod raters;
+mod search;
+mod user;
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+pub use attributes::AttributeIndex;
+pub use binding::{Binder, Binding, IndexMap, Pair, Update};
+pub use catalogue::Item;
+pub use person::{Person, Visitor};
+pub use raters::Rater;
+pub use user::{Event, User};
+
+use crate::{
+    dataset::{ItemIx, Register, UserIx},
+    domain::{Digest, Erasure, Id, Kinds, Scale, Time},
+};
+
+/// Indexes go by arrival, and a deleted one is used again, so no answer may depend on their order.
+pub struct State {
+    pub scale: Scale,
+    pub kinds: Kinds,
+    user_ids: Register,
+    users: Vec<User>,
+    /// The log names an erased user only by this.
+    by_digest: HashMap<Digest, UserIx>,
+    erasures: HashMap<Digest, Erasure>,
+    /// Stands in for anyone unknown.
+    nobody: User,
+    catalogue: catalogue::Catalogue,
+    counts: Counts,
+}
+
+/// How many rows the store holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+pub struct Counts {
+    pub users: usize,
+    pub items: usize,
+    pub ratings: usize,
+    pub interactions: usize,
+    pub edges: usize,
+}
+
+impl State {
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    pub fn find_user(&self, id: &Id) -> Option<UserIx> {
+        self.user_ids.find(id).map(UserIx)
+    }
+
+    pub fn find_item(&self, id: &Id) -> Option<ItemIx> {
+        self.catalogue.ids.find(id).map(ItemIx)
+    }
+
+    /// One more than the highest index in use.
+    pub fn user_slots(&self) -> usize {
+        self.users.len()
+    }
+
+    pub fn item_slots(&self) -> usize {
+        self.catalogue.items.len()
+    }
+
+    /// Every user. Those who had the most ratings at the last load come first.
+    pub fn users(&self) -> impl Iterator<Item = UserIx> {
+        (0..self.users.len() as u32).map(UserIx).filter(|user| self.user(*user).exists)
+    }
+
+    pub fn user(&self, user: UserIx) -> &User {
+        &self.users[user.get()]
+    }
+
+    pub fn item(&self, item: ItemIx) -> &Item {
+        &self.catalogue.items[item.get()]
+    }
+
+    pub fn user_id(&self, user: UserIx) -> &Id {
+        &self.user_ids[user.get()]
+    }
+
+    pub fn item_id(&self, item: ItemIx) -> &Id {
+        &self.catalogue.ids[item.get()]
+    }
+
+    /// For each item, whether lists may hold it.
+    pub fn available(&self) -> &[bool] {
+        &self.catalogue.available
+    }
+
+    pub fn attribute_index(&self) -> &AttributeIndex {
+        &self.catalogue.index
+    }
+
+    pub fn has_rated(&self, user: &Id, item: &Id) -> bool {
+        let pair = self.find_user(user).zip(self.find_item(item));
+        pair.is_some_and(|(user, item)| self.item(item).raters.stars_of(user).is_some())
+    }
+
+    /// When the user was last deleted, if ever.
+    pub fn erased_at(&self, user: &Id) -> Option<Time> {
+        (!self.erasures.is_empty()).then(|| Some(self.erasures.get(&user.digest())?.time)).flatten()
+    }
+
+    /// Whether the user's id has been erased after this position of the log, so that it then stood for someone else.
+    pub fn erased_since(&self, user: UserIx, position: i64) -> bool {
+        self.erasures.get(&self.user(user).digest).is_some_and(|erasure| erasure.position > position)
+    }
+}

@@ -1,0 +1,168 @@
+//! Who rated one item, and how.
+
+use crate::dataset::{Link, UserIx};
+
+/// An item that at least one user in this many has rated gets a bitmap, which then takes no more room than its list.
+const WORD: u32 = u32::BITS;
+
+#[derive(Default)]
+pub struct Raters {
+    /// In order of user.
+    list: Vec<Rater>,
+    /// Empty, or one for each [`WORD`] users.
+    bitmap: Vec<Word>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Rater {
+    pub user: UserIx,
+    pub stars: f32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Word {
+    /// Which of its users are in the list, and how many users before them are.
+    bits: u32,
+    before: u32,
+}
+
+impl std::ops::Deref for Raters {
+    type Target = [Rater];
+
+    fn deref(&self) -> &Self::Target {
+        &self.list
+    }
+}
+
+impl Raters {
+    /// `list` is in order of user.
+    pub(super) fn new(list: Vec<Rater>) -> Self {
+        let mut raters = Self { list, bitmap: Vec::new() };
+        raters.map_if_dense();
+        raters
+    }
+
+    /// The length of a bitmap that reaches the last of them.
+    fn words(&self) -> usize {
+        self.list.last().map_or(0, |last| (last.user.0 / WORD) as usize + 1)
+    }
+
+    fn map_if_dense(&mut self) {
+        let words = self.words();
+        if words > self.len() {
+            return;
+        }
+        self.bitmap = vec![Word::default(); words];
+        for &Rater { user: UserIx(user), .. } in &self.list {
+ self.bitmap[(user / WORD) as usize].bits |= 1 << (user % WORD);
+}
+        (1..words)
+            .for_each(|word| self.bitmap[word].before = self.bitmap[word - 1].before + self.bitmap[word - 1].bits.count_ones());
+    }
+
+    /// `user` must not be among them yet.
+    pub(super) fn insert(&mut self, user: UserIx, stars: f32) {
+        let before = self.len() as u32;
+        self.list.insert(self.list.partition_point(|rater| rater.user < user), Rater { user, stars });
+        if self.words() > 2 * self.len() {
+            self.bitmap = Vec::new();
+        }
+        if self.bitmap.is_empty() {
+            return self.map_if_dense();
+        }
+        self.bitmap.resize(self.words(), Word { bits: 0, before });
+        self.flip(user, 1);
+    }
+
+    pub fn stars_of(&self, user: UserIx) -> Option<f32> {
+        self.place(user).map(|place| self[place].stars)
+    }
+
+    fn place(&self, user: UserIx) -> Option<usize> {
+        self.list.binary_search_by_key(&user, |rater| rater.user).ok()
+    }
+
+    /// Whether `user` was among them.
+    pub(super) fn remove(&mut self, user: UserIx) -> bool {
+        let Some(place) = self.place(user) else { return false };
+        self.list.remove(place);
+        self.bitmap.truncate(self.words());
+        self.flip(user, -1);
+        true
+    }
+
+    fn flip(&mut self, UserIx(user): UserIx, change: i32) {
+        if let Some([own, later @ ..]) = self.bitmap.get_mut((user / WORD) as usize..) {
+            own.bits ^= 1 << (user % WORD);
+            later.iter_mut().for_each(|word| word.before = word.before.wrapping_add_signed(change));
+        }
+    }
+
+    /// Shows `found` each of the weighted `users` who rated this item, with their stars.
+    /// The searches go in step, so that their cache misses overlap.
+    pub fn among(&self, users: &[Link], mut found: impl FnMut(Link, f32)) {
+        for users in users.chunks(64).filter(|_| !self.is_empty()) {
+            let (mut hits, mut count) = ([(0, 0); 64], 0);
+            let mut note = |which: usize, place: u32, is_hit: bool| {
+                hits[count] = (which as u32, place);
+                count += usize::from(is_hit);
+            };
+            if self.bitmap.is_empty() {
+                let (mut places, mut size) = ([0; 64], self.len());
+                while size > 1 {
+                    let half = size / 2;
+                    for (place, user) in places.iter_mut().zip(users) {
+                        *place += half * usize::from(self[*place + half].user.0 <= user.to);
+                    }
+                    size -= half;
+                }
+                for (which, (user, place)) in users.iter().zip(places).enumerate() {
+                    note(which, place as u32, self[place].user.0 == user.to);
+                }
+            } else {
+                for (which, &Link { to: user, .. }) in users.iter().enumerate() {
+                    let (Word { bits, before }, bit) =
+                        (self.bitmap.get((user / WORD) as usize).copied().unwrap_or_default(), 1 << (user % WORD));
+                    note(which, before + (bits & (bit - 1)).count_ones(), bits & bit != 0);
+                }
+            }
+            hits[..count].iter().for_each(|&(which, place)| found(users[which as usize], self[place as usize].stars));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::math::Seed;
+
+    #[test]
+    fn they_agree_with_a_plain_map_with_and_without_the_bitmap() {
+        let (mut random, mut raters, mut plain) = (Seed::new(1).random(), Raters::default(), BTreeMap::new());
+        let (everyone, mut mapped) = ((0..1500).map(|user| Link::new(user, 1.0)).collect::<Vec<_>>(), Vec::new());
+        for step in 0..600 {
+            let user = UserIx(300 + random.below(200 + step) as u32);
+            if plain.remove(&user).is_none() {
+                assert!(!raters.remove(user));
+                raters.insert(user, *plain.entry(user).or_insert(step as f32));
+            } else {
+                assert!(raters.remove(user));
+            }
+            let mut found = BTreeMap::new();
+            raters.among(&everyone, |user, stars| _ = found.insert(UserIx(user.to), stars));
+            assert_eq!(found, plain);
+            mapped.push(!raters.bitmap.is_empty());
+        }
+        assert!(!mapped[5] && mapped[100]);
+    }
+
+    #[test]
+    fn a_far_user_does_not_stretch_the_bitmap() {
+        let mut raters = Raters::new([0, 40].map(|user| Rater { user: UserIx(user), stars: 5.0 }).into());
+        assert!(raters.remove(UserIx(40)) && raters.bitmap.len() == 1);
+        raters.insert(UserIx(1_000_000), 5.0);
+        assert!(raters.bitmap.is_empty());
+    }
+}

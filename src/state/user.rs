@@ -1,0 +1,68 @@
+//! One user's rows.
+
+use smol_str::SmolStr;
+
+use super::Pair;
+use crate::{
+    dataset::{Entry, ItemIx, Link, STRONGEST_EDGES, Seconds, UserIx},
+    domain::{Attributes, Digest, Kind},
+};
+
+#[derive(Clone, Default)]
+pub struct User {
+    pub attributes: Attributes,
+    /// False for an index that is free.
+    pub exists: bool,
+    pub digest: Digest,
+    /// In order of time, then item.
+    pub ratings: Vec<Entry>,
+    /// In order of time.
+    pub events: Vec<Event>,
+    /// Strongest first.
+    pub trusts: Vec<Link>,
+    /// Who trusts this user, in order of index.
+    pub(super) followers: Vec<UserIx>,
+}
+
+/// An interaction, seen from its user.
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub item: ItemIx,
+    pub name: SmolStr,
+    pub kind: Kind,
+    pub time: Seconds,
+}
+
+impl User {
+    /// How many ratings and interactions there are.
+    pub fn size(&self) -> usize {
+        self.ratings.len() + self.events.len()
+    }
+
+    /// When they were last active.
+    pub fn latest(&self) -> Option<Seconds> {
+        self.events.last().map(|event| event.time).max(self.ratings.last().map(|entry| entry.time))
+    }
+
+    /// The edges that count.
+    pub fn trusted(&self) -> &[Link] {
+        &self.trusts[..self.trusts.len().min(STRONGEST_EDGES)]
+    }
+
+    /// What they have done with each item.
+    pub fn pairs(&self) -> Vec<Pair> {
+        let mut pairs: Vec<Pair> = self.ratings.iter().map(Pair::rated).chain(self.events.iter().map(Pair::met)).collect();
+        if !self.events.is_empty() {
+            pairs.sort_unstable_by_key(|pair| pair.item);
+            pairs.dedup_by(|later, first| (later.item == first.item).then(|| *first = first.with(*later)).is_some());
+        }
+        pairs
+    }
+
+    /// The same for one item. Their rating is looked for only if `is_rated`.
+    pub(super) fn pair(&self, item: ItemIx, is_rated: bool) -> Option<Pair> {
+        let rating = is_rated.then(|| self.ratings.iter().rfind(|entry| entry.other == item.0)).flatten();
+        let events = self.events.iter().filter(|event| event.item == item);
+        rating.map(Pair::rated).into_iter().chain(events.map(Pair::met)).reduce(Pair::with)
+    }
+}
