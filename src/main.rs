@@ -1,6 +1,6 @@
 //! The `tastemaker` binary.
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
 use clap::Parser;
 use tastemaker::cli::{Cli, redacted};
@@ -19,6 +19,6 @@ async fn main() -> ExitCode {
             Err(error) => (format!("error: {error:#}"), 1),
         },
     };
-    eprintln!("{}", redacted(&message));
+    _ = writeln!(std::io::stderr(), "{}", redacted(&message));
     ExitCode::from(code)
 }

@@ -82,7 +82,9 @@ fn start_logging(log: &settings::Log) -> anyhow::Result<()> {
     // The driver's warnings about options quote what may be a password.
     let filter = EnvFilter::try_new(format!("{},sqlx=warn,sqlx_postgres::options=off", log.level))
         .context("log.level is no level or filter")?;
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    // It would report a failed write with `eprintln!`, which panics when that write fails too.
+    let logger =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
     match log.format {
         settings::LogFormat::Text => logger.with_target(false).with_ansi(std::io::stderr().is_terminal()).init(),
         settings::LogFormat::Json => logger.json().flatten_event(true).init(),

@@ -13,13 +13,15 @@ mod trainer;
 mod writer;
 
 use std::{
+    panic::AssertUnwindSafe,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use tokio::{
     sync::{Notify, mpsc, watch},
     time::Instant,
@@ -108,6 +110,7 @@ pub struct Service {
     watchman: monitor::Watchman,
     stopping: CancellationToken,
     tasks: TaskTracker,
+    dead_task: OnceLock<&'static str>,
 }
 
 impl Service {
@@ -136,14 +139,29 @@ impl Service {
             watchman: monitor::Watchman::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            dead_task: OnceLock::new(),
         });
         writer::start(&service, queue).map_err(|error| Error::Failed(format!("cannot start the writer: {error}")))?;
-        service.tasks.spawn(follower::follow(service.clone(), loaded.head));
-        service.tasks.spawn(monitor::keep_house(service.clone()));
+        service.tasks.spawn(service.clone().supervise("follower", follower::follow(service.clone(), loaded.head)));
+        service.tasks.spawn(service.clone().supervise("monitor", monitor::keep_house(service.clone())));
         if service.settings.trains {
-            service.tasks.spawn(schedule::train_when_due(service.clone()));
+            service.tasks.spawn(service.clone().supervise("trainer", schedule::train_when_due(service.clone())));
         }
         Ok(service)
+    }
+
+    /// Runs a task that must last as long as the service, and notes if it does not.
+    async fn supervise(self: Arc<Self>, name: &'static str, task: impl Future<Output = ()>) {
+        _ = AssertUnwindSafe(task).catch_unwind().await;
+        if !self.stopping.is_cancelled() {
+            _ = self.dead_task.set(name);
+            tracing::error!("the {name} task has died, so this replica must be restarted");
+        }
+    }
+
+    /// The first background task that ended before its time. What it held is lost, so only a restart mends it.
+    pub fn dead_task(&self) -> Option<&'static str> {
+        self.dead_task.get().copied()
     }
 
     /// Cancels any training, saves the last scores and closes the store.

@@ -76,7 +76,8 @@ impl Service {
 /// It gets a thread and a runtime of its own, or each round trip of a commit would queue behind the requests.
 pub(super) fn start(service: &Arc<Service>, queue: mpsc::Receiver<Pending>) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let writing = service.tasks.track_future(commit_in_groups(service.clone(), queue));
+    let writing =
+        service.tasks.track_future(service.clone().supervise("writer", commit_in_groups(service.clone(), queue)));
     std::thread::Builder::new().name("writer".into()).spawn(move || runtime.block_on(writing)).map(drop)
 }
 

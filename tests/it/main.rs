@@ -14,6 +14,7 @@ mod export;
 mod faults;
 mod files;
 mod fuzzed;
+mod health;
 mod hostile;
 mod import;
 mod live;

@@ -172,9 +172,14 @@ pub struct Health {
 }
 
 /// Whether the process is alive
+///
+/// It answers 503 once a background task has died, which calls for a restart.
 #[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = OK, description = "It is", body = Health)))]
-pub async fn healthz() -> Json<Health> {
-    Json(Health { status: "ok" })
+pub async fn healthz(State(app): State<App>) -> Result<Json<Health>> {
+    match app.service.dead_task() {
+        Some(task) => Err(Error::new("unavailable", format!("the {task} task has died: restart this replica"))),
+        None => Ok(Json(Health { status: "ok" })),
+    }
 }
 
 /// Whether to send this replica requests
@@ -185,6 +190,6 @@ pub async fn readyz(State(app): State<App>) -> Result<Json<Health>> {
     match (app.draining.is_cancelled(), app.server.role) {
         (true, _) => Err(Error::new("unavailable", "this replica is shutting down")),
         (_, Role::Train) => Err(Error::new("unavailable", "this replica only trains")),
-        _ => Ok(healthz().await),
+        _ => healthz(State(app)).await,
     }
 }
