@@ -95,9 +95,12 @@ pub(super) async fn keep_house(service: Arc<Service>) {
         if service.status().database_up {
             service.share().await;
             if running && round % PRUNE_EVERY == 0 {
-                let pruning = async { service.store.prune_log().await.and(service.store.prune_versions().await) };
-                if let Some(Err(error)) = service.stopping.run_until_cancelled(pruning).await {
-                    tracing::warn!("cannot prune the store: {error}");
+                let store = &service.store;
+                let tidying = async {
+                    store.revoke_default_grants().await.and(store.prune_log().await).and(store.prune_versions().await)
+                };
+                if let Some(Err(error)) = service.stopping.run_until_cancelled(tidying).await {
+                    tracing::warn!("cannot tidy the store: {error}");
                 }
             }
         }

@@ -4,7 +4,7 @@ use sqlx::AssertSqlSafe;
 
 use super::{
     Error, Result, Store,
-    connection::{Purpose, either, int},
+    connection::{Purpose, Tx, either, int},
 };
 
 struct Migration {
@@ -26,12 +26,10 @@ impl Store {
         if let Ok(applied) = self.fetch(APPLIED, &[]).await
             && pending(&applied)?.is_empty()
         {
-            return Ok(());
+            return self.revoke_default_grants().await;
         }
         let mut tx = self.begin(Purpose::Bulk).await?;
-        if tx.is_postgres() {
-            tx.execute("SELECT pg_advisory_xact_lock($1)", &[int(ADVISORY_LOCK)]).await?;
-        }
+        tx.lock_schema().await?;
         tx.execute(
             "CREATE TABLE IF NOT EXISTS tastemaker_migrations (number BIGINT PRIMARY KEY, only_adds BIGINT NOT NULL)",
             &[],
@@ -52,7 +50,18 @@ impl Store {
             )
             .await?;
         }
+        tx.revoke_default_grants().await?;
         tx.commit().await
+    }
+}
+
+impl Tx {
+    /// SQLite's write lock already does this.
+    pub(super) async fn lock_schema(&mut self) -> Result<()> {
+        if self.is_postgres() {
+            self.execute("SELECT pg_advisory_xact_lock($1)", &[int(ADVISORY_LOCK)]).await?;
+        }
+        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ mod connection;
 mod drift;
 mod error;
 mod export;
+mod grants;
 mod import;
 mod log;
 mod migrate;
