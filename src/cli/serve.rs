@@ -43,7 +43,7 @@ impl Serve {
 
 impl Server {
     pub async fn start(store: Store, settings: &Settings) -> anyhow::Result<Self> {
-        let (access, address) = (Access::new(&settings.access), settings.server.listen);
+        let (access, address) = (Access::new(&settings.access)?, settings.server.listen);
         // A wrong address fails before the store is loaded, and until then a probe is refused, not kept waiting.
         let socket = server::bind(address, &access).with_context(|| format!("cannot listen on {address}"))?;
         store.set_scale(settings.ratings.scale).await?;

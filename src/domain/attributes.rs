@@ -11,6 +11,8 @@ use super::{Invalid, Limits, quoted};
 pub const TITLE: &str = "title";
 /// `false` keeps an item out of lists.
 pub const AVAILABLE: &str = "available";
+/// `true` lets anyone's token trust a user, and so learn from its own lists what they like.
+pub const SHARES_LIKES: &str = "shares_likes";
 
 pub type AttributeMap = serde_json::Map<String, Value>;
 
@@ -34,6 +36,10 @@ impl Attributes {
 
     pub fn to_map(&self) -> AttributeMap {
         self.0.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    pub fn shares_likes(&self) -> bool {
+        self.to_map().get(SHARES_LIKES) == Some(&Value::Bool(true))
     }
 
     pub fn merged(&self, patch: &Patch, limits: &Limits) -> Result<Self, Invalid> {

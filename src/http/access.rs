@@ -17,7 +17,14 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::{App, Error, Result};
-use crate::domain::{Id, quoted};
+use crate::domain::{Id, Invalid, Time, quoted};
+
+/// Too many to guess over a network.
+const KEY_BYTES: usize = 16;
+/// Any token lets its holder guess at the secret offline. RFC 7518 asks for this many with HS256.
+const SECRET_BYTES: usize = 32;
+/// As seconds this is the year 5138, so a later time must be in a finer unit.
+const LAST_SECOND: f64 = 1e11;
 
 /// `config/default.toml` explains each setting. Secrets never print.
 #[derive(Debug, Clone, Deserialize)]
@@ -34,7 +41,6 @@ pub struct Settings {
     #[serde(deserialize_with = "secrets")]
     pub token_secret: Vec<SecretString>,
     pub token_rows_per_minute: NonZeroU32,
-    pub tokens_write_trust: bool,
     pub public_attributes: Vec<String>,
     pub origins: Vec<String>,
 }
@@ -81,18 +87,47 @@ pub struct Access {
 #[derive(Debug, Clone)]
 pub enum Caller {
     Key(Role),
-    /// A token, which acts as one user.
-    User(Id),
+    User(Token),
+}
+
+/// It acts as one user.
+#[derive(Debug, Clone)]
+pub struct Token {
+    pub user: Id,
+    pub issued: Option<Time>,
 }
 
 #[derive(Deserialize)]
 struct Claims {
     sub: serde_json::Value,
+    exp: f64,
     iat: Option<f64>,
 }
 
+impl Settings {
+    fn check_lengths(&self) -> Result<(), Invalid> {
+        for (name, secrets, least) in [
+            ("admin_key", &self.admin_key, KEY_BYTES),
+            ("write_key", &self.write_key, KEY_BYTES),
+            ("read_key", &self.read_key, KEY_BYTES),
+            ("metrics_key", &self.metrics_key, KEY_BYTES),
+            ("token_secret", &self.token_secret, SECRET_BYTES),
+        ] {
+            if secrets.iter().any(|secret| secret.expose_secret().len() < least) {
+                let message = format!(
+                    "each value of access.{name} needs at least {least} bytes, and a comma starts a new value. \
+                     Make one with `openssl rand -hex 24`"
+                );
+                return Err(Invalid::new("short_secret", message));
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Access {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings) -> Result<Self, Invalid> {
+        settings.check_lengths()?;
         let roles = [
             (&settings.admin_key, Role::Admin),
             (&settings.write_key, Role::Write),
@@ -102,8 +137,8 @@ impl Access {
         let keys = roles.into_iter().flat_map(|(keys, role)| keys.iter().map(move |key| (key.expose_secret(), role)));
         let mut validation = Validation::new(Algorithm::HS256);
         (validation.leeway, validation.validate_nbf) = (0, true);
-        Self {
-            keys: keys.filter(|(key, _)| !key.is_empty()).map(|(key, role)| (Self::digest(key), role)).collect(),
+        Ok(Self {
+            keys: keys.map(|(key, role)| (Self::digest(key), role)).collect(),
             secrets: settings
                 .token_secret
                 .iter()
@@ -113,7 +148,7 @@ impl Access {
             limiter: RateLimiter::keyed(Quota::per_minute(settings.token_rows_per_minute)),
             charges: AtomicU32::new(0),
             settings: settings.clone(),
-        }
+        })
     }
 
     /// With no key or secret set, everyone on loopback may do everything.
@@ -180,18 +215,23 @@ impl App {
             .secrets
             .iter()
             .find_map(|secret| jsonwebtoken::decode::<Claims>(credential.trim(), secret, &access.validation).ok());
-        let Claims { sub, iat } = token
+        let Claims { sub, exp, iat } = token
             .ok_or_else(|| {
                 refuse("the key is unknown, or the token is expired, has an aud, or is not signed with HS256 and the token secret")
             })?
             .claims;
         let user =
             super::extract::id_from_json(&sub, self.limits()).map_err(|_| refuse("the token's sub is no user id"))?;
-        let live = self.service.read();
-        let outlived = live.engine.erased_at(&user).is_some_and(|erased| {
-            iat.map_or_else(|| live.engine.find_user(&user).is_none(), |iat| iat <= erased.seconds())
-        });
-        if outlived { Err(refuse("the token's user has been deleted")) } else { Ok(Caller::User(user)) }
+        (exp < LAST_SECOND).ok_or_else(|| refuse("the token's exp must be in seconds, not milliseconds"))?;
+        let issued = iat.map(|seconds| Time((seconds * 1e3) as i64));
+        // One from the future would pass for newer than its user's deletion.
+        if issued > Some(Time::now().plus(self.limits().clock_skew)) {
+            return Err(refuse("the token's iat is in the future: it must be in seconds, not milliseconds"));
+        }
+        if self.service.read().engine.erased_at(&user).is_some_and(|erased| issued <= Some(erased)) {
+            return Err(refuse("the token's user has been deleted, and it has no iat from after that"));
+        }
+        Ok(Caller::User(Token { user, issued }))
     }
 }
 
@@ -203,7 +243,9 @@ impl Caller {
     /// Refuses a token that is not this user's.
     pub fn act_as(&self, user: &Id) -> Result<()> {
         match self {
-            Self::User(own) if own != user => Err(Error::new("forbidden", "a token may act only as its own user")),
+            Self::User(token) if token.user != *user => {
+                Err(Error::new("forbidden", "a token may act only as its own user"))
+            }
             _ => Ok(()),
         }
     }

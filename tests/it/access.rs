@@ -12,12 +12,13 @@ use crate::{
 };
 
 const KEYS: [&str; 5] = [
-    "access.admin_key=admin,next-admin",
-    "access.write_key=write",
-    "access.read_key=read",
-    "access.metrics_key=metrics",
-    "access.token_secret=secret",
+    "access.admin_key=admin-key-of-the-tests,next-admin-key-of-the-tests",
+    "access.write_key=write-key-of-the-tests",
+    "access.read_key=read-key-of-the-tests",
+    "access.metrics_key=metrics-key-of-the-tests",
+    "access.token_secret=the-secret-that-signs-the-tests-tokens",
 ];
+const SECRET: &str = "the-secret-that-signs-the-tests-tokens";
 
 fn sign(claims: Value, secret: &str, algorithm: Algorithm) -> String {
     jsonwebtoken::encode(&Header::new(algorithm), &claims, &EncodingKey::from_secret(secret.as_bytes()).unwrap())
@@ -25,7 +26,7 @@ fn sign(claims: Value, secret: &str, algorithm: Algorithm) -> String {
 }
 
 fn as_user(app: &App, user: &str) -> Client {
-    app.with_key(&sign(json!({"sub": user, "exp": Time::now().0 / 1000 + 600}), "secret", Algorithm::HS256))
+    app.with_key(&sign(json!({"sub": user, "exp": Time::now().0 / 1000 + 600}), SECRET, Algorithm::HS256))
 }
 
 async fn keyed(overrides: &[&str]) -> (Database, App) {
@@ -80,10 +81,10 @@ async fn each_route_of_the_spec_lets_in_exactly_its_roles() {
     assert_eq!(documented.collect::<BTreeSet<_>>(), ROUTES.iter().map(|route| route.0.to_owned()).collect());
     let holders = [
         Client::clone(&app),
-        app.with_key("metrics"),
-        app.with_key("read"),
-        app.with_key("write"),
-        app.with_key("next-admin"),
+        app.with_key("metrics-key-of-the-tests"),
+        app.with_key("read-key-of-the-tests"),
+        app.with_key("write-key-of-the-tests"),
+        app.with_key("next-admin-key-of-the-tests"),
     ];
     for (route, least, token) in ROUTES {
         let line = ["{user}", "{item}", "{truster}", "{version}"]
@@ -136,12 +137,43 @@ async fn a_token_cannot_act_as_another_user_by_path_or_by_body() {
         );
     }
     assert_eq!(database.rows("").await, before);
-    app.with_key("write").delete("/users/3").await;
-    for trustee in ["2", "3", "nobody"] {
-        assert_eq!(
-            me.post("/trust", json!({"truster": 1, "trustee": trustee})).await,
-            json!({"accepted": 1, "changed": 1, "ignored": 0})
-        );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_trusts_only_those_who_share_their_likes_and_cannot_tell_who_exists() {
+    let database = Database::new().await;
+    let app = database.serve(&KEYS).await;
+    let (me, back_end) = (as_user(&app, "me"), app.with_key("write-key-of-the-tests"));
+    let users = [("open", json!(true)), ("closed", json!(false)), ("silent", Value::Null), ("deleted", json!(true))];
+    let users = users.map(|(user, shares)| json!({"user": user, "attributes": {"shares_likes": shares}}));
+    back_end.post("/users", json!(users)).await;
+    back_end.delete("/users/deleted").await;
+    let (before, edge) = (database.rows("").await, |trustee| json!({"truster": "me", "trustee": trustee}));
+    let message = "row 2: a token may trust only users whose shares_likes is true";
+    for trustee in ["closed", "silent", "deleted", "nobody"] {
+        let refusal = me.send("POST /trust", json!([edge("open"), edge(trustee)])).await;
+        assert_eq!(refusal, (403, json!({"error": {"code": "forbidden", "message": message}})));
+    }
+    assert_eq!(database.rows("").await, before);
+    me.post("/trust", edge("open")).await;
+    back_end.post("/trust", edge("closed")).await;
+    assert_eq!(database.rows("trust").await, ["trust me closed 1", "trust me open 1"]);
+}
+
+#[tokio::test]
+async fn a_short_key_or_secret_stops_the_start_and_is_not_repeated() {
+    let database = Database::new().await;
+    for (name, value) in [
+        ("token_secret", format!("hunter2,{SECRET}")),
+        ("token_secret", "hunter2".repeat(4)),
+        ("admin_key", "hunter2".into()),
+        ("write_key", "hunter2".into()),
+        ("read_key", "hunter2".into()),
+        ("metrics_key", "hunter2".into()),
+    ] {
+        let settings = database.settings(&["server.listen=127.0.0.1:0", &format!("access.{name}={value}")]);
+        let error = tastemaker::cli::Server::start(database.open().await, &settings).await.err().unwrap().to_string();
+        assert!(error.contains(&format!("access.{name} needs at least")) && !error.contains("hunter2"), "{error}");
     }
 }
 
@@ -149,7 +181,7 @@ async fn a_token_cannot_act_as_another_user_by_path_or_by_body() {
 async fn a_token_rates_only_available_items_at_a_bounded_rate_and_sees_only_public_attributes() {
     let (_database, app) = keyed(&["access.public_attributes=genres", "access.token_rows_per_minute=8"]).await;
     let me = as_user(&app, "1");
-    app.with_key("write").ok("PATCH /items/2", json!({"attributes": {"available": false}})).await;
+    app.with_key("write-key-of-the-tests").ok("PATCH /items/2", json!({"attributes": {"available": false}})).await;
     for item in ["2", "unknown"] {
         assert_eq!(me.send("POST /ratings", ratings("1", [item], 5.0)).await.0, 403);
     }
@@ -166,33 +198,36 @@ async fn a_token_rates_only_available_items_at_a_bounded_rate_and_sees_only_publ
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn expired_unsigned_wrongly_signed_and_outlived_tokens_are_refused() {
+async fn expired_misdated_unsigned_wrongly_signed_and_outlived_tokens_are_refused() {
     let (_database, app) = keyed(&[]).await;
     let now = Time::now().0 / 1000;
-    let good = sign(json!({"sub": "1", "exp": now + 600, "iat": now - 5}), "secret", Algorithm::HS256);
+    let good = sign(json!({"sub": "1", "exp": now + 600, "iat": now - 5}), SECRET, Algorithm::HS256);
     let status = async |token: &str| app.with_key(token).send("GET /recommend/1", Value::Null).await.0;
     let bad = [
-        sign(json!({"sub": "1", "exp": now - 2}), "secret", Algorithm::HS256),
-        sign(json!({"sub": "1"}), "secret", Algorithm::HS256),
-        sign(json!({"exp": now + 600}), "secret", Algorithm::HS256),
+        sign(json!({"sub": "1", "exp": now - 2}), SECRET, Algorithm::HS256),
+        sign(json!({"sub": "1", "exp": now * 1000}), SECRET, Algorithm::HS256),
+        sign(json!({"sub": "1", "exp": now + 600, "iat": now * 1000}), SECRET, Algorithm::HS256),
+        sign(json!({"sub": "1", "exp": now + 7200, "iat": now + 3600}), SECRET, Algorithm::HS256),
+        sign(json!({"sub": "1"}), SECRET, Algorithm::HS256),
+        sign(json!({"exp": now + 600}), SECRET, Algorithm::HS256),
         sign(json!({"sub": "1", "exp": now + 600}), "guess", Algorithm::HS256),
-        sign(json!({"sub": "1", "exp": now + 600}), "secret", Algorithm::HS512),
+        sign(json!({"sub": "1", "exp": now + 600}), SECRET, Algorithm::HS512),
         // The header is {"alg":"none"}.
         format!("eyJhbGciOiJub25lIn0.{}.", good.split('.').nth(1).unwrap()),
-        "secret".into(),
-        "admi".into(),
+        SECRET.into(),
+        "admin-key-of-the-test".into(),
     ];
     for token in bad {
         assert_eq!(status(&token).await, 401, "{token}");
     }
     assert_eq!(status(&good).await, 200);
-    app.with_key("write").delete("/users/1").await;
+    app.with_key("write-key-of-the-tests").delete("/users/1").await;
     assert_eq!(
         (status(&good).await, as_user(&app, "1").send("POST /ratings", ratings("1", [1], 5.0)).await.0),
         (401, 401)
     );
-    app.with_key("write").ok("PUT /users/1", json!({"attributes": {}})).await;
-    assert_eq!((status(&good).await, as_user(&app, "1").send("GET /recommend/1", Value::Null).await.0), (401, 200));
+    app.with_key("write-key-of-the-tests").ok("PUT /users/1", json!({"attributes": {}})).await;
+    assert_eq!((status(&good).await, as_user(&app, "1").send("GET /recommend/1", Value::Null).await.0), (401, 401));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -92,15 +92,15 @@ impl Browser {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs chromedriver and Chromium"]
 async fn by_keyboard_an_operator_signs_in_rates_trains_and_rolls_back() {
-    let (_database, app) = trained(&["access.admin_key=open-sesame"]).await;
-    let api = app.with_key("open-sesame");
+    let (_database, app) = trained(&["access.admin_key=open-sesame-and-barley"]).await;
+    let api = app.with_key("open-sesame-and-barley");
     let first = api.list("/recommend/1").await.remove(0);
     api.post("/items", json!({"item": first, "attributes": {"title": HOSTILE_TITLE}})).await;
 
     let browser = Browser::open(&app.url).await;
     browser.enter("#key", "guess").await;
     browser.until("[role=alert]", "not known").await;
-    browser.enter("#key", "open-sesame").await;
+    browser.enter("#key", "open-sesame-and-barley").await;
     browser.until("h1", "Healthy").await;
 
     browser.enter("nav a[href$=explore]", "").await;

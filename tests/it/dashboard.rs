@@ -35,7 +35,7 @@ async fn cookie_for(app: &App, key: &str) -> Option<String> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_session_may_do_what_its_key_may_and_only_on_the_dashboard() {
-    let keys = ["metrics", "read", "write", "admin"].map(|role| format!("access.{role}_key={role}-key"));
+    let keys = ["metrics", "read", "write", "admin"].map(|role| format!("access.{role}_key={role}-key-of-the-tests"));
     let (database, app) = trained(&keys.each_ref().map(String::as_str)).await;
     let routes = [
         ("GET /", 0, 200),
@@ -54,7 +54,7 @@ async fn a_session_may_do_what_its_key_may_and_only_on_the_dashboard() {
         assert_eq!((answer.status, answer.headers["location"].to_str().unwrap()), (303, "/dashboard/sign-in"));
     }
     for (rank, role) in ["metrics", "read", "write", "admin"].into_iter().enumerate() {
-        cookie = cookie_for(&app, &format!("{role}-key")).await.unwrap();
+        cookie = cookie_for(&app, &format!("{role}-key-of-the-tests")).await.unwrap();
         for (line, least, status) in routes {
             let answer = visit(&app, line, &[("cookie", &cookie)], "item=2&rating=5").await;
             assert_eq!(answer.status, if rank >= least { status } else { 403 }, "{role}: {line}");
@@ -65,7 +65,10 @@ async fn a_session_may_do_what_its_key_may_and_only_on_the_dashboard() {
     for elsewhere in [("sec-fetch-site", "same-site"), ("origin", "http://127.0.0.1:1"), ("origin", "null")] {
         assert_eq!(visit(&app, "POST /dashboard/train", &[("cookie", &cookie), elsewhere], "").await.status, 403);
     }
-    for (keys, status) in [("access.admin_key=next,admin-key", 200), ("access.admin_key=next", 303)] {
+    for (keys, status) in [
+        ("access.admin_key=next-key-of-the-tests,admin-key-of-the-tests", 200),
+        ("access.admin_key=next-key-of-the-tests", 303),
+    ] {
         assert_eq!(visit(&database.serve(&[keys]).await, "GET /", &[("cookie", &cookie)], "").await.status, status);
     }
 }

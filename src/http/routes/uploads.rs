@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    domain::{Edit, Interaction, Rating, Time, quoted},
+    domain::{Edit, Interaction, Rating, SHARES_LIKES, Time, quoted},
     formats::{Content, Rules, read_upload},
     http::{
         App, Error, Result,
@@ -27,40 +27,39 @@ pub struct Stored {
 }
 
 impl App {
-    /// Stores edits on behalf of a caller. A token may change only its own rows, on items that it could be shown.
+    /// Stores edits on behalf of a caller.
     pub(in crate::http) async fn write(&self, caller: &Caller, edits: Vec<Edit>) -> Result<Receipt> {
-        let Caller::User(own) = caller else { return Ok(self.service.write(edits).await?) };
-        self.access.charge(own, edits.len())?;
-        for (edit, row) in edits.iter().zip(1..) {
-            let (user, item) = match edit {
-                Edit::Rate(Rating { user, item, .. }) | Edit::Interact(Interaction { user, item, .. }) => {
-                    (user, Some(item))
-                }
-                Edit::Trust(edge) if self.access.settings.tokens_write_trust => (&edge.truster, None),
-                Edit::Unrate { user, .. } | Edit::Uninteract { user, .. } | Edit::Untrust { truster: user, .. } => {
-                    (user, None)
-                }
-                Edit::Trust(_) | Edit::Describe { .. } | Edit::Delete { .. } => {
-                    return Err(Error::new("forbidden", "this needs at least the write key"));
-                }
-            };
-            caller.act_as(user)?;
-            let engine = &self.service.read().engine;
-            if let Some(item) =
-                item.filter(|item| !engine.find_item(item).is_some_and(|item| engine.is_available(item)))
-            {
-                return Err(Error::new(
-                    "forbidden",
-                    format!(
-                        "row {row}: a token may use only available items, and {} is not one",
-                        quoted(item.as_str())
-                    ),
-                ));
-            }
+        if let Caller::User(token) = caller {
+            self.access.charge(&token.user, edits.len())?;
+            edits.iter().zip(1..).try_for_each(|(edit, row)| self.check_token_may(caller, edit, row))?;
         }
-        let receipt = self.service.write(edits).await?;
-        // Otherwise a token could learn who has been deleted, by trusting them.
-        Ok(Receipt { changed: receipt.changed + receipt.ignored, ignored: 0 })
+        Ok(self.service.write(edits).await?)
+    }
+
+    /// A token may change only its own rows, on items that it could be shown and users who share their likes.
+    fn check_token_may(&self, caller: &Caller, edit: &Edit, row: usize) -> Result<()> {
+        let engine = &self.service.read().engine;
+        let forbidden = |rule: String| Error::new("forbidden", format!("row {row}: a token may {rule}"));
+        match edit {
+            Edit::Rate(Rating { user, item, .. }) | Edit::Interact(Interaction { user, item, .. }) => {
+                caller.act_as(user)?;
+                let is_available = engine.find_item(item).is_some_and(|item| engine.is_available(item));
+                is_available.ok_or_else(|| {
+                    forbidden(format!("use only available items, and {} is not one", quoted(item.as_str())))
+                })
+            }
+            Edit::Trust(edge) => {
+                caller.act_as(&edge.truster)?;
+                // The refusal is the same for everyone, so that it does not tell who exists.
+                let shares =
+                    engine.find_user(&edge.trustee).is_some_and(|user| engine.user(user).attributes.shares_likes());
+                shares.ok_or_else(|| forbidden(format!("trust only users whose {SHARES_LIKES} is true")))
+            }
+            Edit::Unrate { user, .. } | Edit::Uninteract { user, .. } | Edit::Untrust { truster: user, .. } => {
+                caller.act_as(user)
+            }
+            _ => Err(Error::new("forbidden", "this needs at least the write key")),
+        }
     }
 }
 
@@ -121,7 +120,7 @@ upload!(
 upload!(
     /// Store trust edges
     ///
-    /// The weight is above 0 and at most 1, and 1 if left out.
+    /// The weight is above 0 and at most 1, and 1 if left out. A token may trust only users whose `shares_likes` is true.
     post_trust, "/trust", Writer, Trust, EdgeRows, "truster,trustee\n42,7\n",
     #[schema(example = json!({"truster": "42", "trustee": "7", "weight": 0.5}))]
     EdgeRow { truster: WireId, trustee: WireId, weight: Option<f64> }
