@@ -42,7 +42,7 @@ fn moment(text: &str) -> Result<Time, Invalid> {
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    let percent = text.trim_suffix('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
     percent.map(|percent: f64| percent / 100.0).ok_or("write a percentage from 0 to 100")
 }
 
@@ -50,10 +50,6 @@ impl Import {
     pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
         let started = Time::now();
         let mut reading = Reading::open(&self.files, settings)?;
-        for (input, table) in &reading.tables {
-            say(format_args!("{}: {} rows of {}", input.name(), table.rows(), input.content.name()));
-            table.describe().iter().for_each(|line| say(format_args!("  {line}")));
-        }
         if self.dry_run {
             reading.bad_rows.path = None;
         } else if reading.manifest.is_none() && reading.tables.iter().all(|(_, table)| table.rows() == 0) {
@@ -67,6 +63,16 @@ impl Import {
     }
 
     async fn store(&self, store: &Store, mut reading: Reading, replace: Option<Replace>) -> anyhow::Result<()> {
+        for (input, table) in &mut reading.tables {
+            if let Some(entity) = input.content.entity() {
+                table.adopt_types(&store.attribute_types(entity, &table.untyped_attributes()).await?);
+            }
+            say(format_args!("{}: {} rows of {}", input.name(), table.rows(), input.content.name()));
+            table.describe().iter().for_each(|line| say(format_args!("  {line}")));
+        }
+        if let Some(replace) = &replace {
+            say(format_args!("keeping what requests wrote after {}", replace.dumped.earliest));
+        }
         let stored = store.scale().await?;
         let scale = reading.scale(stored)?;
         if let Some(scale) = scale {
@@ -136,7 +142,6 @@ impl Import {
             ),
             (None, None) => Dumped { earliest: written.plus(-DUMP_LENGTH), latest: written, mark: None },
         };
-        say(format_args!("keeping what requests wrote after {}", dumped.earliest));
         let tables = reading.tables.iter().map(|(input, _)| input.content.name()).collect();
         Ok(Replace { tables, dumped, most_deleted: self.max_delete })
     }

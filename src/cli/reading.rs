@@ -159,6 +159,7 @@ fn advised(error: &Invalid, content: Content) -> String {
         }
         "ambiguous_date" => format!("{error}. Add --date-order dmy or --date-order mdy"),
         "ambiguous_number" => format!("{error}. Add --types COLUMN=number or --types COLUMN=decimal-comma"),
+        "attribute_type" => format!("{error}. To change the type, add --types COLUMN=TYPE"),
         "invalid_text" => format!("{error}. Name the file's encoding with --encoding"),
         _ => error.to_string(),
     }

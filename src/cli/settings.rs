@@ -87,9 +87,7 @@ impl Settings {
             let Some(rest) = name.strip_prefix(PREFIX) else { continue };
             // Keys and secrets go by their short names, such as TASTEMAKER_ADMIN_KEY.
             let names = |key: &str| {
-                [key, key.trim_start_matches("access.")]
-                    .iter()
-                    .any(|key| key.replace('.', "_").eq_ignore_ascii_case(rest))
+                [key, key.trim_prefix("access.")].iter().any(|key| key.replace('.', "_").eq_ignore_ascii_case(rest))
             };
             match keys.iter().find(|(key, _)| names(key)) {
                 Some((key, _)) => assignments.push((key.clone(), value)),

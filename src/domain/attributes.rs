@@ -1,6 +1,6 @@
 //! What is known about a user or an item, and changes to it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,6 +19,35 @@ pub type AttributeMap = serde_json::Map<String, Value>;
 /// Names with text, numbers, booleans or lists of those. Held as JSON text, a tenth the size of a map.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attributes(Option<Arc<str>>);
+
+/// What an attribute's stored values are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum AttributeType {
+    Boolean,
+    Number,
+    Text,
+    /// Of text.
+    List,
+}
+
+/// By the attribute's name.
+pub type AttributeTypes = BTreeMap<String, AttributeType>;
+
+impl AttributeType {
+    /// That of most of the values. A tie goes to the type that can hold more.
+    pub fn of_most<'a>(values: impl Iterator<Item = &'a Value>) -> Option<Self> {
+        let type_of = |value: &Value| match value {
+            Value::Bool(_) => Some(Self::Boolean),
+            Value::Number(_) => Some(Self::Number),
+            Value::String(_) => Some(Self::Text),
+            Value::Array(members) if members.iter().all(Value::is_string) => Some(Self::List),
+            _ => None,
+        };
+        let mut types: Vec<Self> = values.filter_map(type_of).collect();
+        types.sort_unstable();
+        types.chunk_by(Self::eq).max_by_key(|same| same.len()).map(|same| same[0])
+    }
+}
 
 /// Attributes to merge into others. Null removes one.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -8,7 +8,9 @@ mod rows;
 mod scale;
 mod time;
 
-pub use attributes::{AVAILABLE, AttributeMap, Attributes, Patch, SHARES_LIKES, TITLE, boolean, values_of};
+pub use attributes::{
+    AVAILABLE, AttributeMap, AttributeType, AttributeTypes, Attributes, Patch, SHARES_LIKES, TITLE, boolean, values_of,
+};
 pub use change::{Change, Edit, Erasure};
 pub use id::{Digest, Entity, Id};
 pub use limits::Limits;

@@ -114,7 +114,7 @@ impl Cells<'_> {
             _ => Err(Invalid::new("invalid_attribute", format!("attributes {} are no JSON object", quoted(cell.text)))),
         })?;
         for typed in &self.table.typed {
-            let value = typed.kind.read(self.record.cell(typed.column)).map_err(|error| (Some(typed.column), error))?;
+            let value = typed.read(self.record.cell(typed.column)).map_err(|error| (Some(typed.column), error))?;
             if let Some(value) = value {
                 unite(&mut map, &typed.attribute, value);
             }

@@ -1,5 +1,6 @@
 //! Reads a source as checked rows, after a first pass that settles what no single row can.
 
+use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
@@ -12,8 +13,9 @@ use super::{
     json,
     row::{Cells, Row},
     types::{Evidence, Type},
+    upload::check_body,
 };
-use crate::domain::{Invalid, Limits, quoted};
+use crate::domain::{AttributeTypes, Invalid, Limits, quoted};
 
 /// The line with which Postgres ends its own dumps.
 const END_MARK: &[u8] = b"\\.";
@@ -31,6 +33,17 @@ pub struct Hints {
     pub kind: Option<SmolStr>,
 }
 
+impl Hints {
+    fn declared(&self, name: &str) -> Option<&DeclaredType> {
+        self.types.iter().find(|declared| declared.column.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether the user has left the column's type open.
+    fn is_open(&self, typed: &Typed) -> bool {
+        self.declared(&typed.attribute).is_none() && !matches!(typed.kind, Ok(Type::Member(_)))
+    }
+}
+
 pub struct BadRow {
     /// Counts from 1, without the header.
     pub row: u64,
@@ -45,14 +58,29 @@ pub struct BadRow {
 pub(super) struct Typed {
     pub column: usize,
     pub attribute: String,
-    pub kind: Type,
+    /// An unclear one is an error only when rows are read, since the store may yet settle it.
+    pub kind: Result<Type>,
+    /// Whether the store's type decided.
+    is_stored: bool,
     evidence: Evidence,
+}
+
+impl Typed {
+    pub fn read(&self, cell: Cell) -> Result<Option<Value>> {
+        self.kind.as_ref().map_err(Invalid::clone)?.read(cell).map_err(|error| match self.is_stored {
+            true => Invalid::new(
+                "attribute_type",
+                format!("{error}, as the stored values of {} are", quoted(&self.attribute)),
+            ),
+            false => error,
+        })
+    }
 }
 
 pub struct Table<'a> {
     source: Source<'a>,
     pub(super) content: Content,
-    format: Format,
+    pub(super) format: Format,
     line_bytes: usize,
     pub(super) hints: Hints,
     /// Whether JSON must have the documented fields and no others.
@@ -81,7 +109,9 @@ impl<'a> Table<'a> {
         Self { hints, is_strict: false, ..Self::strict(source, format, content, limits) }.surveyed(limits)
     }
 
-    pub(super) fn upload(body: &'a [u8], format: Format, content: Content, limits: &Limits) -> Result<Self> {
+    /// The same for a request's body, whose JSON must have the documented fields and no others.
+    pub fn upload(body: &'a [u8], format: Format, content: Content, limits: &Limits) -> Result<Self> {
+        check_body(body, format)?;
         let table = Self::strict(Source::upload(body, format)?, format, content, limits);
         if format == Format::Csv { Self { is_strict: false, ..table }.surveyed(limits) } else { Ok(table) }
     }
@@ -129,6 +159,21 @@ impl<'a> Table<'a> {
         (self.rows, self.ratings, self.hints.date_order) = (rows, ratings, order);
         self.columns = columns.unwrap_or_default();
         Ok(self)
+    }
+
+    /// The attributes whose cells do not say their own type.
+    pub fn untyped_attributes(&self) -> Vec<String> {
+        let columns = self.typed.iter().filter(|typed| self.hints.is_open(typed));
+        columns.map(|typed| typed.attribute.clone()).collect()
+    }
+
+    /// Reads those attributes as the types that they have in the store.
+    pub fn adopt_types(&mut self, stored: &AttributeTypes) {
+        for typed in self.typed.iter_mut().filter(|typed| self.hints.is_open(typed)) {
+            let stored = stored.get(&typed.attribute).copied();
+            typed.kind = typed.evidence.conclude(&typed.attribute, None, stored);
+            typed.is_stored = stored.is_some();
+        }
     }
 
     pub(super) fn is_unrated(&self, cell: Cell) -> bool {
@@ -183,6 +228,7 @@ impl<'a> Table<'a> {
 
     /// Visits every row in order, until `visit` fails.
     pub fn read(&self, rules: &Rules, mut visit: impl FnMut(Result<Row, BadRow>) -> Result<()>) -> Result<()> {
+        self.typed.iter().try_for_each(|typed| typed.kind.clone().map(drop))?;
         let mut row = 0;
         let mut read = |record: &Record, layout: Result<&Layout>| {
             row += 1;
@@ -251,9 +297,11 @@ impl<'a> Table<'a> {
             DateOrder::DayFirst => "dates: day first".to_owned(),
             DateOrder::MonthFirst => "dates: month first".to_owned(),
         }));
-        let describe = |Typed { attribute, kind, evidence, .. }: &Typed| match (kind, evidence.spoiler()) {
-            (Type::Text, Some(cell)) => format!("{} text (because of {})", quoted(attribute), quoted(cell)),
-            _ => format!("{} {kind}", quoted(attribute)),
+        let describe = |Typed { attribute, kind, evidence, is_stored, .. }: &Typed| match (kind, evidence.spoiler()) {
+            (Err(_), _) => format!("{} unclear", quoted(attribute)),
+            (Ok(kind), _) if *is_stored => format!("{} {kind} (as stored)", quoted(attribute)),
+            (Ok(Type::Text), Some(cell)) => format!("{} text (because of {})", quoted(attribute), quoted(cell)),
+            (Ok(kind), _) => format!("{} {kind}", quoted(attribute)),
         };
         let mut attributes: Vec<String> = self.typed.iter().map(describe).collect();
         attributes.dedup();
@@ -265,14 +313,13 @@ impl<'a> Table<'a> {
 fn typed(layout: &Layout, evidence: Vec<Evidence>, hints: &Hints) -> Result<Vec<Typed>> {
     let groups: Vec<_> = hints.groups.iter().map(|group| Ok((group, group.columns(layout)?))).collect::<Result<_>>()?;
     let conclude = |((column, name), evidence): (&(usize, String), Evidence)| {
-        let declared = hints.types.iter().find(|declared| declared.column.eq_ignore_ascii_case(name));
         let (attribute, kind) = match groups.iter().find(|(_, runs)| runs.iter().any(|run| run.contains(column))) {
-            Some((group, _)) => (group.name.clone(), Type::Member(name.clone())),
-            None => (name.clone(), evidence.conclude(name, declared)?),
+            Some((group, _)) => (group.name.clone(), Ok(Type::Member(name.clone()))),
+            None => (name.clone(), evidence.conclude(name, hints.declared(name), None)),
         };
-        Ok(Typed { column: *column, attribute, kind, evidence })
+        Typed { column: *column, attribute, kind, is_stored: false, evidence }
     };
-    layout.attributes.iter().zip(evidence).map(conclude).collect()
+    Ok(layout.attributes.iter().zip(evidence).map(conclude).collect())
 }
 
 /// Files that were joined end to end have a header for each part.

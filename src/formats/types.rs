@@ -1,4 +1,4 @@
-//! Infers the type of each attribute column from all of its cells, and reads cells as that type.
+//! Settles the type of each attribute column, from the store or else from all of its cells, and reads cells as that type.
 
 use std::{fmt, str::FromStr};
 
@@ -9,7 +9,7 @@ use super::{
     cell::{Cell, is_blank},
     columns::{Layout, listed, simplified, unclear},
 };
-use crate::domain::{AVAILABLE, Invalid, TITLE, quoted};
+use crate::domain::{AVAILABLE, AttributeType, Invalid, SHARES_LIKES, TITLE, quoted};
 
 /// A longer part between pipes is prose, not a member of a list.
 const MEMBER_BYTES: usize = 100;
@@ -96,7 +96,11 @@ impl Group {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Evidence {
     cells: u64,
-    booleans: u64,
+    trues: u64,
+    falses: u64,
+    /// Whether a boolean is spelt with letters, and whether with a word that is no code, as NO and F are.
+    has_letters: bool,
+    has_plain_boolean: bool,
     with_points: u64,
     with_commas: u64,
     bracketed: u64,
@@ -123,7 +127,10 @@ impl Evidence {
         let compares = currency.is_none_or(|sign| *self.currency.get_or_insert(sign) == sign);
         let [with_point, with_comma] = ['.', ','].map(|decimal| number(text, decimal).filter(|_| compares));
         self.cells += 1;
-        self.booleans += u64::from(boolean(text).is_some());
+        self.trues += u64::from(boolean(text) == Some(true));
+        self.falses += u64::from(boolean(text) == Some(false));
+        self.has_letters |= text.starts_with(char::is_alphabetic);
+        self.has_plain_boolean |= ["true", "false", "yes"].iter().any(|word| word.eq_ignore_ascii_case(text));
         self.with_points += u64::from(with_point.is_some());
         self.with_commas += u64::from(with_comma.is_some());
         self.bracketed += u64::from(bracketed(text).is_some());
@@ -138,29 +145,40 @@ impl Evidence {
         }
     }
 
-    pub fn conclude(&self, name: &str, declared: Option<&DeclaredType>) -> Result<Type> {
+    /// What the user declared comes first, then what the store holds, and only then what the cells suggest.
+    pub fn conclude(&self, name: &str, declared: Option<&DeclaredType>, stored: Option<AttributeType>) -> Result<Type> {
         let separator = SEPARATORS.into_iter().zip(self.separators).find_map(|(mark, seen)| seen.then_some(mark));
         let list = Type::List { separator: separator.unwrap_or('|') };
         let all = |count| count == self.cells && count > 0;
         let is_list_name = LIST_NAMES.split(' ').any(|known| known == simplified(name));
-        Ok(match declared.map(|declared| &declared.kind) {
-            Some(Type::List { .. }) => list,
-            Some(kind) => kind.clone(),
-            None if name == TITLE => Type::Text,
-            None if name == AVAILABLE || all(self.booleans) => Type::Boolean,
-            None if all(self.bracketed) || (is_list_name && separator.is_some()) => list,
-            None if separator == Some('|') && !self.has_prose => list,
-            None if all(self.with_points) => match &self.two_readings {
-                Some(text) if all(self.with_commas) => {
-                    let message =
-                        format!("in column {}, {} may hold thousands or decimals", quoted(name), quoted(text));
-                    return Err(Invalid::new("ambiguous_number", message));
-                }
-                _ => Type::Number { decimal: '.' },
-            },
-            None if all(self.with_commas) => Type::Number { decimal: ',' },
-            None => Type::Text,
+        let has_both_booleans = self.has_letters && self.trues > 0 && self.falses > 0;
+        Ok(match (declared.map(|declared| &declared.kind), stored) {
+            (Some(Type::List { .. }), _) => list,
+            (Some(kind), _) => kind.clone(),
+            _ if name == TITLE => Type::Text,
+            _ if [AVAILABLE, SHARES_LIKES].contains(&name) => Type::Boolean,
+            (_, Some(AttributeType::Boolean)) => Type::Boolean,
+            (_, Some(AttributeType::Number)) => self.number_type(name)?,
+            // Genres that were stored one to an item are text, and still a list when an item has two.
+            _ if is_list_name && (separator.is_some() || all(self.bracketed)) => list,
+            (_, Some(AttributeType::Text)) => Type::Text,
+            (_, Some(AttributeType::List)) => Type::List { separator: '|' },
+            _ if all(self.trues + self.falses) && (self.has_plain_boolean || has_both_booleans) => Type::Boolean,
+            _ if all(self.bracketed) || (separator == Some('|') && !self.has_prose) => list,
+            _ if all(self.with_points) || all(self.with_commas) => self.number_type(name)?,
+            _ => Type::Text,
         })
+    }
+
+    /// Numbers, with the decimal mark that reads more of the cells.
+    fn number_type(&self, name: &str) -> Result<Type> {
+        match &self.two_readings {
+            Some(text) if self.with_points == self.with_commas => {
+                let message = format!("in column {}, {} may hold thousands or decimals", quoted(name), quoted(text));
+                Err(Invalid::new("ambiguous_number", message))
+            }
+            _ => Ok(Type::Number { decimal: if self.with_commas > self.with_points { ',' } else { '.' } }),
+        }
     }
 
     /// The cell that kept a column with numbers in it from being numbers.
@@ -211,7 +229,7 @@ fn boolean(text: &str) -> Option<bool> {
 fn number(text: &str, decimal: char) -> Option<Number> {
     let thousands = [if decimal == '.' { ',' } else { '.' }, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
     let text = text.trim_matches(CURRENCIES).trim();
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let unsigned = text.trim_prefix('-');
     let whole = unsigned.split([decimal, 'e', 'E']).next()?;
     let mut groups = whole.split(thousands);
     let leading = groups.next()?;
@@ -229,8 +247,7 @@ fn number(text: &str, decimal: char) -> Option<Number> {
 
 /// The members of a list as JSON, Python or Postgres writes one: `["a", "b"]`, `['a', 'b']` or `{a,"b c"}`.
 fn bracketed(text: &str) -> Option<Vec<String>> {
-    let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
-    let mut rest = inside('[', ']').or_else(|| inside('{', '}'))?.trim();
+    let mut rest = text.strip_circumfix('[', ']').or_else(|| text.strip_circumfix('{', '}'))?.trim();
     if let Ok(members) = serde_json::from_str(text) {
         return Some(members);
     }
@@ -256,7 +273,7 @@ mod tests {
         let cells = cells.iter().map(|text| Cell { text, form: Form::Bare });
         let mut evidence = Evidence::default();
         cells.clone().for_each(|cell| evidence.add(cell));
-        let kind = evidence.conclude(name, None)?;
+        let kind = evidence.conclude(name, None, None)?;
         cells.map(|cell| kind.read(cell).map(Option::unwrap_or_default)).collect()
     }
 
@@ -267,6 +284,17 @@ mod tests {
         assert_eq!(column("price", &["9,50 €", "12\u{a0}000,5 €", "#DIV/0!"]), Ok(json!([9.5, 12000.5, null])));
         assert_eq!(column("price", &["$9.50", "£3"]), Ok(json!(["$9.50", "£3"])));
         assert_eq!(column("price", &["1,200", "7"]).unwrap_err().code, "ambiguous_number");
+    }
+
+    #[test]
+    fn a_column_is_boolean_only_if_its_cells_can_be_nothing_else() {
+        assert_eq!(column("stock", &["0", "1"]), Ok(json!([0, 1])));
+        assert_eq!(column("country", &["NO"]), Ok(json!(["NO"])));
+        assert_eq!(column("gender", &["F", "F"]), Ok(json!(["F", "F"])));
+        for cells in [["t", "f"], ["Yes", "No"], ["1", "false"]] {
+            assert_eq!(column("organic", &cells), Ok(json!([true, false])));
+        }
+        assert_eq!(column("shares_likes", &["1"]), Ok(json!([true])));
     }
 
     #[test]

@@ -2,11 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::{BadRow, Catalogue, Content, Format, Result, Row, Rules, Table};
+use super::{BadRow, Catalogue, Format, Result, Row, Rules, Table};
 use crate::domain::{Edit, Invalid, Limits};
 
-/// One edit for each row, in order. JSON must have the documented fields and no others; CSV is read as a file is.
-pub fn read_upload(body: &[u8], format: Format, content: Content, rules: &Rules) -> Result<Vec<Edit>> {
+pub(super) fn check_body(body: &[u8], format: Format) -> Result<()> {
     if body.trim_ascii().is_empty() {
         return Err(Invalid::new("empty_body", "the body is empty"));
     }
@@ -14,8 +13,12 @@ pub fn read_upload(body: &[u8], format: Format, content: Content, rules: &Rules)
     if format == Format::Csv && serde_json::from_slice::<Vec<serde::de::IgnoredAny>>(body).is_ok() {
         return Err(Invalid::new("invalid_content", "the body is JSON, but its Content-Type says CSV"));
     }
+    Ok(())
+}
+
+/// One edit for each row of a [`Table::upload`], in order.
+pub fn read_upload(table: &Table, rules: &Rules) -> Result<Vec<Edit>> {
     let limits = rules.limits;
-    let table = Table::upload(body, format, content, limits)?;
     Limits::check("rows", table.rows() as usize, "batch_rows", limits.batch_rows)?;
     let mut edits = Vec::new();
     table.read(rules, |row| {
@@ -30,7 +33,7 @@ pub fn read_upload(body: &[u8], format: Format, content: Content, rules: &Rules)
         }
         Ok(())
     })?;
-    if format == Format::Csv && content.entity().is_some() {
+    if table.format == Format::Csv && table.content.entity().is_some() {
         gather_on_first_rows(&mut edits, limits)?;
     }
     Ok(edits)

@@ -10,6 +10,7 @@ mod log;
 mod migrate;
 mod read;
 mod turn;
+mod types;
 mod url;
 mod versions;
 mod write;

@@ -58,7 +58,7 @@ fn file(bytes: &[u8]) -> bool {
     std::fs::write(&file, bytes).unwrap();
     let read = |content| {
         for format in [Format::Csv, Format::Json, Format::JsonLines] {
-            _ = read_upload(bytes, format, content, &rules);
+            _ = Table::upload(bytes, format, content, limits).and_then(|table| read_upload(&table, &rules));
         }
         let (table, mut catalogue) =
             (Table::survey(Source::open(file.path(), None)?, content, Hints::default(), limits)?, Catalogue::default());

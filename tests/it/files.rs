@@ -118,7 +118,7 @@ async fn items_come_with_their_types_and_titles() {
     let grouped = [lists[0], lists[1], r#"item lamp {"genres":[],"title":"Café lamp"}"#];
     assert_eq!(imported("--group genres=Drama..Mystery --items", bytes("items-flags.csv"), "").await.unwrap(), grouped);
     let flags = imported("--items", bytes("items-flags.csv"), "item kit").await.unwrap();
-    assert_eq!(flags, [r#"item kit/blue {"Drama":true,"Mystery":false,"price":120,"title":"=Blue <b>kit</b>"}"#]);
+    assert_eq!(flags, [r#"item kit/blue {"Drama":1,"Mystery":0,"price":120,"title":"=Blue <b>kit</b>"}"#]);
 }
 
 #[tokio::test]

@@ -25,6 +25,7 @@ mod replace;
 mod secrets;
 mod serving;
 mod stored;
+mod types;
 mod uploads;
 mod versions;
 mod writes;

@@ -7,7 +7,7 @@ use tastemaker::{
     formats::{
         Content::{self, Interactions, Items, Ratings, Trust},
         Format::{self, Csv, Json, JsonLines},
-        Rules, read_upload,
+        Rules, Table, read_upload,
     },
 };
 
@@ -17,7 +17,7 @@ fn upload(format: Format, content: Content, body: &str) -> Result<Vec<Edit>, Inv
     let settings = Settings::with(&["limits.batch_rows=3", "limits.line_bytes=200"]).unwrap();
     let rules =
         Rules { limits: &settings.limits, kinds: &settings.interactions, scale: Scale::STARS, now: Time::now() };
-    read_upload(body.as_bytes(), format, content, &rules)
+    read_upload(&Table::upload(body.as_bytes(), format, content, rules.limits)?, &rules)
 }
 
 #[test]

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::{
     domain::{Edit, Interaction, Rating, SHARES_LIKES, Time, quoted},
-    formats::{Content, Rules, read_upload},
+    formats::{Content, Rules, Table, read_upload},
     http::{
         App, Error, Result,
         access::{Caller, WriteKey, Writer},
@@ -64,9 +64,14 @@ impl App {
 }
 
 async fn store(app: &App, caller: &Caller, content: Content, upload: Upload) -> Result<Json<Stored>> {
+    let size = upload.bytes.len();
+    let mut table = app.compute(size, || Table::upload(&upload.bytes, upload.format, content, app.limits())).await?;
+    if let Some(entity) = content.entity() {
+        table.adopt_types(&app.service.store.attribute_types(entity, &table.untyped_attributes()).await?);
+    }
     let scale = app.service.read().engine.scale;
     let rules = Rules { limits: app.limits(), kinds: &app.service.settings.kinds, scale, now: Time::now() };
-    let edits = app.compute(upload.bytes.len(), || read_upload(&upload.bytes, upload.format, content, &rules)).await?;
+    let edits = app.compute(size, || read_upload(&table, &rules)).await?;
     let accepted = edits.len();
     let Receipt { changed, ignored } = app.write(caller, edits).await?;
     Ok(Json(Stored { accepted, changed, ignored }))

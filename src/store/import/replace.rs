@@ -167,7 +167,7 @@ impl Merging<'_> {
     async fn replace_side(&mut self, side: usize, replace: &Replace, is_late: &str) -> Result<()> {
         let (tx, side) = (&mut self.writing.tx, &mut self.sides[side]);
         let (entity, table) = (side.entity.name(), table(side.entity));
-        let name = table.trim_start_matches("tastemaker_");
+        let name = table.trim_prefix("tastemaker_");
         let is_whole = replace.tables.contains(&name);
         side.list(tx).await?;
         let is_in = |list| format!("EXISTS (SELECT 1 FROM {list} l WHERE l.entity = '{entity}' AND l.id = t.id)");

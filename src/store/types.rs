@@ -1,0 +1,33 @@
+//! Finds the types of stored attributes. They are read off the rows, so they cannot fall out of step with them.
+
+use super::{
+    Result, Store,
+    connection::{Purpose, int, patiently, text},
+    write::table,
+};
+use crate::domain::{AttributeType, AttributeTypes, Attributes, Entity};
+
+/// How many of an attribute's values decide its type.
+const SAMPLE: i64 = 200;
+
+impl Store {
+    /// Leaves out the names that no user or item has.
+    pub async fn attribute_types(&self, entity: Entity, names: &[String]) -> Result<AttributeTypes> {
+        let mut types = AttributeTypes::new();
+        if names.is_empty() {
+            return Ok(types);
+        }
+        let mut tx = self.promptly(self.begin(Purpose::Read)).await?;
+        let find = if tx.is_postgres() { "strpos" } else { "instr" };
+        let sql =
+            format!("SELECT attributes FROM {} WHERE {find}(attributes, $1) > 0 ORDER BY id LIMIT $2", table(entity));
+        for name in names {
+            let key = serde_json::to_string(name)? + ":";
+            let rows: Vec<(String,)> = patiently(tx.all(&sql, &[text(&key), int(SAMPLE)])).await??;
+            let values: Vec<_> =
+                rows.iter().filter_map(|(json,)| Attributes::trusted(json).to_map().remove(name)).collect();
+            types.extend(AttributeType::of_most(values.iter()).map(|found| (name.clone(), found)));
+        }
+        Ok(types)
+    }
+}
