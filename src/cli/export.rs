@@ -6,7 +6,10 @@ use anyhow::Context;
 use clap::Args;
 
 use super::{Settings, import::say, open_store};
-use crate::formats::{ExportFolder, Manifest};
+use crate::{
+    formats::{ExportFolder, Manifest},
+    store::Exported,
+};
 
 #[derive(Args)]
 pub struct Export {
@@ -26,11 +29,12 @@ impl Export {
         }
         let unwritable = || format!("cannot export to {}", self.folder.display());
         let mut folder = ExportFolder::create(&self.folder).with_context(unwritable)?;
-        let exported = store.export(|change| folder.add(change).with_context(unwritable)).await?;
+        let Exported { moment, removals } = store.export(|change| folder.add(change).with_context(unwritable)).await?;
         store.close().await;
         let manifest = &mut folder.manifest;
-        (manifest.position, manifest.token) = (exported.mark.position, exported.mark.token);
-        (manifest.exported_at, manifest.scale) = (exported.time.timestamp(), exported.scale);
+        (manifest.position, manifest.token) = (moment.mark.position, moment.mark.token);
+        (manifest.exported_at, manifest.scale) = (moment.time.timestamp(), moment.scale);
+        manifest.removals = removals;
         for (content, rows) in folder.finish().with_context(unwritable)?.rows {
             say(format_args!("{}: {rows} rows", self.folder.join(Manifest::file_of(content)).display()));
         }

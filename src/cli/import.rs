@@ -78,9 +78,17 @@ impl Import {
         if let Some(scale) = scale {
             say(format_args!("scale: {scale}"));
         }
-        let erasures = reading.manifest.as_mut().map(|manifest| take(&mut manifest.erasures)).unwrap_or_default();
-        let options =
-            ImportOptions { scale: scale.filter(|_| scale != stored), erasures, replace, dry_run: self.dry_run };
+        let mut options = ImportOptions {
+            scale: scale.filter(|_| scale != stored),
+            replace,
+            dry_run: self.dry_run,
+            ..ImportOptions::default()
+        };
+        if let Some(export) = &mut reading.manifest {
+            options.erasures = take(&mut export.erasures);
+            options.removals = take(&mut export.removals);
+            options.exported_at = Some(Time(export.exported_at.as_millisecond()));
+        }
         // A dry run that deletes nothing has no need to keep writers waiting.
         let mut import = if self.dry_run && !self.replace { None } else { Some(store.import().await?) };
 
@@ -151,7 +159,7 @@ fn summary((name, tally): (&str, Tally)) -> Option<String> {
     let counts = [
         (tally.written, "written"),
         (tally.given - tally.written - tally.erased, "repeated, older or unchanged"),
-        (tally.erased, "left out for naming a deleted user"),
+        (tally.erased, "left out because of a later deletion"),
         (tally.named, "created by the rows that name them"),
         (tally.deleted, "deleted"),
         (tally.kept, "kept as written after the dump"),

@@ -34,6 +34,11 @@ pub enum Edit {
         entity: Entity,
         id: Id,
     },
+    /// Creates a deleted user anew, on the word of a token that was issued after the deletion.
+    Readmit {
+        user: Id,
+        issued: Time,
+    },
 }
 
 /// One entry of the change log. It carries the row's new state.
@@ -78,6 +83,17 @@ pub struct Erasure {
     pub position: i64,
 }
 
+/// What remains of a deleted rating, pair's interactions or item, so that no older event brings it back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Removal {
+    /// `ratings`, `interactions` or `items`.
+    pub from: String,
+    /// Missing for an item.
+    pub user: Option<Id>,
+    pub item: Id,
+    pub time: Time,
+}
+
 impl Edit {
     /// The users whom this would create, and the time that it claims.
     pub fn creates(&self) -> ([Option<&Id>; 2], Option<Time>) {
@@ -87,6 +103,7 @@ impl Edit {
             }
             Self::Trust(edge) => ([Some(&edge.truster), Some(&edge.trustee)], None),
             Self::Describe { entity: Entity::User, id, .. } => ([Some(id), None], None),
+            Self::Readmit { user, issued } => ([Some(user), None], Some(*issued)),
             _ => ([None, None], None),
         }
     }

@@ -11,7 +11,7 @@ mod time;
 pub use attributes::{
     AVAILABLE, AttributeMap, AttributeType, AttributeTypes, Attributes, Patch, SHARES_LIKES, TITLE, boolean, values_of,
 };
-pub use change::{Change, Edit, Erasure};
+pub use change::{Change, Edit, Erasure, Removal};
 pub use id::{Digest, Entity, Id};
 pub use limits::Limits;
 pub use rows::{Edge, Interaction, Kind, Kinds, Rating};

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::{Content, CsvWriter};
-use crate::domain::{Change, Entity, Erasure, Scale};
+use crate::domain::{Change, Entity, Erasure, Removal, Scale};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
@@ -26,6 +26,8 @@ pub struct Manifest {
     pub scale: Option<Scale>,
     pub rows: BTreeMap<Content, u64>,
     pub erasures: Vec<Erasure>,
+    #[serde(default)]
+    pub removals: Vec<Removal>,
 }
 
 impl Manifest {
@@ -38,7 +40,7 @@ impl Manifest {
             return Ok(None);
         }
         match serde_json::from_slice(&fs::read(path)?)? {
-            manifest @ Self { format: FORMAT, .. } => Ok(Some(manifest)),
+            manifest @ Self { format: 1..=FORMAT, .. } => Ok(Some(manifest)),
             Self { format, .. } => Err(io::Error::other(format!("a newer release wrote it (format {format})"))),
         }
     }

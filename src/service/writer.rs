@@ -25,7 +25,7 @@ pub(super) struct Pending {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Receipt {
     pub changed: usize,
-    /// Taken for late retries on behalf of a deleted user.
+    /// Left out, since they would undo a later deletion.
     pub ignored: usize,
 }
 
@@ -65,8 +65,9 @@ impl Service {
         handed.extend(logged.map(|(after, commit)| Handed { after, commit: commit.into(), ticket }));
         drop(handed);
         let receipt = |pending: &Pending| {
-            let own: Vec<_> = outcomes.by_ref().take(pending.edits.len()).collect();
-            let count = |wanted| own.iter().filter(|&&outcome| outcome == wanted).count();
+            let own = pending.edits.iter().zip(outcomes.by_ref());
+            let own: Vec<_> = own.filter(|(edit, _)| !matches!(edit, Edit::Readmit { .. })).collect();
+            let count = |wanted| own.iter().filter(|(_, outcome)| *outcome == wanted).count();
             (Receipt { changed: count(Outcome::Changed), ignored: count(Outcome::Ignored) }, ticket)
         };
         Ok(group.iter().map(receipt).collect())

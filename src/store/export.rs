@@ -1,11 +1,17 @@
 //! Reads every row from one consistent view, for an export.
 
-use super::{Error, Moment, Store};
-use crate::domain::Change;
+use super::{Error, Moment, Store, connection::patiently};
+use crate::domain::{Change, Id, Removal, Time};
+
+/// What an export holds beside its rows.
+pub struct Exported {
+    pub moment: Moment,
+    pub removals: Vec<Removal>,
+}
 
 impl Store {
     /// Visits every stored row as the change that would create it, until `visit` fails.
-    pub async fn export<E: From<Error>>(&self, mut visit: impl FnMut(Change) -> Result<(), E>) -> Result<Moment, E> {
+    pub async fn export<E: From<Error>>(&self, mut visit: impl FnMut(Change) -> Result<(), E>) -> Result<Exported, E> {
         let (mut tx, moment) = self.view().await?;
         let mut failure = None;
         let mut stop = |error| {
@@ -14,6 +20,15 @@ impl Store {
         };
         let scanned = tx.scan(self.is_gentle, |change, _| visit(change).map_err(&mut stop)).await;
         scanned.map_err(|error| failure.unwrap_or_else(|| error.into()))?;
-        Ok(moment)
+        let sql = "SELECT removed_from, nullif(user_id, ''), other_id, removed_at FROM tastemaker_removals
+                   WHERE removed_from <> 'trust' ORDER BY user_id, other_id, removed_from";
+        let rows: Vec<(String, Option<String>, String, i64)> = patiently(tx.all(sql, &[])).await??;
+        let removals = rows.into_iter().map(|(from, user, item, time)| Removal {
+            from,
+            user: user.as_deref().map(Id::trusted),
+            item: Id::trusted(&item),
+            time: Time(time),
+        });
+        Ok(Exported { moment, removals: removals.collect() })
     }
 }

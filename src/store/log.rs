@@ -12,8 +12,8 @@ const KEEP_COMMITS: i64 = 100_000;
 const KEEP_MILLISECONDS: i64 = 15 * 60 * 1000;
 /// The least time between two commits whose times outlive the log.
 const HISTORY_MILLISECONDS: i64 = 60 * 1000;
-/// A dump older than this may undo a request's deletion.
-const REMOVAL_MILLISECONDS: i64 = 7 * 24 * 3600 * 1000;
+/// Against a dump older than this, all that requests wrote counts as newer.
+const KEEP_HISTORY_MILLISECONDS: i64 = 28 * 24 * 3600 * 1000;
 
 /// A place in the log. The random token tells it from the same position in a restored backup's future.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -178,11 +178,8 @@ impl Store {
                        AND committed_at > $1 + coalesce((SELECT committed_at FROM tastemaker_history ORDER BY position DESC LIMIT 1), 0)
                        ON CONFLICT DO NOTHING";
             if tx.execute(sql, &[int(HISTORY_MILLISECONDS)]).await? > 0 {
-                let sql = "DELETE FROM tastemaker_removals WHERE position <= (SELECT position FROM tastemaker_history
-                           WHERE committed_at < {now} - $1 ORDER BY position DESC LIMIT 1)";
-                tx.execute(sql, &[int(REMOVAL_MILLISECONDS)]).await?;
                 let sql = "DELETE FROM tastemaker_history WHERE imported = 0 AND committed_at < {now} - $1";
-                tx.execute(sql, &[int(4 * REMOVAL_MILLISECONDS)]).await?;
+                tx.execute(sql, &[int(KEEP_HISTORY_MILLISECONDS)]).await?;
             }
             let sql = "DELETE FROM tastemaker_log WHERE position < (SELECT min(position) - 1 FROM tastemaker_log, (SELECT position AS last FROM tastemaker_state) s
                        WHERE position = last OR (position > last - $1 AND committed_at > {now} - $2))";

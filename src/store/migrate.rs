@@ -13,8 +13,11 @@ struct Migration {
     only_adds: bool,
 }
 
-const MIGRATIONS: &[Migration] =
-    &[Migration { sql: include_str!("../../migrations/0001_tables.sql"), only_adds: false }];
+const MIGRATIONS: &[Migration] = &[
+    Migration { sql: include_str!("../../migrations/0001_tables.sql"), only_adds: false },
+    // The release before would forget deletions and pass over the kinds.
+    Migration { sql: include_str!("../../migrations/0002_deletions_and_kinds.sql"), only_adds: false },
+];
 
 const APPLIED: &str = "SELECT number, only_adds FROM tastemaker_migrations ORDER BY number";
 /// Any number that other programs are unlikely to lock.

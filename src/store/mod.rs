@@ -1,5 +1,6 @@
 //! All SQL: the same queries on Postgres and on SQLite, but for imports and the bulk read of ratings.
 
+mod admit;
 mod connection;
 mod drift;
 mod error;
@@ -20,6 +21,7 @@ use serde::Deserialize;
 
 pub use connection::Store;
 pub use error::{Error, Result};
+pub use export::Exported;
 pub use import::{Dumped, Import, ImportOptions, Imported, Replace, Tally};
 pub use log::{Commit, Head, Mark};
 pub use read::{Moment, Snapshot};

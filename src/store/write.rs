@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     Commit, Familiar, Mark, Result, Store,
-    connection::{Tx, int, rows, text},
+    connection::{Arg, Tx, int, rows, text},
     log::{self, Counter},
 };
 use crate::domain::{
@@ -19,7 +19,7 @@ pub enum Outcome {
     Changed,
     /// A repeat, older than the stored row, or the deletion of nothing.
     Unchanged,
-    /// Taken for a late retry on behalf of a deleted user.
+    /// Left out, since it would undo a later deletion.
     Ignored,
 }
 
@@ -100,6 +100,7 @@ impl<'a> Writing<'a> {
                     let change = Change::Untrusted { truster: truster.clone(), trustee: trustee.clone() };
                     self.remove("trust", [truster, trustee], change).await?
                 }
+                Some(Edit::Readmit { user, .. }) => vec![self.readmit(user).await?],
                 Some(Edit::Delete { entity, id }) => {
                     let outcome = self.delete(*entity, id).await?;
                     if *entity == Entity::User {
@@ -122,30 +123,6 @@ impl<'a> Writing<'a> {
         }
         self.send_upserts(Some(&changes[..]).filter(|changes| !changes.is_empty())).await?;
         Ok(Written { outcomes: changed, logged: self.counter.logged(changes) })
-    }
-
-    /// Turns away what may be a late retry for an erased user: anything dated before the erasure, and anything undated
-    /// during the grace period, until the user is created anew.
-    async fn admit(&mut self, run: &[&Edit]) -> Result<Vec<bool>> {
-        let users = run.iter().flat_map(|edit| edit.creates().0).flatten();
-        let users: HashSet<&Id> = users.filter(|user| !self.familiar.ids.contains(&(Entity::User, user))).collect();
-        if users.is_empty() || matches!(run, [Edit::Describe { replace: true, .. }]) {
-            return Ok(vec![true; run.len()]);
-        }
-        let sql = "SELECT value->>0, erased_at, (SELECT count(*) FROM tastemaker_users WHERE id = value->>0)
-                   FROM {rows} CROSS JOIN tastemaker_erasures WHERE digest = CAST(value->>1 AS BIGINT)";
-        let found: Vec<(String, i64, i64)> =
-            self.tx.all(sql, &[text(&rows(users.iter().map(|id| (id, id.digest())))?)]).await?;
-        let erased: HashMap<&str, (Time, bool)> =
-            found.iter().map(|(id, time, back)| (id.as_str(), (Time(*time), *back > 0))).collect();
-        let admits = |edit: &&Edit| {
-            let (users, time) = edit.creates();
-            users.into_iter().flatten().filter_map(|id| erased.get(id.as_str())).all(|&(erased_at, back)| match time {
-                Some(time) => time > erased_at,
-                None => back || self.counter.now > erased_at.plus(self.store.settings.erasure_grace),
-            })
-        };
-        Ok(run.iter().map(admits).collect())
     }
 
     async fn rate(&mut self, ratings: &[&'a Rating]) -> Result<Outcomes> {
@@ -267,41 +244,68 @@ impl<'a> Writing<'a> {
         Ok(outcomes)
     }
 
+    async fn readmit(&mut self, user: &Id) -> Result<Option<Change>> {
+        let sql = "INSERT INTO tastemaker_users VALUES ($1, '{}', $2) ON CONFLICT DO NOTHING";
+        let created = self.tx.execute(sql, &[text(user.as_str()), int(self.counter.position)]).await?;
+        Ok((created > 0).then(|| Change::Named { entity: Entity::User, id: user.clone() }))
+    }
+
     async fn remove(&mut self, from: &str, key: [&Id; 2], change: Change) -> Result<Outcomes> {
         let columns = if from == "trust" { "truster, trustee" } else { "user_id, item_id" };
-        let (sql, key) = (format!("DELETE FROM tastemaker_{from} WHERE ({columns}) = ($1, $2)"), key.map(Id::as_str));
-        if self.tx.execute(&sql, &key.map(text)).await? == 0 {
+        let key = key.map(Id::as_str);
+        let Some(time) = self.delete_rows(from, &format!("({columns}) = ($1, $2)"), &key.map(text)).await? else {
             return Ok(vec![None]);
-        }
-        self.note_removal(from, key).await?;
+        };
+        self.note_removal(from, key, time).await?;
         Ok(vec![Some(change)])
     }
 
-    /// So that `import --replace` with an older dump does not undo it.
-    async fn note_removal(&mut self, from: &str, [user, other]: [&str; 2]) -> Result<()> {
-        let sql = "INSERT INTO tastemaker_removals VALUES ($1, $2, $3, $4)
-                   ON CONFLICT (user_id, other_id, removed_from) DO UPDATE SET position = $4";
-        self.tx.execute(sql, &[text(user), text(other), text(from), int(self.counter.position)]).await.map(drop)
+    /// The time of the deletion, if there were such rows. It is no earlier than any of theirs, or the repeat of an event
+    /// from a clock that runs ahead would pass for a new one.
+    async fn delete_rows(&mut self, from: &str, condition: &str, args: &[Arg<'_>]) -> Result<Option<Time>> {
+        let time = match from {
+            "ratings" => "rated_at",
+            "interactions" => "happened_at",
+            _ => "CAST(NULL AS BIGINT)",
+        };
+        let sql = format!("DELETE FROM tastemaker_{from} WHERE {condition} RETURNING {time}");
+        let times: Vec<(Option<i64>,)> = self.tx.all(&sql, args).await?;
+        Ok(times.into_iter().map(|(time,)| self.counter.now.max(Time(time.unwrap_or_default()))).max())
+    }
+
+    /// So that neither an older event nor an older dump undoes it.
+    async fn note_removal(&mut self, from: &str, [user, other]: [&str; 2], time: Time) -> Result<()> {
+        let sql = "INSERT INTO tastemaker_removals AS t VALUES ($1, $2, $3, $4, $5)
+                   ON CONFLICT (user_id, other_id, removed_from) DO UPDATE
+                   SET position = $4, removed_at = CASE WHEN t.removed_at > $5 THEN t.removed_at ELSE $5 END";
+        let args = [text(user), text(other), text(from), int(self.counter.position), int(time.0)];
+        self.tx.execute(sql, &args).await.map(drop)
     }
 
     async fn delete(&mut self, entity: Entity, id: &Id) -> Result<Option<Change>> {
         let key = [text(id.as_str())];
         self.familiar.ids.clear();
-        if self.tx.execute(&format!("DELETE FROM {} WHERE id = $1", table(entity)), &key).await? == 0 {
+        let mut found = self.tx.execute(&format!("DELETE FROM {} WHERE id = $1", table(entity)), &key).await?;
+        if entity == Entity::User {
+            // These may name a user whom `import --replace` has dropped. The erasure takes their place.
+            let sql =
+                "DELETE FROM tastemaker_removals WHERE user_id = $1 OR (other_id = $1 AND removed_from = 'trust')";
+            found += self.tx.execute(sql, &key).await?;
+        }
+        if found == 0 {
             return Ok(None);
         }
-        for table in ["tastemaker_ratings", "tastemaker_interactions"] {
-            self.tx.execute(&format!("DELETE FROM {table} WHERE {}_id = $1", entity.name()), &key).await?;
+        let (mut time, condition) = (self.counter.now, format!("{}_id = $1", entity.name()));
+        for from in ["ratings", "interactions"] {
+            time = time.max(self.delete_rows(from, &condition, &key).await?.unwrap_or_default());
         }
         if entity == Entity::Item {
-            self.note_removal("items", ["", id.as_str()]).await?;
+            self.note_removal("items", ["", id.as_str()], time).await?;
             return Ok(Some(Change::ItemDeleted(id.clone())));
         }
         self.tx.execute("DELETE FROM tastemaker_trust WHERE truster = $1 OR trustee = $1", &key).await?;
-        let sql = "DELETE FROM tastemaker_removals WHERE user_id = $1 OR (other_id = $1 AND removed_from = 'trust')";
-        self.tx.execute(sql, &key).await?;
         self.tx.purge_log(id).await?;
-        let erasure = Erasure { digest: id.digest(), time: self.counter.now, position: self.counter.position };
+        let erasure = Erasure { digest: id.digest(), time, position: self.counter.position };
         let sql = "INSERT INTO tastemaker_erasures VALUES ($1, $2, $3) ON CONFLICT (digest) DO UPDATE SET erased_at = $2, position = $3";
         self.tx.execute(sql, &[int(erasure.digest.0), int(erasure.time.0), int(erasure.position)]).await?;
         Ok(Some(Change::UserErased(erasure)))

@@ -160,6 +160,26 @@ async fn a_token_trusts_only_those_who_share_their_likes_and_cannot_tell_who_exi
     assert_eq!(database.rows("trust").await, ["trust me closed 1", "trust me open 1"]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_from_after_its_users_deletion_stores_new_ratings_and_is_told_of_old_ones() {
+    let database = Database::new().await;
+    let app = database.serve(&KEYS).await;
+    let back_end = app.with_key("write-key-of-the-tests");
+    back_end.post("/ratings", ratings("me", ["x", "y"], 2.0)).await;
+    back_end.delete("/users/me").await;
+    let next_second = Time::now().0 / 1000 + 1;
+    let me = app.with_key(&sign(
+        json!({"sub": "me", "iat": next_second, "exp": next_second + 600}),
+        SECRET,
+        Algorithm::HS256,
+    ));
+    let rows =
+        json!([{"user": "me", "item": "x", "rating": 5}, {"user": "me", "item": "y", "rating": 2, "timestamp": 1000}]);
+    assert_eq!(me.post("/ratings", rows).await, json!({"accepted": 2, "changed": 1, "ignored": 1}));
+    assert_eq!(Vec::from_iter(database.rated_pairs().await), ["rating me x "]);
+    assert_eq!(back_end.get("/users/me").await["ratings"], 1);
+}
+
 #[tokio::test]
 async fn a_short_key_or_secret_stops_the_start_and_is_not_repeated() {
     let database = Database::new().await;

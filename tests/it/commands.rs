@@ -85,7 +85,7 @@ impl Database {
             });
             Ok::<_, Error>(())
         });
-        let scale = exported.await.unwrap().scale;
+        let scale = exported.await.unwrap().moment.scale;
         store.close().await;
         rows.extend(scale.map(|scale| format!("scale {scale}")));
         rows.retain(|row| row.starts_with(kind));

@@ -8,6 +8,7 @@ mod cluster;
 mod commands;
 mod dashboard;
 mod database;
+mod deletions;
 mod docs;
 mod drift;
 mod export;

@@ -22,16 +22,24 @@ pub struct Stored {
     accepted: usize,
     /// Those that were new or different. A repeat or an older rating changes nothing.
     changed: usize,
-    /// Those left out because they name a deleted user. `PUT /users/{user}` creates one anew.
+    /// Those left out because they would undo the deletion of their row, their item or their user.
     ignored: usize,
 }
 
 impl App {
     /// Stores edits on behalf of a caller.
-    pub(in crate::http) async fn write(&self, caller: &Caller, edits: Vec<Edit>) -> Result<Receipt> {
+    pub(in crate::http) async fn write(&self, caller: &Caller, mut edits: Vec<Edit>) -> Result<Receipt> {
         if let Caller::User(token) = caller {
             self.access.charge(&token.user, edits.len())?;
             edits.iter().zip(1..).try_for_each(|(edit, row)| self.check_token_may(caller, edit, row))?;
+            let adds_rows = edits.iter().any(|edit| matches!(edit, Edit::Rate(_) | Edit::Interact(_) | Edit::Trust(_)));
+            // A token from after its user's deletion proves that this is no late retry.
+            if let Some(issued) = token.issued
+                && adds_rows
+                && self.service.read().engine.erased_at(&token.user).is_some()
+            {
+                edits.insert(0, Edit::Readmit { user: token.user.clone(), issued });
+            }
         }
         Ok(self.service.write(edits).await?)
     }

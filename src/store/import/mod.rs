@@ -2,6 +2,7 @@
 
 mod erased;
 mod merge;
+mod removed;
 mod replace;
 mod stage;
 
@@ -15,7 +16,7 @@ use super::{
     connection::{Purpose, Tx, int},
     write::Writing,
 };
-use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Scale};
+use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Removal, Scale, Time};
 
 /// An import under way. Dropping it stores nothing.
 pub struct Import<'a> {
@@ -38,6 +39,10 @@ pub struct ImportOptions {
     pub scale: Option<Scale>,
     /// Another store's deleted users, to be remembered here too.
     pub erasures: Vec<Erasure>,
+    /// The same for its deleted ratings, interactions and items.
+    pub removals: Vec<Removal>,
+    /// For an export. The items that were deleted here since then stay so.
+    pub exported_at: Option<Time>,
     pub replace: Option<Replace>,
     /// Counts everything, then stores nothing.
     pub dry_run: bool,
@@ -49,7 +54,7 @@ pub struct Tally {
     pub given: u64,
     /// New or different. The other given rows were repeats, older than the stored ones, or `erased`.
     pub written: u64,
-    /// Left out because they name a deleted user.
+    /// Left out because they, their user or their item were deleted since.
     pub erased: u64,
     /// Missing from the dump that replaces them.
     pub deleted: u64,
@@ -165,11 +170,13 @@ impl Import<'_> {
         });
         let mut merging = Merging { writing: Writing::new(store, tx, counter), staged, sides };
         merging.leave_out_erased().await?;
+        merging.leave_out_older_than_removals(options).await?;
         match &options.replace {
             Some(replace) => merging.replace(replace).await?,
             None => merging.merge().await?,
         }
-        let remembered = merging.remember_erasures(&options.erasures).await?;
+        let remembered =
+            merging.remember_erasures(&options.erasures).await? + merging.remember_removals(&options.removals).await?;
 
         let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items] } = merging;
         let [ratings, interactions, trust] = staged.each_ref().map(|staged| staged.tally);

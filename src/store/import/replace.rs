@@ -111,21 +111,26 @@ impl Merging<'_> {
         if tx.count(&format!("tastemaker_removals t WHERE {is_late}")).await? == 0 {
             return Ok(());
         }
-        for staged in &self.staged {
+        for staged in &mut self.staged {
             let (name, keys) = (&staged.name, staged.shape.keys[..2].join(", "));
-            tx.execute(
-                &format!("DELETE FROM {name} WHERE ({keys}) IN ({})", removed("user_id, other_id", staged.shape.name)),
-                &[],
-            )
-            .await?;
+            staged.tally.erased += tx
+                .execute(
+                    &format!(
+                        "DELETE FROM {name} WHERE ({keys}) IN ({})",
+                        removed("user_id, other_id", staged.shape.name)
+                    ),
+                    &[],
+                )
+                .await?;
             for column in staged.shape.naming(Entity::Item) {
-                tx.execute(&format!("DELETE FROM {name} WHERE {column} IN ({})", removed("other_id", "items")), &[])
+                staged.tally.erased += tx
+                    .execute(&format!("DELETE FROM {name} WHERE {column} IN ({})", removed("other_id", "items")), &[])
                     .await?;
             }
         }
         let [_, items] = &mut self.sides;
         for (id,) in tx.all::<(String,)>(&removed("other_id", "items"), &[]).await? {
-            items.patches.remove(&Id::trusted(&id));
+            items.tally.erased += u64::from(items.patches.remove(&Id::trusted(&id)).is_some());
         }
         Ok(())
     }
