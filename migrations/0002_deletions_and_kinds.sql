@@ -7,3 +7,13 @@ UPDATE tastemaker_removals SET removed_at = coalesce(
      ORDER BY h.position DESC LIMIT 1),
     0
 );
+
+-- The kinds of interaction. The built-in ones have a row only once they have been changed.
+CREATE TABLE tastemaker_kinds (
+    name TEXT COLLATE "C" PRIMARY KEY,
+    weight DOUBLE PRECISION NOT NULL,
+    hides BIGINT NOT NULL
+);
+-- What stored rows meant was in settings that may not be given again. Until they are, such rows count as views.
+INSERT INTO tastemaker_kinds
+SELECT DISTINCT kind, 0.3, 0 FROM tastemaker_interactions WHERE kind NOT IN ('view', 'purchase', 'dismiss');

@@ -75,7 +75,7 @@ impl Evaluate {
             self.files.read_tables(settings, self.train.as_deref(), self.test.as_deref())?
         };
         ensure!(self.test.is_none() || !test.is_empty(), "the --test file holds no ratings");
-        tables.kinds = settings.interactions.clone(); // FROM THE SETTINGS
+        tables.kinds.apply(&settings.interactions);
         tables.sort();
         let seed = Seed::new(settings.training.seed);
         let cut = match (self.folds, self.split) {

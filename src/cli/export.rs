@@ -29,12 +29,13 @@ impl Export {
         }
         let unwritable = || format!("cannot export to {}", self.folder.display());
         let mut folder = ExportFolder::create(&self.folder).with_context(unwritable)?;
-        let Exported { moment, removals } = store.export(|change| folder.add(change).with_context(unwritable)).await?;
+        let Exported { moment, kinds, removals } =
+            store.export(|change| folder.add(change).with_context(unwritable)).await?;
         store.close().await;
         let manifest = &mut folder.manifest;
         (manifest.position, manifest.token) = (moment.mark.position, moment.mark.token);
         (manifest.exported_at, manifest.scale) = (moment.time.timestamp(), moment.scale);
-        manifest.removals = removals;
+        (manifest.kinds, manifest.removals) = (kinds, removals);
         for (content, rows) in folder.finish().with_context(unwritable)?.rows {
             say(format_args!("{}: {rows} rows", self.folder.join(Manifest::file_of(content)).display()));
         }

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 use super::{Settings, reading::Reading};
 use crate::{
     dataset::Tables,
-    domain::{Edit, Rating, Scale},
+    domain::{Edit, Kinds, Rating, Scale},
     formats::{ColumnNames, Content, DateOrder, DeclaredType, Group, Hints, Manifest},
 };
 
@@ -162,7 +162,8 @@ impl Files {
         let files = Self { ratings: train.map(Path::to_owned).or(self.ratings.clone()), ..self.clone() };
         let mut reading = Reading::open(&files, settings)?;
         let mut tables = Tables::new(reading.scale(None)?.unwrap_or(Scale::STARS));
-        reading.read(tables.scale, |edit| {
+        let kinds = reading.kinds(Kinds::default());
+        reading.read(tables.scale, &kinds, |edit| {
             match edit {
                 Edit::Rate(rating) => drop(tables.add_rating(&rating)),
                 Edit::Interact(interaction) => tables.add_interaction(&interaction),
@@ -179,7 +180,7 @@ impl Files {
         let mut held_out = Vec::new();
         if let Some(test) = test {
             reading.turn_to_ratings(test)?;
-            reading.read(tables.scale, |edit| {
+            reading.read(tables.scale, &kinds, |edit| {
                 held_out.extend(if let Edit::Rate(rating) = edit { Some(rating) } else { None });
                 Ok(())
             })?;
@@ -187,7 +188,7 @@ impl Files {
         if let Some(skipped) = reading.finish()? {
             tracing::warn!("{skipped}");
         }
-        Ok((tables, held_out))
+        Ok((Tables { kinds, ..tables }, held_out))
     }
 }
 
@@ -203,7 +204,7 @@ fn find(folder: &Path, content: Content) -> anyhow::Result<Vec<PathBuf>> {
     ensure!(!folder.is_file(), "{} is a file: say what it holds, as in --ratings FILE", folder.display());
     let is_named = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        name.trim_end_matches(".gz").split_once('.').is_some_and(|(stem, extension)| {
+        name.trim_suffix(".gz").split_once('.').is_some_and(|(stem, extension)| {
             (stem == content.name() || (content, stem) == (Content::Items, "movies")) && EXTENSIONS.contains(&extension)
         })
     };

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::{Settings, files::Files, open_store, reading::Reading};
 use crate::{
-    domain::{Invalid, Scale, Time},
+    domain::{Invalid, Scale, Time, quoted},
     store::{self, Dumped, ImportOptions, Mark, Replace, Store, Tally},
 };
 
@@ -78,12 +78,22 @@ impl Import {
         if let Some(scale) = scale {
             say(format_args!("scale: {scale}"));
         }
+        let stored_kinds = store.kinds().await?;
+        let kinds = reading.kinds(stored_kinds.clone());
         let mut options = ImportOptions {
             scale: scale.filter(|_| scale != stored),
             replace,
             dry_run: self.dry_run,
             ..ImportOptions::default()
         };
+        options.kinds = kinds.changed_from(&stored_kinds).collect();
+        for (name, kind) in &options.kinds {
+            let news = if stored_kinds.get(name).is_some() { "changed" } else { "new" };
+            say(format_args!(
+                "{news} kind of interaction {}: {kind}. The setting interactions.{name} changes it",
+                quoted(name)
+            ));
+        }
         if let Some(export) = &mut reading.manifest {
             options.erasures = take(&mut export.erasures);
             options.removals = take(&mut export.removals);
@@ -98,7 +108,7 @@ impl Import {
         let reader = tokio::task::spawn_blocking(move || {
             let send = |batch| sender.blocking_send(batch).map_err(|_| Invalid::new("stopped", "the import stopped"));
             let mut batch = Vec::new();
-            reading.read(scale.unwrap_or(Scale::STARS), |edit| {
+            reading.read(scale.unwrap_or(Scale::STARS), &kinds, |edit| {
                 batch.push(edit);
                 if batch.len() < BATCH { Ok(()) } else { send(take(&mut batch)) }
             })?;

@@ -70,7 +70,10 @@ impl Cli {
         match self.command {
             Command::Demo(serve) => demo::run(serve, &settings).await,
             Command::Serve(command) => command.run(&settings).await,
-            Command::Train => train::run(&settings).await,
+            Command::Train => {
+                store_kinds(&settings).await?;
+                train::run(&settings).await
+            }
             Command::Import(command) => command.run(&settings).await,
             Command::Export(command) => command.run(&settings).await,
             Command::Evaluate(command) => command.run(&settings).await,
@@ -97,6 +100,15 @@ async fn open_store(settings: &Settings) -> anyhow::Result<Store> {
     let store = Store::open(&settings.database, &settings.limits).await.context("cannot open the store")?;
     tracing::info!("opened {}", store.name());
     Ok(store)
+}
+
+async fn store_kinds(settings: &Settings) -> anyhow::Result<()> {
+    if !settings.interactions.is_empty() {
+        let store = open_store(settings).await?;
+        store.set_kinds(&settings.interactions).await?;
+        store.close().await;
+    }
+    Ok(())
 }
 
 /// Unlike `println!`, it does not panic when the reader has gone.

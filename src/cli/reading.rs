@@ -12,7 +12,7 @@ use super::{
     files::{Files, Input, columns_flag},
 };
 use crate::{
-    domain::{Edit, Invalid, Scale, Time, quoted},
+    domain::{Edit, Invalid, Kinds, Scale, Time, quoted},
     formats::{BadRow, Catalogue, Content, CsvWriter, Manifest, Rules, Source, Table},
 };
 
@@ -89,10 +89,27 @@ impl Reading {
         }
     }
 
+    /// The store's kinds, with the export's, those that the files name, and what the settings give.
+    pub fn kinds(&self, mut kinds: Kinds) -> Kinds {
+        if let Some(export) = &self.manifest {
+            kinds.adopt(&export.kinds);
+        }
+        for name in self.tables.iter().flat_map(|(_, table)| table.kinds()) {
+            kinds.meet(name);
+        }
+        kinds.apply(&self.settings.interactions);
+        kinds
+    }
+
     /// Passes on the rows in order, then one edit for each user and item that has attributes or tags.
-    pub fn read(&mut self, scale: Scale, mut take: impl FnMut(Edit) -> Result<(), Invalid>) -> anyhow::Result<()> {
+    pub fn read(
+        &mut self,
+        scale: Scale,
+        kinds: &Kinds,
+        mut take: impl FnMut(Edit) -> Result<(), Invalid>,
+    ) -> anyhow::Result<()> {
         let limits = &self.settings.limits;
-        let rules = Rules { limits, kinds: &self.settings.interactions, scale, now: Time::now() };
+        let rules = Rules { limits, kinds, scale, now: Time::now() };
         let (mut catalogue, bad_rows, skips) = (Catalogue::default(), &mut self.bad_rows, self.files.skip_bad_rows);
         for (input, table) in &self.tables {
             let read = table.read(&rules, |row| match row {

@@ -7,7 +7,7 @@ use config::{Config, File, FileFormat, Source, ValueKind};
 use serde::{Deserialize, Deserializer};
 
 use crate::{
-    domain::{Kinds, Limits, Scale},
+    domain::{KindSettings, Limits, Scale},
     engine::drift,
     http::{access, server},
     service, store, training,
@@ -23,7 +23,8 @@ pub struct Settings {
     pub server: server::Settings,
     pub access: access::Settings,
     pub ratings: Ratings,
-    pub interactions: Kinds,
+    #[serde(default)]
+    pub interactions: KindSettings,
     pub training: training::Settings,
     pub drift: drift::Settings,
     pub limits: Limits,
@@ -89,8 +90,8 @@ impl Settings {
             let names = |key: &str| {
                 [key, key.trim_prefix("access.")].iter().any(|key| key.replace('.', "_").eq_ignore_ascii_case(rest))
             };
-            match keys.iter().find(|(key, _)| names(key)) {
-                Some((key, _)) => assignments.push((key.clone(), value)),
+            match keys.iter().map(|(key, _)| key).find(|key| names(key)).cloned().or_else(|| key_of_kind(rest)) {
+                Some(key) => assignments.push((key, value)),
                 None => unknown.push(name),
             }
         }
@@ -113,6 +114,13 @@ impl Settings {
             unknown,
         ))
     }
+}
+
+/// The key that a variable such as `INTERACTIONS_LISTEN_WEIGHT` names. The defaults list no kinds, since the store has them.
+fn key_of_kind(variable: &str) -> Option<String> {
+    let variable = variable.to_lowercase();
+    let (kind, field) = variable.strip_prefix("interactions_")?.rsplit_once('_')?;
+    ["weight", "hides"].contains(&field).then(|| format!("interactions.{kind}.{field}"))
 }
 
 /// Lists each setting's dotted key, and whether it holds a list.

@@ -3,6 +3,7 @@
 mod attributes;
 mod change;
 mod id;
+mod kinds;
 mod limits;
 mod rows;
 mod scale;
@@ -13,8 +14,9 @@ pub use attributes::{
 };
 pub use change::{Change, Edit, Erasure, Removal};
 pub use id::{Digest, Entity, Id};
+pub use kinds::{Kind, KindSettings, Kinds};
 pub use limits::Limits;
-pub use rows::{Edge, Interaction, Kind, Kinds, Rating};
+pub use rows::{Edge, Interaction, Rating};
 pub use scale::Scale;
 pub use time::Time;
 

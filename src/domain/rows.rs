@@ -1,7 +1,5 @@
 //! Ratings, interactions and trust edges, and which of two versions of a row wins.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -38,53 +36,9 @@ impl Rating {
 pub struct Interaction {
     pub user: Id,
     pub item: Id,
-    /// From [`Kinds::check`].
+    /// From [`super::Kinds::check`].
     pub kind: SmolStr,
     pub time: Option<Time>,
-}
-
-/// What one kind of interaction means for lists.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Kind {
-    /// A liked rating weighs 1. Below zero pushes similar items down.
-    pub weight: f32,
-    pub hides: bool,
-}
-
-impl Kind {
-    /// Whether it shows interest in the item.
-    pub fn is_welcome(self) -> bool {
-        self.weight > 0.0
-    }
-}
-
-#[derive(Debug, Clone, Deserialize)]
-pub struct Kinds(BTreeMap<SmolStr, Kind>);
-
-impl Default for Kinds {
-    /// Those that a new store has.
-    fn default() -> Self {
-        let kinds = [("view", 0.3, false), ("purchase", 1.0, true), ("dismiss", -0.25, true)];
-        Self(kinds.into_iter().map(|(name, weight, hides)| (name.into(), Kind { weight, hides })).collect())
-    }
-}
-
-impl Kinds {
-    pub fn get(&self, name: &str) -> Option<Kind> {
-        self.0.get(name).copied()
-    }
-
-    /// The kind's name as the settings spell it.
-    pub fn check(&self, name: &str) -> Result<SmolStr, Invalid> {
-        self.0.keys().find(|known| known.eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
-            let known = self.0.keys().map(SmolStr::as_str).collect::<Vec<_>>().join(", ");
-            Invalid::new(
-                "unknown_kind",
-                format!("kind {} is not one of the [interactions] settings: {known}", quoted(name)),
-            )
-        })
-    }
 }
 
 /// One user's trust in another.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::{Content, CsvWriter};
-use crate::domain::{Change, Entity, Erasure, Removal, Scale};
+use crate::domain::{Change, Entity, Erasure, Kinds, Removal, Scale};
 
 const FORMAT: u32 = 2;
 
@@ -24,6 +24,8 @@ pub struct Manifest {
     pub position: i64,
     pub token: i64,
     pub scale: Option<Scale>,
+    #[serde(default)]
+    pub kinds: Kinds,
     pub rows: BTreeMap<Content, u64>,
     pub erasures: Vec<Erasure>,
     #[serde(default)]

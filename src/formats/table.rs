@@ -1,12 +1,14 @@
 //! Reads a source as checked rows, after a first pass that settles what no single row can.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
     Content, DateOrder, DeclaredType, Format, Group, Histogram, Result, Rules, Source,
     cell::{Cell, Form, Record, TOTALS},
-    columns::{ColumnNames, Layout, Role},
+    columns::{ColumnNames, Layout, Role, unclear},
     dates,
     delimited::Records,
     header::{self, Shape},
@@ -19,6 +21,9 @@ use crate::domain::{AttributeTypes, Invalid, Limits, quoted};
 
 /// The line with which Postgres ends its own dumps.
 const END_MARK: &[u8] = b"\\.";
+/// A column with more values than this, or longer ones, holds something other than kinds of interaction.
+const MOST_KINDS: usize = 100;
+const KIND_BYTES: usize = 64;
 
 /// What the user has said about a file.
 #[derive(Debug, Clone, Default)]
@@ -92,6 +97,7 @@ pub struct Table<'a> {
     ending: Ending,
     rows: u64,
     ratings: Histogram,
+    kinds: BTreeSet<SmolStr>,
 }
 
 /// How the text stops.
@@ -130,6 +136,7 @@ impl<'a> Table<'a> {
             ending: Ending::AfterLine,
             rows: 0,
             ratings: Histogram::default(),
+            kinds: BTreeSet::new(),
         }
     }
 
@@ -140,7 +147,7 @@ impl<'a> Table<'a> {
         let attributes = self.shape.as_ref().map_or(&[][..], |shape| &shape.layout.attributes);
         let mut evidence = vec![Evidence::default(); attributes.len()];
         let (mut rows, mut ratings, mut columns) = (0, Histogram::default(), None);
-        let mut order = self.hints.date_order;
+        let (mut order, mut kinds) = (self.hints.date_order, BTreeSet::new());
         self.ending = self.records(&mut |record, layout| {
             rows += 1;
             let Ok(layout) = layout else { return Ok(()) };
@@ -148,6 +155,11 @@ impl<'a> Table<'a> {
             let cell = |role| layout.place(role).map(|column| record.cell(column));
             if let Some(rating) = cell(Role::Rating).filter(|&cell| !self.is_unrated(cell)).and_then(Cell::number) {
                 ratings.add(rating);
+            }
+            if let Some(kind) = self.kind_of(record, layout).filter(|kind| !kinds.contains(*kind)) {
+                kinds.insert(SmolStr::from(kind));
+                let too_many = || unclear(format!("the column of kinds has more than {MOST_KINDS} different values"));
+                (kinds.len() <= MOST_KINDS).ok_or_else(too_many)?;
             }
             order = order.or_else(|| dates::order_of(cell(Role::Time)?.text));
             evidence.iter_mut().zip(attributes).for_each(|(seen, (column, _))| seen.add(record.cell(*column)));
@@ -157,8 +169,27 @@ impl<'a> Table<'a> {
             self.typed = typed(&shape.layout, evidence, &self.hints)?;
         }
         (self.rows, self.ratings, self.hints.date_order) = (rows, ratings, order);
-        self.columns = columns.unwrap_or_default();
+        (self.columns, self.kinds) = (columns.unwrap_or_default(), kinds);
         Ok(self)
+    }
+
+    /// The row's kind of interaction, if that could name a new one. A number is likelier a rating or a count.
+    fn kind_of<'r>(&'r self, record: &'r Record, layout: &Layout) -> Option<&'r str> {
+        let cell = |role| layout.place(role).map(|column| record.cell(column));
+        let name = match (self.content, cell(Role::Kind)) {
+            (Content::Interactions, Some(cell)) if !cell.is_blank() && cell.form != Form::Json => cell.plain(),
+            (Content::Interactions, None) => self.hints.kind.as_deref()?,
+            (Content::Ratings, _) if self.is_unrated(cell(Role::Rating)?) => self.hints.kind.as_deref()?,
+            _ => return None,
+        };
+        let is_name =
+            name.starts_with(char::is_alphabetic) && name.len() <= KIND_BYTES && !name.contains(char::is_control);
+        is_name.then_some(name)
+    }
+
+    /// The kinds of interaction that the rows name.
+    pub fn kinds(&self) -> &BTreeSet<SmolStr> {
+        &self.kinds
     }
 
     /// The attributes whose cells do not say their own type.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::{Live, Priority, Service};
 use crate::{
-    domain::Kinds,
     engine::Engine,
     models::{Model, Undecodable},
     store::{Error, Head, Result, Store},
@@ -43,11 +42,10 @@ pub(super) async fn active_model(store: &Store, priority: Priority) -> Result<(H
     }
 }
 
-pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Result<Loaded> {
+pub(super) async fn load(store: &Store, priority: Priority) -> Result<Loaded> {
     let (head, saved) = active_model(store, priority).await?;
     let (model, report) = saved.unwrap_or_else(|| (Model::untrained(), Report::default()));
-    let mut snapshot = store.snapshot(None).await?;
-    snapshot.tables.kinds = kinds.clone(); // FROM THE SETTINGS
+    let snapshot = store.snapshot(None).await?;
     let engine = priority.run(0, move || Engine::new(model, &snapshot.tables)).await.map_err(Error::Failed)?;
     Ok(Loaded {
         live: Live {
@@ -63,14 +61,13 @@ pub(super) async fn load(store: &Store, kinds: &Kinds, priority: Priority) -> Re
 
 /// Unless it is urgent, it gives way to requests, for as long as that gets anywhere.
 pub(super) async fn reload(service: Arc<Service>, is_urgent: bool) -> Result<Loaded> {
-    let kinds = &service.settings.kinds;
     if is_urgent {
-        return load(&service.store, kinds, Priority::Normal).await;
+        return load(&service.store, Priority::Normal).await;
     }
     let (store, priority) = (service.background_store(), Priority::for_background().await);
     tokio::select! {
-        loaded = load(&store, kinds, priority) => return loaded,
+        loaded = load(&store, priority) => return loaded,
         () = priority.starved() => tracing::warn!("no core is idle any more, so the model is loaded at a higher priority"),
     }
-    load(&store, kinds, Priority::Low).await
+    load(&store, Priority::Low).await
 }

@@ -34,7 +34,7 @@ pub use trainer::Trainer;
 pub use writer::Receipt;
 
 use crate::{
-    domain::{Change, Kinds, Limits},
+    domain::{Change, KindSettings, Limits},
     engine::{Engine, drift},
     store::{Error, Head, Mark, Result, Store},
     training::{self, Report},
@@ -47,7 +47,8 @@ const BUSY: f64 = 200.0;
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub training: training::Settings,
-    pub kinds: Kinds,
+    /// Stored at the start. From then on the store's kinds hold.
+    pub kinds: KindSettings,
     pub drift: drift::Settings,
     pub limits: Limits,
     /// Whether this replica may train.
@@ -67,9 +68,10 @@ pub struct Live {
 }
 
 impl Live {
-    /// The store's rows and active model as they are now.
-    pub async fn load(store: &Store, kinds: &Kinds) -> Result<Self> {
-        Ok(load::load(store, kinds, Priority::Normal).await?.live)
+    /// The store's rows and active model as they are now, once it has taken the settings' kinds.
+    pub async fn load(store: &Store, kinds: &KindSettings) -> Result<Self> {
+        store.set_kinds(kinds).await?;
+        Ok(load::load(store, Priority::Normal).await?.live)
     }
 
     pub fn baseline(&self) -> Option<drift::Baseline> {
@@ -116,7 +118,8 @@ pub struct Service {
 impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
-        let loaded = load::load(&store, &settings.kinds, Priority::Normal).await?;
+        store.set_kinds(&settings.kinds).await?;
+        let loaded = load::load(&store, Priority::Normal).await?;
         memory::tidy(loaded.live.engine.counts());
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {

@@ -93,7 +93,6 @@ impl Trainer<'_> {
         let (_, earlier) = active_model(self.store, priority).await?;
         let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.position)).await?;
         let (mut tables, settings) = (snapshot.tables, self.settings.clone());
-        tables.kinds = settings.kinds.clone(); // FROM THE SETTINGS
         let train = move || {
             if tables.rows() == 0 {
                 return Ok(Ending::without_model(State::Refused, "the store has no ratings or interactions"));

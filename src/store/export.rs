@@ -1,11 +1,12 @@
 //! Reads every row from one consistent view, for an export.
 
 use super::{Error, Moment, Store, connection::patiently};
-use crate::domain::{Change, Id, Removal, Time};
+use crate::domain::{Change, Id, Kinds, Removal, Time};
 
 /// What an export holds beside its rows.
 pub struct Exported {
     pub moment: Moment,
+    pub kinds: Kinds,
     pub removals: Vec<Removal>,
 }
 
@@ -29,6 +30,6 @@ impl Store {
             item: Id::trusted(&item),
             time: Time(time),
         });
-        Ok(Exported { moment, removals: removals.collect() })
+        Ok(Exported { moment, kinds: self.promptly(tx.kinds()).await?, removals: removals.collect() })
     }
 }

@@ -7,6 +7,7 @@ mod error;
 mod export;
 mod grants;
 mod import;
+mod kinds;
 mod log;
 mod migrate;
 mod read;

@@ -158,6 +158,7 @@ impl Store {
     pub async fn snapshot(&self, since: Option<i64>) -> Result<Snapshot> {
         let (mut tx, Moment { mark, changes, scale, .. }) = self.view().await?;
         let mut tables = Tables { position: mark.position, ..Tables::new(scale.unwrap_or(Scale::STARS)) };
+        tables.kinds = self.promptly(tx.kinds()).await?;
         tx.scan(self.is_gentle, |change, written| {
             match change {
                 Change::Described { entity, id, attributes } => *tables.attributes_mut(entity, &id) = attributes,
@@ -175,6 +176,8 @@ impl Store {
             Ok(())
         })
         .await?;
+        // During an upgrade, a replica of the release before may write kinds that only its settings know.
+        tables.kind_names.iter().for_each(|name| tables.kinds.include(name));
         Ok(Snapshot { tables, mark, changes })
     }
 

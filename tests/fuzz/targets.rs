@@ -53,8 +53,8 @@ pub fn run(target: &str, bytes: &[u8]) -> bool {
 }
 
 fn file(bytes: &[u8]) -> bool {
-    let (Settings { limits, interactions, .. }, file) = (&WORLD.settings, tempfile::NamedTempFile::new().unwrap());
-    let rules = Rules { limits, kinds: interactions, scale: Scale::STARS, now: Time(1 << 41) };
+    let (Settings { limits, .. }, file) = (&WORLD.settings, tempfile::NamedTempFile::new().unwrap());
+    let rules = Rules { limits, kinds: &WORLD.tables.kinds, scale: Scale::STARS, now: Time(1 << 41) };
     std::fs::write(&file, bytes).unwrap();
     let read = |content| {
         for format in [Format::Csv, Format::Json, Format::JsonLines] {

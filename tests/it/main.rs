@@ -18,6 +18,7 @@ mod fuzzed;
 mod health;
 mod hostile;
 mod import;
+mod kinds;
 mod live;
 mod models;
 mod outages;

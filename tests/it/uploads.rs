@@ -3,7 +3,7 @@
 use serde_json::json;
 use tastemaker::{
     cli::Settings,
-    domain::{Edit, Invalid, Scale, Time},
+    domain::{Edit, Invalid, Kinds, Scale, Time},
     formats::{
         Content::{self, Interactions, Items, Ratings, Trust},
         Format::{self, Csv, Json, JsonLines},
@@ -15,8 +15,7 @@ use crate::commands::{assert_says, rate};
 
 fn upload(format: Format, content: Content, body: &str) -> Result<Vec<Edit>, Invalid> {
     let settings = Settings::with(&["limits.batch_rows=3", "limits.line_bytes=200"]).unwrap();
-    let rules =
-        Rules { limits: &settings.limits, kinds: &settings.interactions, scale: Scale::STARS, now: Time::now() };
+    let rules = Rules { limits: &settings.limits, kinds: &Kinds::default(), scale: Scale::STARS, now: Time::now() };
     read_upload(&Table::upload(body.as_bytes(), format, content, rules.limits)?, &rules)
 }
 

@@ -77,8 +77,11 @@ async fn store(app: &App, caller: &Caller, content: Content, upload: Upload) -> 
     if let Some(entity) = content.entity() {
         table.adopt_types(&app.service.store.attribute_types(entity, &table.untyped_attributes()).await?);
     }
-    let scale = app.service.read().engine.scale;
-    let rules = Rules { limits: app.limits(), kinds: &app.service.settings.kinds, scale, now: Time::now() };
+    let (scale, kinds) = {
+        let engine = &app.service.read().engine;
+        (engine.scale, engine.kinds().clone())
+    };
+    let rules = Rules { limits: app.limits(), kinds: &kinds, scale, now: Time::now() };
     let edits = app.compute(size, || read_upload(&table, &rules)).await?;
     let accepted = edits.len();
     let Receipt { changed, ignored } = app.write(caller, edits).await?;

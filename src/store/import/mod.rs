@@ -8,6 +8,8 @@ mod stage;
 
 use std::collections::BTreeMap;
 
+use smol_str::SmolStr;
+
 pub use replace::{Dumped, Replace};
 
 use self::stage::{INTERACTIONS, RATINGS, Staged, TRUST};
@@ -16,7 +18,7 @@ use super::{
     connection::{Purpose, Tx, int},
     write::Writing,
 };
-use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Removal, Scale, Time};
+use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Kind, Removal, Scale, Time};
 
 /// An import under way. Dropping it stores nothing.
 pub struct Import<'a> {
@@ -37,6 +39,8 @@ type Patches = BTreeMap<Id, Box<str>>;
 pub struct ImportOptions {
     /// Becomes the store's scale. Without it the store keeps its own, or takes 1..5.
     pub scale: Option<Scale>,
+    /// The kinds of interaction to add or change.
+    pub kinds: Vec<(SmolStr, Kind)>,
     /// Another store's deleted users, to be remembered here too.
     pub erasures: Vec<Erasure>,
     /// The same for its deleted ratings, interactions and items.
@@ -185,6 +189,7 @@ impl Import<'_> {
         if let Some(scale) = scale {
             count += u64::from(tx.rescale(&mut counter, scale).await?);
         }
+        count += tx.change_kinds(|kinds| kinds.extend(options.kinds.clone())).await?;
         if options.dry_run || (count + remembered == 0 && scale == stored_scale) {
             return Ok(imported);
         }

@@ -1,0 +1,80 @@
+//! The store keeps the kinds of interaction, so that no command needs to be given them twice.
+
+use serde_json::json;
+use tastemaker::domain::Kind;
+
+use crate::{
+    app::eventually,
+    commands::{assert_says, erase, rate},
+    database::Database,
+};
+
+async fn kind(database: &Database, name: &str) -> Option<Kind> {
+    database.open().await.kinds().await.unwrap().get(name)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_kind_that_an_import_was_given_holds_for_a_server_that_was_not() {
+    let database = Database::new().await;
+    database.save("interactions.csv", "user,item,kind\na,x,listen\nb,x,Listen\nb,y,share\n");
+    let summary = database.run("import . --set interactions.listen.weight=1").unwrap();
+    assert_says(&summary, &[r#"new kind of interaction "listen": weight = 1,"#, r#""share": weight = 0.3"#]);
+    let app = database.serve(&[]).await;
+    app.until_serving(1).await;
+    assert_eq!(app.get("/recommend/a").await["basis"], "interactions");
+    assert!(app.list("/recommend/a").await.contains(&"x".into()));
+    app.post("/interactions", json!({"user": "c", "item": "y", "kind": "listen"})).await;
+
+    let mut train = database.command(&["train"]);
+    assert!(train.env("TASTEMAKER_INTERACTIONS_LISTEN_HIDES", "true").output().unwrap().status.success());
+    assert_eq!(kind(&database, "listen").await, Some(Kind { weight: 1.0, hides: true }));
+    eventually("the server hides it", async || (app.list("/recommend/a").await == ["y"]).then_some(())).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_changed_kind_outlives_its_setting_and_travels_in_an_export() {
+    let (from, to) = (Database::new().await, Database::new().await);
+    from.serve(&["interactions.view.weight=0.5", "interactions.skip.weight=-1"]).await.stop().await;
+    from.serve(&[]).await.stop().await;
+    from.pipe("", &["export", to.folder.path().join("moved").to_str().unwrap()]).unwrap();
+    to.serve(&["interactions.skip.weight=-2"]).await.stop().await;
+    to.run("import moved").unwrap();
+    assert_eq!(kind(&to, "view").await, Some(Kind { weight: 0.5, hides: false }));
+    assert_eq!(kind(&to, "skip").await, Some(Kind { weight: -2.0, hides: false }));
+}
+
+#[tokio::test]
+async fn a_bad_weight_a_dry_run_or_a_failed_import_adds_no_kind() {
+    let database = Database::new().await;
+    database.save("interactions.csv", "user,item,kind\na,x,listen\n");
+    for weight in ["nan", "inf", "1e39"] {
+        let error = database.run(&format!("import . --set interactions.listen.weight={weight}")).unwrap_err();
+        assert_says(&error, &["is not a number from", "listen"]);
+    }
+    database.run("import . --dry-run").unwrap();
+    database.save("interactions.csv", "user,item,kind\na,x,listen\na,y,4\n");
+    assert_says(&database.run("import .").unwrap_err(), &["kind \"4\""]);
+    assert_eq!(kind(&database, "listen").await, None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_unknown_kinds_and_recent_deletions_of_a_first_format_store_count() {
+    let database = Database::new().await;
+    database.request(&[rate("b", "x", 4.0, None), erase("b")]).await;
+    for sql in [
+        "DROP TABLE tastemaker_kinds",
+        "ALTER TABLE tastemaker_removals DROP COLUMN removed_at",
+        "DELETE FROM tastemaker_migrations WHERE number = 2",
+        "INSERT INTO tastemaker_users VALUES ('a', '{}', 1)",
+        "INSERT INTO tastemaker_interactions VALUES ('a', 'x', 'listen', NULL, 1)",
+        "INSERT INTO tastemaker_removals VALUES ('a', 'x', 'ratings', 1)",
+    ] {
+        database.execute(sql).await;
+    }
+    assert_eq!(kind(&database, "listen").await, Some(Kind { weight: 0.3, hides: false }));
+    let app = database.serve(&[]).await;
+    app.until_serving(1).await;
+    assert_eq!(app.get("/recommend/a").await["basis"], "interactions");
+    let late = json!({"user": "a", "item": "x", "rating": 4, "timestamp": 1_700_000_000});
+    assert_eq!(app.post("/ratings", late).await["ignored"], 1);
+}
