@@ -12,10 +12,12 @@ use tokio::{
 use crate::{app::Client, database::Database, process::Process};
 
 const MEMORY_KIB: usize = 600_000;
+const HEAD_BYTES: usize = 128 * 1024;
+const ENDLESS_HEAD: &str = "GET / HTTP/1.1\r\nA: ";
 
 /// Sends `start`, then `again` for as long as the server listens, with pauses. Returns the status, if one came.
 async fn status_of(app: &Client, start: &str, again: &str, pause: Duration) -> Option<u16> {
-    let mut stream = TcpStream::connect(app.url.trim_start_matches("http://")).await.unwrap();
+    let mut stream = TcpStream::connect(app.url.trim_prefix("http://")).await.unwrap();
     let ((mut reader, mut writer), mut line) = (stream.split(), [0; 12]);
     let sending = async {
         _ = writer.write_all(start.as_bytes()).await;
@@ -70,23 +72,29 @@ async fn hostile_requests_are_refused_under_a_memory_cap_while_others_are_served
             whole(line, format!("{start}{objects}{end}")).await;
             whole(line, format!("{start}{}{end}", "0,".repeat(8_000_000))).await;
         }
-        // A refusal may be lost when the server hangs up on a client that is still sending.
+        // One byte too many, and then silence: only the limit on size can give these answers, and they cannot be lost.
+        let limit = database.settings(&[]).limits.body_bytes;
+        assert_eq!(status_of(&app, &(chunked.clone() + &" ".repeat(limit + 1)), "", drip).await, Some(413));
+        let long_head = ENDLESS_HEAD.to_owned() + &"a".repeat(HEAD_BYTES - ENDLESS_HEAD.len());
+        assert_eq!(status_of(&app, &long_head, "", drip).await, Some(431));
         let (endless, endless_heads, dripped, stalled, dripped_heads) = tokio::join!(
             join_all((0..60).map(|_| status_of(&app, &chunked, &spaces, Duration::ZERO))),
-            join_all((0..20).map(|_| status_of(&app, "GET / HTTP/1.1\r\nA: ", &spaces, Duration::ZERO))),
+            join_all((0..20).map(|_| status_of(&app, ENDLESS_HEAD, &spaces, Duration::ZERO))),
             join_all((0..50).map(|_| status_of(&app, &slow, " ", drip))),
             join_all((0..50).map(|_| status_of(&app, &slow, "", drip))),
-            join_all((0..50).map(|_| status_of(&app, "GET / HTTP/1.1\r\nA: ", "a", drip))),
+            join_all((0..50).map(|_| status_of(&app, ENDLESS_HEAD, "a", drip))),
         );
-        for (statuses, refusals) in
-            [(endless, &[408, 413, 503][..]), (endless_heads, &[431]), (dripped, &[408]), (dripped_heads, &[])]
-        {
-            assert!(statuses.iter().flatten().all(|status| refusals.contains(status)), "{statuses:?}");
+        // A refusal may be lost when the server hangs up on a client that is still sending, but not most of them.
+        for (statuses, refusals) in [(endless, &[408, 413, 503][..]), (endless_heads, &[431]), (dripped, &[408])] {
+            let answered: Vec<_> = statuses.iter().flatten().collect();
+            assert!(2 * answered.len() > statuses.len(), "{statuses:?}");
+            assert!(answered.iter().all(|status| refusals.contains(status)), "{statuses:?}");
         }
+        assert_eq!(dripped_heads, [None; 50]);
         assert_eq!(stalled, [Some(408); 50]);
 
         // A client that never reads is dropped, which its next write shows.
-        let mut deaf = TcpStream::connect(app.url.trim_start_matches("http://")).await.unwrap();
+        let mut deaf = TcpStream::connect(app.url.trim_prefix("http://")).await.unwrap();
         while deaf.write_all(head("GET /openapi.json", "A: b").repeat(100).as_bytes()).await.is_ok() {}
     };
     // Apart from the attack, which keeps its own task busy.

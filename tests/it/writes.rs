@@ -1,13 +1,14 @@
 //! A write leaves out the look-ups that the engine can answer, and stores the same rows as one that makes them all.
 
+use futures_util::future::join_all;
 use serde_json::json;
 use tastemaker::{
     domain::{Entity, Id},
-    math::Seed,
     store::{Familiar, Outcome, Turn},
 };
 
 use crate::{
+    app::ratings,
     commands::{erase, rate},
     database::Database,
 };
@@ -27,29 +28,45 @@ async fn what_was_known_before_another_commit_is_not_believed() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn many_clients_on_few_pairs_leave_the_latest_ratings_and_none_without_its_item() {
+async fn many_clients_on_few_pairs_leave_the_latest_rating_of_each() {
     let database = Database::new().await;
     let app = database.serve(&["server.role=serve"]).await;
+    let (users, clients, turns) = (8, 40, 10);
     let client = async |number: usize| {
-        let mut random = Seed::new(1).at(number).random();
-        for turn in 0..30 {
-            let (user, item, second) = (random.below(8), random.below(8), 1_700_000_000 + 40 * turn + number);
-            match random.below(8) {
-                0 => _ = app.send(&format!("DELETE /items/{item}"), json!(null)).await,
-                1 => _ = app.send(&format!("DELETE /ratings/{user}/{item}"), json!(null)).await,
-                _ => {}
-            }
-            let row = |item: String| json!({"user": user, "item": item, "rating": 3, "timestamp": second});
-            app.post("/ratings", json!([row(item.to_string()), row("kept".into())])).await;
+        for turn in 0..turns {
+            let row = json!({"user": number % users, "item": "x", "rating": 3, "timestamp": clients * turn + number});
+            app.post("/ratings", row).await;
         }
     };
-    futures_util::future::join_all((0..40).map(client)).await;
+    join_all((0..clients).map(client)).await;
+    let latest = (0..users).map(|user| format!("rating {user} x 3 {}000", clients * turns - users + user));
+    assert_eq!(database.rows("rating").await, Vec::from_iter(latest));
+}
+
+/// Each round has an item of its own, so that no later write mends what a race broke.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deletion_that_races_with_writes_leaves_no_older_rating_and_no_rating_without_its_item() {
+    let database = Database::new().await;
+    let app = database.serve(&["server.role=serve"]).await;
+    for item in 0..40 {
+        let old = json!({"user": "old", "item": item, "rating": 3, "timestamp": 1_700_000_000});
+        app.post("/ratings", old.clone()).await;
+        let deletion = if item % 4 == 0 { format!("/ratings/old/{item}") } else { format!("/items/{item}") };
+        let request = async |turn: usize| match turn {
+            _ if turn == item % 12 => app.delete(&deletion).await,
+            _ if turn.is_multiple_of(2) => assert_eq!(app.post("/ratings", old.clone()).await["changed"], 0),
+            _ => assert_eq!(app.post("/ratings", ratings(&turn.to_string(), [item], 4.0)).await["changed"], 1),
+        };
+        join_all((0..16).map(request)).await;
+    }
     let orphans = "SELECT item_id FROM tastemaker_ratings WHERE item_id NOT IN (SELECT id FROM tastemaker_items)";
     assert_eq!(database.texts(orphans).await, [""; 0]);
-    let (rows, counts) = (database.rows("rating").await, app.service.read().engine.counts());
-    assert_eq!((rows.len(), database.rows("item").await.len()), (counts.ratings, counts.items));
-    let latest = rows.iter().filter(|row| row.contains("kept")).filter_map(|row| row.rsplit(' ').next()).max();
-    assert_eq!(latest, Some("1700001199000"));
+    assert_eq!(database.rows("rating old").await, [""; 0]);
+    let counts = app.service.read().engine.counts();
+    assert_eq!(
+        (database.rows("rating").await.len(), database.rows("item").await.len()),
+        (counts.ratings, counts.items)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
