@@ -1,11 +1,10 @@
 //! `tastemaker import`: stores files' rows, all or none.
 
-use std::{mem::take, time::UNIX_EPOCH};
+use std::mem::take;
 
 use anyhow::{Context, bail};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish};
-use jiff::SignedDuration;
 use tokio::sync::mpsc;
 
 use super::{Settings, files::Files, open_store, reading::Reading};
@@ -16,8 +15,6 @@ use crate::{
 
 /// Rows handed from the reading thread to the store at a time.
 const BATCH: usize = 50_000;
-/// How long before a file was last written its dump may have begun.
-const DUMP_LENGTH: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Args)]
 pub struct Import {
@@ -29,7 +26,7 @@ pub struct Import {
     /// Also deletes the rows that the files lack, unless they were written after the dump
     #[arg(long, conflicts_with = "skip_bad_rows")]
     replace: bool,
-    /// When the dump began, or `now` [default: an export's own time, else an hour before the file was written]
+    /// When the dump began, or `now` [default: an export's own time]
     #[arg(long, value_name = "TIME", requires = "replace", value_parser = moment)]
     dumped_at: Option<Time>,
     /// The largest share of a table that --replace may delete
@@ -48,14 +45,13 @@ fn share(text: &str) -> Result<f64, &'static str> {
 
 impl Import {
     pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
-        let started = Time::now();
         let mut reading = Reading::open(&self.files, settings)?;
         if self.dry_run {
             reading.bad_rows.path = None;
         } else if reading.manifest.is_none() && reading.tables.iter().all(|(_, table)| table.rows() == 0) {
             bail!("there are no rows to import");
         }
-        let replace = self.replace.then(|| self.replacement(&reading, started)).transpose()?;
+        let replace = self.replace.then(|| self.replacement(&reading)).transpose()?;
         let store = open_store(settings).await?;
         let stored = self.store(&store, reading, replace).await;
         store.close().await;
@@ -71,7 +67,7 @@ impl Import {
             table.describe().iter().for_each(|line| say(format_args!("  {line}")));
         }
         if let Some(replace) = &replace {
-            say(format_args!("keeping what requests wrote after {}", replace.dumped.earliest));
+            say(format_args!("keeping what requests wrote after {}", replace.dumped.time));
         }
         let stored = store.scale().await?;
         let scale = reading.scale(stored)?;
@@ -141,24 +137,23 @@ impl Import {
     }
 
     /// Refuses files that may be cut off, and works out when they were dumped.
-    fn replacement(&self, reading: &Reading, started: Time) -> anyhow::Result<Replace> {
-        let mut written = started;
+    fn replacement(&self, reading: &Reading) -> anyhow::Result<Replace> {
         for (input, table) in reading.tables.iter().filter(|(input, _)| input.promised.is_none()) {
             if let Some(doubt) = table.doubt() {
                 bail!("nothing was stored: {} may be cut off, since {doubt}", input.name());
             }
-            if let Some(file) = input.path.metadata().ok().filter(|file| file.is_file()) {
-                written = written.min(Time(file.modified()?.duration_since(UNIX_EPOCH)?.as_millis() as i64));
-            }
         }
-        let exactly = |time, mark| Dumped { earliest: time, latest: time, mark };
         let dumped = match (self.dumped_at, &reading.manifest) {
-            (Some(time), _) => exactly(time, None),
-            (None, Some(export)) => exactly(
-                Time(export.exported_at.as_millisecond()),
-                Some(Mark { position: export.position, token: export.token }),
+            (Some(time), _) => Dumped { time, mark: None },
+            (None, Some(export)) => Dumped {
+                time: Time(export.exported_at.as_millisecond()),
+                mark: Some(Mark { position: export.position, token: export.token }),
+            },
+            // A file's own time is that of its last copy, and a guess that is too late deletes newer rows.
+            (None, None) => bail!(
+                "nothing was stored: say when the dump began with --dumped-at TIME, so that later writes are kept, \
+                 or keep none with --dumped-at now"
             ),
-            (None, None) => Dumped { earliest: written.plus(-DUMP_LENGTH), latest: written, mark: None },
         };
         let tables = reading.tables.iter().map(|(input, _)| input.content.name()).collect();
         Ok(Replace { tables, dumped, most_deleted: self.max_delete })

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use tastemaker::domain::{Edit, Entity, Id};
+use tastemaker::domain::{Edit, Entity, Id, Time};
 
 use crate::{
     commands::{assert_says, rate},
@@ -56,7 +56,7 @@ async fn after_random_changes_to_a_source_one_replace_leaves_the_store_equal_to_
         site.dump(&fresh);
         fresh.run("import . --scale 1..5").unwrap();
         site.dump(&synced);
-        synced.run("import . --scale 1..5 --replace --max-delete 100").unwrap();
+        synced.run("import . --scale 1..5 --replace --dumped-at now --max-delete 100").unwrap();
         assert_eq!(synced.rows("").await, fresh.rows("").await);
     }
 }
@@ -105,7 +105,7 @@ async fn what_was_written_or_deleted_after_an_export_stays_so() {
 }
 
 #[tokio::test]
-async fn what_requests_wrote_in_the_hour_before_a_dump_ended_stays_and_what_is_older_goes() {
+async fn a_dump_must_say_when_it_began_and_what_requests_wrote_since_stays() {
     let database = Database::new().await;
     database.pipe(&(twenty_ratings() + "12,y,3\n"), &["import", "--ratings", "-"]).unwrap();
     database.request(&[rate("12", "stale", 3.0, None)]).await;
@@ -118,7 +118,9 @@ async fn what_requests_wrote_in_the_hour_before_a_dump_ended_stays_and_what_is_o
     let mut expected = write_after_the_dump(&database).await;
     store.prune_log().await.unwrap();
     database.save("ratings.csv", twenty_ratings() + "12,y,3\n");
-    database.run("import . --replace").unwrap();
+    assert_says(&database.run("import . --replace").unwrap_err(), &["--dumped-at"]);
+    assert_eq!(database.rows("").await, expected);
+    database.run(&format!("import . --replace --dumped-at {}", Time::now().0 - 3_600_000)).unwrap();
     expected.retain(|row| !row.contains("stale"));
     assert_eq!(database.rows("").await, expected);
 }

@@ -28,10 +28,8 @@ pub struct Replace {
 /// When a dump was taken.
 #[derive(Debug, Clone, Copy)]
 pub struct Dumped {
-    /// What requests wrote after this is kept.
-    pub earliest: Time,
-    /// What other imports wrote after this is kept.
-    pub latest: Time,
+    /// What was written after this is kept.
+    pub time: Time,
     /// An export's last commit, which is exact in the store that it came from.
     pub mark: Option<Mark>,
 }
@@ -47,12 +45,8 @@ impl Tx {
         }
         let sql = "SELECT coalesce(max(position), 0) FROM (SELECT position, committed_at FROM tastemaker_log
                    UNION ALL SELECT position, committed_at FROM tastemaker_history) commits WHERE committed_at <= $1";
-        let (position,): (i64,) = self.one(sql, &[int(dumped.earliest.0)]).await?;
-        let imports = format!(
-            "SELECT h.position FROM tastemaker_history h WHERE imported = 1 AND committed_at <= {}",
-            dumped.latest.0
-        );
-        Ok(format!("(t.position > {position} AND t.position NOT IN ({imports}))"))
+        let (position,): (i64,) = self.one(sql, &[int(dumped.time.0)]).await?;
+        Ok(format!("(t.position > {position})"))
     }
 
     async fn count(&mut self, from: &str) -> Result<u64> {
