@@ -101,10 +101,10 @@ impl Settings {
         }
         for (key, value) in assignments {
             builder = if keys.contains(&(key.clone(), true)) {
-                builder.set_override(
-                    key,
-                    value.split(',').map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>(),
-                )?
+                // An empty key is likely a variable that failed to expand. It stays, to be refused as too short.
+                let is_secret = key.ends_with("_key") || key.ends_with("_secret");
+                let parts = value.split(',').map(str::trim).filter(|part| is_secret || !part.is_empty());
+                builder.set_override(key, parts.collect::<Vec<_>>())?
             } else {
                 builder.set_override(key, value)?
             };

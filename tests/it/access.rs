@@ -187,6 +187,7 @@ async fn a_short_key_or_secret_stops_the_start_and_is_not_repeated() {
         ("token_secret", format!("hunter2,{SECRET}")),
         ("token_secret", "hunter2".repeat(4)),
         ("admin_key", "hunter2".into()),
+        ("admin_key", String::new()),
         ("write_key", "hunter2".into()),
         ("read_key", "hunter2".into()),
         ("metrics_key", "hunter2".into()),
