@@ -1,23 +1,20 @@
 //! `tastemaker import`: stores files' rows, all or none.
 
-use std::{mem::take, time::UNIX_EPOCH};
+use std::mem::take;
 
 use anyhow::{Context, bail};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish};
-use jiff::SignedDuration;
 use tokio::sync::mpsc;
 
 use super::{Settings, files::Files, open_store, reading::Reading};
 use crate::{
-    domain::{Invalid, Scale, Time},
+    domain::{Invalid, Scale, Time, quoted},
     store::{self, Dumped, ImportOptions, Mark, Replace, Store, Tally},
 };
 
 /// Rows handed from the reading thread to the store at a time.
 const BATCH: usize = 50_000;
-/// How long before a file was last written its dump may have begun.
-const DUMP_LENGTH: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Args)]
 pub struct Import {
@@ -29,7 +26,7 @@ pub struct Import {
     /// Also deletes the rows that the files lack, unless they were written after the dump
     #[arg(long, conflicts_with = "skip_bad_rows")]
     replace: bool,
-    /// When the dump began, or `now` [default: an export's own time, else an hour before the file was written]
+    /// When the dump began, or `now` [default: an export's own time]
     #[arg(long, value_name = "TIME", requires = "replace", value_parser = moment)]
     dumped_at: Option<Time>,
     /// The largest share of a table that --replace may delete
@@ -42,24 +39,19 @@ fn moment(text: &str) -> Result<Time, Invalid> {
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    let percent = text.trim_suffix('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
     percent.map(|percent: f64| percent / 100.0).ok_or("write a percentage from 0 to 100")
 }
 
 impl Import {
     pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
-        let started = Time::now();
         let mut reading = Reading::open(&self.files, settings)?;
-        for (input, table) in &reading.tables {
-            say(format_args!("{}: {} rows of {}", input.name(), table.rows(), input.content.name()));
-            table.describe().iter().for_each(|line| say(format_args!("  {line}")));
-        }
         if self.dry_run {
             reading.bad_rows.path = None;
         } else if reading.manifest.is_none() && reading.tables.iter().all(|(_, table)| table.rows() == 0) {
             bail!("there are no rows to import");
         }
-        let replace = self.replace.then(|| self.replacement(&reading, started)).transpose()?;
+        let replace = self.replace.then(|| self.replacement(&reading)).transpose()?;
         let store = open_store(settings).await?;
         let stored = self.store(&store, reading, replace).await;
         store.close().await;
@@ -67,14 +59,42 @@ impl Import {
     }
 
     async fn store(&self, store: &Store, mut reading: Reading, replace: Option<Replace>) -> anyhow::Result<()> {
+        for (input, table) in &mut reading.tables {
+            if let Some(entity) = input.content.entity() {
+                table.adopt_types(&store.attribute_types(entity, &table.untyped_attributes()).await?);
+            }
+            say(format_args!("{}: {} rows of {}", input.name(), table.rows(), input.content.name()));
+            table.describe().iter().for_each(|line| say(format_args!("  {line}")));
+        }
+        if let Some(replace) = &replace {
+            say(format_args!("keeping what requests wrote after {}", replace.dumped.time));
+        }
         let stored = store.scale().await?;
         let scale = reading.scale(stored)?;
         if let Some(scale) = scale {
             say(format_args!("scale: {scale}"));
         }
-        let erasures = reading.manifest.as_mut().map(|manifest| take(&mut manifest.erasures)).unwrap_or_default();
-        let options =
-            ImportOptions { scale: scale.filter(|_| scale != stored), erasures, replace, dry_run: self.dry_run };
+        let stored_kinds = store.kinds().await?;
+        let kinds = reading.kinds(stored_kinds.clone());
+        let mut options = ImportOptions {
+            scale: scale.filter(|_| scale != stored),
+            replace,
+            dry_run: self.dry_run,
+            ..ImportOptions::default()
+        };
+        options.kinds = kinds.changed_from(&stored_kinds).collect();
+        for (name, kind) in &options.kinds {
+            let news = if stored_kinds.get(name).is_some() { "changed" } else { "new" };
+            say(format_args!(
+                "{news} kind of interaction {}: {kind}. The setting interactions.{name} changes it",
+                quoted(name)
+            ));
+        }
+        if let Some(export) = &mut reading.manifest {
+            options.erasures = take(&mut export.erasures);
+            options.removals = take(&mut export.removals);
+            options.exported_at = Some(Time(export.exported_at.as_millisecond()));
+        }
         // A dry run that deletes nothing has no need to keep writers waiting.
         let mut import = if self.dry_run && !self.replace { None } else { Some(store.import().await?) };
 
@@ -84,7 +104,7 @@ impl Import {
         let reader = tokio::task::spawn_blocking(move || {
             let send = |batch| sender.blocking_send(batch).map_err(|_| Invalid::new("stopped", "the import stopped"));
             let mut batch = Vec::new();
-            reading.read(scale.unwrap_or(Scale::STARS), |edit| {
+            reading.read(scale.unwrap_or(Scale::STARS), &kinds, |edit| {
                 batch.push(edit);
                 if batch.len() < BATCH { Ok(()) } else { send(take(&mut batch)) }
             })?;
@@ -117,26 +137,24 @@ impl Import {
     }
 
     /// Refuses files that may be cut off, and works out when they were dumped.
-    fn replacement(&self, reading: &Reading, started: Time) -> anyhow::Result<Replace> {
-        let mut written = started;
+    fn replacement(&self, reading: &Reading) -> anyhow::Result<Replace> {
         for (input, table) in reading.tables.iter().filter(|(input, _)| input.promised.is_none()) {
             if let Some(doubt) = table.doubt() {
                 bail!("nothing was stored: {} may be cut off, since {doubt}", input.name());
             }
-            if let Some(file) = input.path.metadata().ok().filter(|file| file.is_file()) {
-                written = written.min(Time(file.modified()?.duration_since(UNIX_EPOCH)?.as_millis() as i64));
-            }
         }
-        let exactly = |time, mark| Dumped { earliest: time, latest: time, mark };
         let dumped = match (self.dumped_at, &reading.manifest) {
-            (Some(time), _) => exactly(time, None),
-            (None, Some(export)) => exactly(
-                Time(export.exported_at.as_millisecond()),
-                Some(Mark { position: export.position, token: export.token }),
+            (Some(time), _) => Dumped { time, mark: None },
+            (None, Some(export)) => Dumped {
+                time: Time(export.exported_at.as_millisecond()),
+                mark: Some(Mark { position: export.position, token: export.token }),
+            },
+            // A file's own time is that of its last copy, and a guess that is too late deletes newer rows.
+            (None, None) => bail!(
+                "nothing was stored: say when the dump began with --dumped-at TIME, so that later writes are kept, \
+                 or keep none with --dumped-at now"
             ),
-            (None, None) => Dumped { earliest: written.plus(-DUMP_LENGTH), latest: written, mark: None },
         };
-        say(format_args!("keeping what requests wrote after {}", dumped.earliest));
         let tables = reading.tables.iter().map(|(input, _)| input.content.name()).collect();
         Ok(Replace { tables, dumped, most_deleted: self.max_delete })
     }
@@ -146,7 +164,7 @@ fn summary((name, tally): (&str, Tally)) -> Option<String> {
     let counts = [
         (tally.written, "written"),
         (tally.given - tally.written - tally.erased, "repeated, older or unchanged"),
-        (tally.erased, "left out for naming a deleted user"),
+        (tally.erased, "left out because of a later deletion"),
         (tally.named, "created by the rows that name them"),
         (tally.deleted, "deleted"),
         (tally.kept, "kept as written after the dump"),

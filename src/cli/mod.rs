@@ -70,7 +70,10 @@ impl Cli {
         match self.command {
             Command::Demo(serve) => demo::run(serve, &settings).await,
             Command::Serve(command) => command.run(&settings).await,
-            Command::Train => train::run(&settings).await,
+            Command::Train => {
+                store_kinds(&settings).await?;
+                train::run(&settings).await
+            }
             Command::Import(command) => command.run(&settings).await,
             Command::Export(command) => command.run(&settings).await,
             Command::Evaluate(command) => command.run(&settings).await,
@@ -82,7 +85,9 @@ fn start_logging(log: &settings::Log) -> anyhow::Result<()> {
     // The driver's warnings about options quote what may be a password.
     let filter = EnvFilter::try_new(format!("{},sqlx=warn,sqlx_postgres::options=off", log.level))
         .context("log.level is no level or filter")?;
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    // It would report a failed write with `eprintln!`, which panics when that write fails too.
+    let logger =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
     match log.format {
         settings::LogFormat::Text => logger.with_target(false).with_ansi(std::io::stderr().is_terminal()).init(),
         settings::LogFormat::Json => logger.json().flatten_event(true).init(),
@@ -95,6 +100,15 @@ async fn open_store(settings: &Settings) -> anyhow::Result<Store> {
     let store = Store::open(&settings.database, &settings.limits).await.context("cannot open the store")?;
     tracing::info!("opened {}", store.name());
     Ok(store)
+}
+
+async fn store_kinds(settings: &Settings) -> anyhow::Result<()> {
+    if !settings.interactions.is_empty() {
+        let store = open_store(settings).await?;
+        store.set_kinds(&settings.interactions).await?;
+        store.close().await;
+    }
+    Ok(())
 }
 
 /// Unlike `println!`, it does not panic when the reader has gone.

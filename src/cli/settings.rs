@@ -7,7 +7,7 @@ use config::{Config, File, FileFormat, Source, ValueKind};
 use serde::{Deserialize, Deserializer};
 
 use crate::{
-    domain::{Kinds, Limits, Scale},
+    domain::{KindSettings, Limits, Scale},
     engine::drift,
     http::{access, server},
     service, store, training,
@@ -23,7 +23,8 @@ pub struct Settings {
     pub server: server::Settings,
     pub access: access::Settings,
     pub ratings: Ratings,
-    pub interactions: Kinds,
+    #[serde(default)]
+    pub interactions: KindSettings,
     pub training: training::Settings,
     pub drift: drift::Settings,
     pub limits: Limits,
@@ -87,12 +88,10 @@ impl Settings {
             let Some(rest) = name.strip_prefix(PREFIX) else { continue };
             // Keys and secrets go by their short names, such as TASTEMAKER_ADMIN_KEY.
             let names = |key: &str| {
-                [key, key.trim_start_matches("access.")]
-                    .iter()
-                    .any(|key| key.replace('.', "_").eq_ignore_ascii_case(rest))
+                [key, key.trim_prefix("access.")].iter().any(|key| key.replace('.', "_").eq_ignore_ascii_case(rest))
             };
-            match keys.iter().find(|(key, _)| names(key)) {
-                Some((key, _)) => assignments.push((key.clone(), value)),
+            match keys.iter().map(|(key, _)| key).find(|key| names(key)).cloned().or_else(|| key_of_kind(rest)) {
+                Some(key) => assignments.push((key, value)),
                 None => unknown.push(name),
             }
         }
@@ -102,10 +101,10 @@ impl Settings {
         }
         for (key, value) in assignments {
             builder = if keys.contains(&(key.clone(), true)) {
-                builder.set_override(
-                    key,
-                    value.split(',').map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>(),
-                )?
+                // An empty key is likely a variable that failed to expand. It stays, to be refused as too short.
+                let is_secret = key.ends_with("_key") || key.ends_with("_secret");
+                let parts = value.split(',').map(str::trim).filter(|part| is_secret || !part.is_empty());
+                builder.set_override(key, parts.collect::<Vec<_>>())?
             } else {
                 builder.set_override(key, value)?
             };
@@ -115,6 +114,13 @@ impl Settings {
             unknown,
         ))
     }
+}
+
+/// The key that a variable such as `INTERACTIONS_LISTEN_WEIGHT` names. The defaults list no kinds, since the store has them.
+fn key_of_kind(variable: &str) -> Option<String> {
+    let variable = variable.to_lowercase();
+    let (kind, field) = variable.strip_prefix("interactions_")?.rsplit_once('_')?;
+    ["weight", "hides"].contains(&field).then(|| format!("interactions.{kind}.{field}"))
 }
 
 /// Lists each setting's dotted key, and whether it holds a list.

@@ -3,16 +3,20 @@
 mod attributes;
 mod change;
 mod id;
+mod kinds;
 mod limits;
 mod rows;
 mod scale;
 mod time;
 
-pub use attributes::{AVAILABLE, AttributeMap, Attributes, Patch, TITLE, boolean, values_of};
-pub use change::{Change, Edit, Erasure};
+pub use attributes::{
+    AVAILABLE, AttributeMap, AttributeType, AttributeTypes, Attributes, Patch, SHARES_LIKES, TITLE, boolean, values_of,
+};
+pub use change::{Change, Edit, Erasure, Removal};
 pub use id::{Digest, Entity, Id};
+pub use kinds::{Kind, KindSettings, Kinds};
 pub use limits::Limits;
-pub use rows::{Edge, Interaction, Kind, Kinds, Rating};
+pub use rows::{Edge, Interaction, Rating};
 pub use scale::Scale;
 pub use time::Time;
 

@@ -1,22 +1,29 @@
 //! Reads a source as checked rows, after a first pass that settles what no single row can.
 
+use std::collections::BTreeSet;
+
+use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
     Content, DateOrder, DeclaredType, Format, Group, Histogram, Result, Rules, Source,
     cell::{Cell, Form, Record, TOTALS},
-    columns::{ColumnNames, Layout, Role},
+    columns::{ColumnNames, Layout, Role, unclear},
     dates,
     delimited::Records,
     header::{self, Shape},
     json,
     row::{Cells, Row},
     types::{Evidence, Type},
+    upload::check_body,
 };
-use crate::domain::{Invalid, Limits, quoted};
+use crate::domain::{AttributeTypes, Invalid, Limits, quoted};
 
 /// The line with which Postgres ends its own dumps.
 const END_MARK: &[u8] = b"\\.";
+/// A column with more values than this, or longer ones, holds something other than kinds of interaction.
+const MOST_KINDS: usize = 100;
+const KIND_BYTES: usize = 64;
 
 /// What the user has said about a file.
 #[derive(Debug, Clone, Default)]
@@ -29,6 +36,17 @@ pub struct Hints {
     pub unrated: Option<String>,
     /// The kind of the interactions that state none.
     pub kind: Option<SmolStr>,
+}
+
+impl Hints {
+    fn declared(&self, name: &str) -> Option<&DeclaredType> {
+        self.types.iter().find(|declared| declared.column.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether the user has left the column's type open.
+    fn is_open(&self, typed: &Typed) -> bool {
+        self.declared(&typed.attribute).is_none() && !matches!(typed.kind, Ok(Type::Member(_)))
+    }
 }
 
 pub struct BadRow {
@@ -45,14 +63,29 @@ pub struct BadRow {
 pub(super) struct Typed {
     pub column: usize,
     pub attribute: String,
-    pub kind: Type,
+    /// An unclear one is an error only when rows are read, since the store may yet settle it.
+    pub kind: Result<Type>,
+    /// Whether the store's type decided.
+    is_stored: bool,
     evidence: Evidence,
+}
+
+impl Typed {
+    pub fn read(&self, cell: Cell) -> Result<Option<Value>> {
+        self.kind.as_ref().map_err(Invalid::clone)?.read(cell).map_err(|error| match self.is_stored {
+            true => Invalid::new(
+                "attribute_type",
+                format!("{error}, as the stored values of {} are", quoted(&self.attribute)),
+            ),
+            false => error,
+        })
+    }
 }
 
 pub struct Table<'a> {
     source: Source<'a>,
     pub(super) content: Content,
-    format: Format,
+    pub(super) format: Format,
     line_bytes: usize,
     pub(super) hints: Hints,
     /// Whether JSON must have the documented fields and no others.
@@ -64,6 +97,7 @@ pub struct Table<'a> {
     ending: Ending,
     rows: u64,
     ratings: Histogram,
+    kinds: BTreeSet<SmolStr>,
 }
 
 /// How the text stops.
@@ -81,7 +115,9 @@ impl<'a> Table<'a> {
         Self { hints, is_strict: false, ..Self::strict(source, format, content, limits) }.surveyed(limits)
     }
 
-    pub(super) fn upload(body: &'a [u8], format: Format, content: Content, limits: &Limits) -> Result<Self> {
+    /// The same for a request's body, whose JSON must have the documented fields and no others.
+    pub fn upload(body: &'a [u8], format: Format, content: Content, limits: &Limits) -> Result<Self> {
+        check_body(body, format)?;
         let table = Self::strict(Source::upload(body, format)?, format, content, limits);
         if format == Format::Csv { Self { is_strict: false, ..table }.surveyed(limits) } else { Ok(table) }
     }
@@ -100,6 +136,7 @@ impl<'a> Table<'a> {
             ending: Ending::AfterLine,
             rows: 0,
             ratings: Histogram::default(),
+            kinds: BTreeSet::new(),
         }
     }
 
@@ -110,7 +147,7 @@ impl<'a> Table<'a> {
         let attributes = self.shape.as_ref().map_or(&[][..], |shape| &shape.layout.attributes);
         let mut evidence = vec![Evidence::default(); attributes.len()];
         let (mut rows, mut ratings, mut columns) = (0, Histogram::default(), None);
-        let mut order = self.hints.date_order;
+        let (mut order, mut kinds) = (self.hints.date_order, BTreeSet::new());
         self.ending = self.records(&mut |record, layout| {
             rows += 1;
             let Ok(layout) = layout else { return Ok(()) };
@@ -118,6 +155,11 @@ impl<'a> Table<'a> {
             let cell = |role| layout.place(role).map(|column| record.cell(column));
             if let Some(rating) = cell(Role::Rating).filter(|&cell| !self.is_unrated(cell)).and_then(Cell::number) {
                 ratings.add(rating);
+            }
+            if let Some(kind) = self.kind_of(record, layout).filter(|kind| !kinds.contains(*kind)) {
+                kinds.insert(SmolStr::from(kind));
+                let too_many = || unclear(format!("the column of kinds has more than {MOST_KINDS} different values"));
+                (kinds.len() <= MOST_KINDS).ok_or_else(too_many)?;
             }
             order = order.or_else(|| dates::order_of(cell(Role::Time)?.text));
             evidence.iter_mut().zip(attributes).for_each(|(seen, (column, _))| seen.add(record.cell(*column)));
@@ -127,8 +169,42 @@ impl<'a> Table<'a> {
             self.typed = typed(&shape.layout, evidence, &self.hints)?;
         }
         (self.rows, self.ratings, self.hints.date_order) = (rows, ratings, order);
-        self.columns = columns.unwrap_or_default();
+        (self.columns, self.kinds) = (columns.unwrap_or_default(), kinds);
         Ok(self)
+    }
+
+    /// The row's kind of interaction, if that could name a new one. A number is likelier a rating or a count.
+    fn kind_of<'r>(&'r self, record: &'r Record, layout: &Layout) -> Option<&'r str> {
+        let cell = |role| layout.place(role).map(|column| record.cell(column));
+        let name = match (self.content, cell(Role::Kind)) {
+            (Content::Interactions, Some(cell)) if !cell.is_blank() && cell.form != Form::Json => cell.plain(),
+            (Content::Interactions, None) => self.hints.kind.as_deref()?,
+            (Content::Ratings, _) if self.is_unrated(cell(Role::Rating)?) => self.hints.kind.as_deref()?,
+            _ => return None,
+        };
+        let is_name =
+            name.starts_with(char::is_alphabetic) && name.len() <= KIND_BYTES && !name.contains(char::is_control);
+        is_name.then_some(name)
+    }
+
+    /// The kinds of interaction that the rows name.
+    pub fn kinds(&self) -> &BTreeSet<SmolStr> {
+        &self.kinds
+    }
+
+    /// The attributes whose cells do not say their own type.
+    pub fn untyped_attributes(&self) -> Vec<String> {
+        let columns = self.typed.iter().filter(|typed| self.hints.is_open(typed));
+        columns.map(|typed| typed.attribute.clone()).collect()
+    }
+
+    /// Reads those attributes as the types that they have in the store.
+    pub fn adopt_types(&mut self, stored: &AttributeTypes) {
+        for typed in self.typed.iter_mut().filter(|typed| self.hints.is_open(typed)) {
+            let stored = stored.get(&typed.attribute).copied();
+            typed.kind = typed.evidence.conclude(&typed.attribute, None, stored);
+            typed.is_stored = stored.is_some();
+        }
     }
 
     pub(super) fn is_unrated(&self, cell: Cell) -> bool {
@@ -183,6 +259,7 @@ impl<'a> Table<'a> {
 
     /// Visits every row in order, until `visit` fails.
     pub fn read(&self, rules: &Rules, mut visit: impl FnMut(Result<Row, BadRow>) -> Result<()>) -> Result<()> {
+        self.typed.iter().try_for_each(|typed| typed.kind.clone().map(drop))?;
         let mut row = 0;
         let mut read = |record: &Record, layout: Result<&Layout>| {
             row += 1;
@@ -251,9 +328,11 @@ impl<'a> Table<'a> {
             DateOrder::DayFirst => "dates: day first".to_owned(),
             DateOrder::MonthFirst => "dates: month first".to_owned(),
         }));
-        let describe = |Typed { attribute, kind, evidence, .. }: &Typed| match (kind, evidence.spoiler()) {
-            (Type::Text, Some(cell)) => format!("{} text (because of {})", quoted(attribute), quoted(cell)),
-            _ => format!("{} {kind}", quoted(attribute)),
+        let describe = |Typed { attribute, kind, evidence, is_stored, .. }: &Typed| match (kind, evidence.spoiler()) {
+            (Err(_), _) => format!("{} unclear", quoted(attribute)),
+            (Ok(kind), _) if *is_stored => format!("{} {kind} (as stored)", quoted(attribute)),
+            (Ok(Type::Text), Some(cell)) => format!("{} text (because of {})", quoted(attribute), quoted(cell)),
+            (Ok(kind), _) => format!("{} {kind}", quoted(attribute)),
         };
         let mut attributes: Vec<String> = self.typed.iter().map(describe).collect();
         attributes.dedup();
@@ -265,14 +344,13 @@ impl<'a> Table<'a> {
 fn typed(layout: &Layout, evidence: Vec<Evidence>, hints: &Hints) -> Result<Vec<Typed>> {
     let groups: Vec<_> = hints.groups.iter().map(|group| Ok((group, group.columns(layout)?))).collect::<Result<_>>()?;
     let conclude = |((column, name), evidence): (&(usize, String), Evidence)| {
-        let declared = hints.types.iter().find(|declared| declared.column.eq_ignore_ascii_case(name));
         let (attribute, kind) = match groups.iter().find(|(_, runs)| runs.iter().any(|run| run.contains(column))) {
-            Some((group, _)) => (group.name.clone(), Type::Member(name.clone())),
-            None => (name.clone(), evidence.conclude(name, declared)?),
+            Some((group, _)) => (group.name.clone(), Ok(Type::Member(name.clone()))),
+            None => (name.clone(), evidence.conclude(name, hints.declared(name), None)),
         };
-        Ok(Typed { column: *column, attribute, kind, evidence })
+        Typed { column: *column, attribute, kind, is_stored: false, evidence }
     };
-    layout.attributes.iter().zip(evidence).map(conclude).collect()
+    Ok(layout.attributes.iter().zip(evidence).map(conclude).collect())
 }
 
 /// Files that were joined end to end have a header for each part.

@@ -13,13 +13,15 @@ mod trainer;
 mod writer;
 
 use std::{
+    panic::AssertUnwindSafe,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use tokio::{
     sync::{Notify, mpsc, watch},
     time::Instant,
@@ -32,7 +34,7 @@ pub use trainer::Trainer;
 pub use writer::Receipt;
 
 use crate::{
-    domain::{Change, Kinds, Limits},
+    domain::{Change, KindSettings, Limits},
     engine::{Engine, drift},
     store::{Error, Head, Mark, Result, Store},
     training::{self, Report},
@@ -45,7 +47,8 @@ const BUSY: f64 = 200.0;
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub training: training::Settings,
-    pub kinds: Kinds,
+    /// Stored at the start. From then on the store's kinds hold.
+    pub kinds: KindSettings,
     pub drift: drift::Settings,
     pub limits: Limits,
     /// Whether this replica may train.
@@ -65,9 +68,10 @@ pub struct Live {
 }
 
 impl Live {
-    /// The store's rows and active model as they are now.
-    pub async fn load(store: &Store, kinds: &Kinds) -> Result<Self> {
-        Ok(load::load(store, kinds, Priority::Normal).await?.live)
+    /// The store's rows and active model as they are now, once it has taken the settings' kinds.
+    pub async fn load(store: &Store, kinds: &KindSettings) -> Result<Self> {
+        store.set_kinds(kinds).await?;
+        Ok(load::load(store, Priority::Normal).await?.live)
     }
 
     pub fn baseline(&self) -> Option<drift::Baseline> {
@@ -108,12 +112,14 @@ pub struct Service {
     watchman: monitor::Watchman,
     stopping: CancellationToken,
     tasks: TaskTracker,
+    dead_task: OnceLock<&'static str>,
 }
 
 impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
-        let loaded = load::load(&store, &settings.kinds, Priority::Normal).await?;
+        store.set_kinds(&settings.kinds).await?;
+        let loaded = load::load(&store, Priority::Normal).await?;
         memory::tidy(loaded.live.engine.counts());
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {
@@ -136,14 +142,29 @@ impl Service {
             watchman: monitor::Watchman::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            dead_task: OnceLock::new(),
         });
         writer::start(&service, queue).map_err(|error| Error::Failed(format!("cannot start the writer: {error}")))?;
-        service.tasks.spawn(follower::follow(service.clone(), loaded.head));
-        service.tasks.spawn(monitor::keep_house(service.clone()));
+        service.tasks.spawn(service.clone().supervise("follower", follower::follow(service.clone(), loaded.head)));
+        service.tasks.spawn(service.clone().supervise("monitor", monitor::keep_house(service.clone())));
         if service.settings.trains {
-            service.tasks.spawn(schedule::train_when_due(service.clone()));
+            service.tasks.spawn(service.clone().supervise("trainer", schedule::train_when_due(service.clone())));
         }
         Ok(service)
+    }
+
+    /// Runs a task that must last as long as the service, and notes if it does not.
+    async fn supervise(self: Arc<Self>, name: &'static str, task: impl Future<Output = ()>) {
+        _ = AssertUnwindSafe(task).catch_unwind().await;
+        if !self.stopping.is_cancelled() {
+            _ = self.dead_task.set(name);
+            tracing::error!("the {name} task has died, so this replica must be restarted");
+        }
+    }
+
+    /// The first background task that ended before its time. What it held is lost, so only a restart mends it.
+    pub fn dead_task(&self) -> Option<&'static str> {
+        self.dead_task.get().copied()
     }
 
     /// Cancels any training, saves the last scores and closes the store.

@@ -1,14 +1,18 @@
 //! All SQL: the same queries on Postgres and on SQLite, but for imports and the bulk read of ratings.
 
+mod admit;
 mod connection;
 mod drift;
 mod error;
 mod export;
+mod grants;
 mod import;
+mod kinds;
 mod log;
 mod migrate;
 mod read;
 mod turn;
+mod types;
 mod url;
 mod versions;
 mod write;
@@ -18,6 +22,7 @@ use serde::Deserialize;
 
 pub use connection::Store;
 pub use error::{Error, Result};
+pub use export::Exported;
 pub use import::{Dumped, Import, ImportOptions, Imported, Replace, Tally};
 pub use log::{Commit, Head, Mark};
 pub use read::{Moment, Snapshot};

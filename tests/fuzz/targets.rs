@@ -53,12 +53,12 @@ pub fn run(target: &str, bytes: &[u8]) -> bool {
 }
 
 fn file(bytes: &[u8]) -> bool {
-    let (Settings { limits, interactions, .. }, file) = (&WORLD.settings, tempfile::NamedTempFile::new().unwrap());
-    let rules = Rules { limits, kinds: interactions, scale: Scale::STARS, now: Time(1 << 41) };
+    let (Settings { limits, .. }, file) = (&WORLD.settings, tempfile::NamedTempFile::new().unwrap());
+    let rules = Rules { limits, kinds: &WORLD.tables.kinds, scale: Scale::STARS, now: Time(1 << 41) };
     std::fs::write(&file, bytes).unwrap();
     let read = |content| {
         for format in [Format::Csv, Format::Json, Format::JsonLines] {
-            _ = read_upload(bytes, format, content, &rules);
+            _ = Table::upload(bytes, format, content, limits).and_then(|table| read_upload(&table, &rules));
         }
         let (table, mut catalogue) =
             (Table::survey(Source::open(file.path(), None)?, content, Hints::default(), limits)?, Catalogue::default());

@@ -3,11 +3,11 @@
 use serde_json::json;
 use tastemaker::{
     cli::Settings,
-    domain::{Edit, Invalid, Scale, Time},
+    domain::{Edit, Invalid, Kinds, Scale, Time},
     formats::{
         Content::{self, Interactions, Items, Ratings, Trust},
         Format::{self, Csv, Json, JsonLines},
-        Rules, read_upload,
+        Rules, Table, read_upload,
     },
 };
 
@@ -15,9 +15,8 @@ use crate::commands::{assert_says, rate};
 
 fn upload(format: Format, content: Content, body: &str) -> Result<Vec<Edit>, Invalid> {
     let settings = Settings::with(&["limits.batch_rows=3", "limits.line_bytes=200"]).unwrap();
-    let rules =
-        Rules { limits: &settings.limits, kinds: &settings.interactions, scale: Scale::STARS, now: Time::now() };
-    read_upload(body.as_bytes(), format, content, &rules)
+    let rules = Rules { limits: &settings.limits, kinds: &Kinds::default(), scale: Scale::STARS, now: Time::now() };
+    read_upload(&Table::upload(body.as_bytes(), format, content, rules.limits)?, &rules)
 }
 
 #[test]

@@ -2,10 +2,13 @@
 
 mod erased;
 mod merge;
+mod removed;
 mod replace;
 mod stage;
 
 use std::collections::BTreeMap;
+
+use smol_str::SmolStr;
 
 pub use replace::{Dumped, Replace};
 
@@ -15,7 +18,7 @@ use super::{
     connection::{Purpose, Tx, int},
     write::Writing,
 };
-use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Scale};
+use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Kind, Removal, Scale, Time};
 
 /// An import under way. Dropping it stores nothing.
 pub struct Import<'a> {
@@ -36,8 +39,14 @@ type Patches = BTreeMap<Id, Box<str>>;
 pub struct ImportOptions {
     /// Becomes the store's scale. Without it the store keeps its own, or takes 1..5.
     pub scale: Option<Scale>,
+    /// The kinds of interaction to add or change.
+    pub kinds: Vec<(SmolStr, Kind)>,
     /// Another store's deleted users, to be remembered here too.
     pub erasures: Vec<Erasure>,
+    /// The same for its deleted ratings, interactions and items.
+    pub removals: Vec<Removal>,
+    /// For an export. The items that were deleted here since then stay so.
+    pub exported_at: Option<Time>,
     pub replace: Option<Replace>,
     /// Counts everything, then stores nothing.
     pub dry_run: bool,
@@ -49,7 +58,7 @@ pub struct Tally {
     pub given: u64,
     /// New or different. The other given rows were repeats, older than the stored ones, or `erased`.
     pub written: u64,
-    /// Left out because they name a deleted user.
+    /// Left out because they, their user or their item were deleted since.
     pub erased: u64,
     /// Missing from the dump that replaces them.
     pub deleted: u64,
@@ -165,11 +174,13 @@ impl Import<'_> {
         });
         let mut merging = Merging { writing: Writing::new(store, tx, counter), staged, sides };
         merging.leave_out_erased().await?;
+        merging.leave_out_older_than_removals(options).await?;
         match &options.replace {
             Some(replace) => merging.replace(replace).await?,
             None => merging.merge().await?,
         }
-        let remembered = merging.remember_erasures(&options.erasures).await?;
+        let remembered =
+            merging.remember_erasures(&options.erasures).await? + merging.remember_removals(&options.removals).await?;
 
         let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items] } = merging;
         let [ratings, interactions, trust] = staged.each_ref().map(|staged| staged.tally);
@@ -178,6 +189,7 @@ impl Import<'_> {
         if let Some(scale) = scale {
             count += u64::from(tx.rescale(&mut counter, scale).await?);
         }
+        count += tx.change_kinds(|kinds| kinds.extend(options.kinds.clone())).await?;
         if options.dry_run || (count + remembered == 0 && scale == stored_scale) {
             return Ok(imported);
         }

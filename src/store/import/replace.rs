@@ -28,10 +28,8 @@ pub struct Replace {
 /// When a dump was taken.
 #[derive(Debug, Clone, Copy)]
 pub struct Dumped {
-    /// What requests wrote after this is kept.
-    pub earliest: Time,
-    /// What other imports wrote after this is kept.
-    pub latest: Time,
+    /// What was written after this is kept.
+    pub time: Time,
     /// An export's last commit, which is exact in the store that it came from.
     pub mark: Option<Mark>,
 }
@@ -47,12 +45,8 @@ impl Tx {
         }
         let sql = "SELECT coalesce(max(position), 0) FROM (SELECT position, committed_at FROM tastemaker_log
                    UNION ALL SELECT position, committed_at FROM tastemaker_history) commits WHERE committed_at <= $1";
-        let (position,): (i64,) = self.one(sql, &[int(dumped.earliest.0)]).await?;
-        let imports = format!(
-            "SELECT h.position FROM tastemaker_history h WHERE imported = 1 AND committed_at <= {}",
-            dumped.latest.0
-        );
-        Ok(format!("(t.position > {position} AND t.position NOT IN ({imports}))"))
+        let (position,): (i64,) = self.one(sql, &[int(dumped.time.0)]).await?;
+        Ok(format!("(t.position > {position})"))
     }
 
     async fn count(&mut self, from: &str) -> Result<u64> {
@@ -111,21 +105,26 @@ impl Merging<'_> {
         if tx.count(&format!("tastemaker_removals t WHERE {is_late}")).await? == 0 {
             return Ok(());
         }
-        for staged in &self.staged {
+        for staged in &mut self.staged {
             let (name, keys) = (&staged.name, staged.shape.keys[..2].join(", "));
-            tx.execute(
-                &format!("DELETE FROM {name} WHERE ({keys}) IN ({})", removed("user_id, other_id", staged.shape.name)),
-                &[],
-            )
-            .await?;
+            staged.tally.erased += tx
+                .execute(
+                    &format!(
+                        "DELETE FROM {name} WHERE ({keys}) IN ({})",
+                        removed("user_id, other_id", staged.shape.name)
+                    ),
+                    &[],
+                )
+                .await?;
             for column in staged.shape.naming(Entity::Item) {
-                tx.execute(&format!("DELETE FROM {name} WHERE {column} IN ({})", removed("other_id", "items")), &[])
+                staged.tally.erased += tx
+                    .execute(&format!("DELETE FROM {name} WHERE {column} IN ({})", removed("other_id", "items")), &[])
                     .await?;
             }
         }
         let [_, items] = &mut self.sides;
         for (id,) in tx.all::<(String,)>(&removed("other_id", "items"), &[]).await? {
-            items.patches.remove(&Id::trusted(&id));
+            items.tally.erased += u64::from(items.patches.remove(&Id::trusted(&id)).is_some());
         }
         Ok(())
     }
@@ -167,7 +166,7 @@ impl Merging<'_> {
     async fn replace_side(&mut self, side: usize, replace: &Replace, is_late: &str) -> Result<()> {
         let (tx, side) = (&mut self.writing.tx, &mut self.sides[side]);
         let (entity, table) = (side.entity.name(), table(side.entity));
-        let name = table.trim_start_matches("tastemaker_");
+        let name = table.trim_prefix("tastemaker_");
         let is_whole = replace.tables.contains(&name);
         side.list(tx).await?;
         let is_in = |list| format!("EXISTS (SELECT 1 FROM {list} l WHERE l.entity = '{entity}' AND l.id = t.id)");
