@@ -30,7 +30,7 @@ pub async fn run(serve: Serve, settings: &Settings) -> anyhow::Result<()> {
     import.commit(&ImportOptions::default()).await?;
     train(&store, &settings, &CancellationToken::new()).await?;
     let server = Server::start(store, &settings).await?;
-    let (url, counts) = (format!("http://{}", server.address), server.service.read().engine.counts());
+    let (url, counts) = (format!("http://{}", server.address), server.service.read().engine.state.counts());
     print(&format!(
         "Serving {} films, {} users and {} ratings. All of them are made up, and are gone when you stop it.
 

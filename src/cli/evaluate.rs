@@ -12,8 +12,7 @@ use crate::{
     evaluate::{Cut, Experiment, Group, Outcome, Scores, papers::Rerun, thinned},
     math::Seed,
     models::ModelName,
-    training::scoring::Split,
-    training::Solver,
+    training::{Solver, scoring::Split},
 };
 
 #[derive(clap::Args)]

@@ -8,9 +8,8 @@ use serde::{Deserialize, Deserializer};
 
 use crate::{
     domain::{KindSettings, Limits, Scale},
-    engine::drift,
     http::{access, server},
-    service, store, training,
+    monitor, service, store, training,
 };
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
@@ -26,7 +25,7 @@ pub struct Settings {
     #[serde(default)]
     pub interactions: KindSettings,
     pub training: training::Settings,
-    pub drift: drift::Settings,
+    pub drift: monitor::Settings,
     pub limits: Limits,
     pub log: Log,
 }

@@ -91,7 +91,8 @@ impl<K: Hash + Eq + Clone> FromIterator<K> for Register<K> {
     fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Self {
         let keys = keys.into_iter();
         let count = keys.size_hint().0;
-        let mut register = Self { keys: Vec::with_capacity(count), places: HashTable::with_capacity(count), ..Self::default() };
+        let mut register =
+            Self { keys: Vec::with_capacity(count), places: HashTable::with_capacity(count), ..Self::default() };
         for key in keys {
             register.add(&key);
         }

@@ -55,7 +55,9 @@ impl AttributeValue {
 
     /// Whether sharing it makes two things alike.
     pub fn is_telling(&self) -> bool {
-        self.name != TITLE && self.name != AVAILABLE && ![Scalar::Flag(false), Scalar::Text("".into())].contains(&self.value)
+        self.name != TITLE
+            && self.name != AVAILABLE
+            && ![Scalar::Flag(false), Scalar::Text("".into())].contains(&self.value)
     }
 }
 

@@ -14,9 +14,9 @@ use crate::{
     dataset::{Dataset, Described, ItemIx, Tables},
     domain::{Id, Rating},
     engine::Engine,
- monitor::{Monitor, Scored, Standard},
     math::{MatrixRows, Seed, dot},
     models::{Biases, Model, ModelName, Progress, Stopped, factorization::paper::truncated_svd},
+    monitor::{Monitor, Scored, Standard},
     training::scoring::{ListScores, Split, inputs_for, replay, score_lists, top_ten},
     training::{self, Report, Run},
 };
@@ -81,7 +81,10 @@ impl Experiment<'_> {
         let (model, report) = match self.models {
             [] => (Model::untrained(train.scale), Report::default()),
             _ if whole => run.train(&mut train).map(|trained| (trained.model, trained.report))?,
-            _ => (Model { ratings: run.fit_members(&mut train)?.into(), ..Model::untrained(train.scale) }, Report::default()),
+            _ => (
+                Model { ratings: run.fit_members(&mut train)?.into(), ..Model::untrained(train.scale) },
+                Report::default(),
+            ),
         };
         sheet.seconds.push(started.elapsed().as_secs_f64());
         let mut engine = Engine::new(model, &train);
@@ -108,7 +111,8 @@ impl Experiment<'_> {
             Some(tolerance) => {
                 let standard = Standard { version: 0, baseline: report.baseline(train.scale), tolerance };
                 let (mut monitor, mut scores) = (Monitor::default(), Vec::new());
-                let told = replay(&mut engine, &test, |engine, rating| scores.extend(Scored::new(engine, rating, true)));
+                let told =
+                    replay(&mut engine, &test, |engine, rating| scores.extend(Scored::new(engine, rating, true)));
                 for (count, scored) in (1..).zip(&scores) {
                     let was_raised = monitor.alarm;
                     monitor.watch(&[*scored], standard);

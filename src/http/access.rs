@@ -228,7 +228,7 @@ impl App {
         if issued > Some(Time::now().plus(self.limits().clock_skew)) {
             return Err(refuse("the token's iat is in the future: it must be in seconds, not milliseconds"));
         }
-        if self.service.read().engine.erased_at(&user).is_some_and(|erased| issued <= Some(erased)) {
+        if self.service.read().engine.state.erased_at(&user).is_some_and(|erased| issued <= Some(erased)) {
             return Err(refuse("the token's user has been deleted, and it has no iat from after that"));
         }
         Ok(Caller::User(Token { user, issued }))

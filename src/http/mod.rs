@@ -50,6 +50,7 @@ pub struct Shared {
     server: server::Settings,
     room_for_bodies: Arc<Semaphore>,
     room_for_work: Semaphore,
+    room_for_costly: Semaphore,
     draining: CancellationToken,
     /// Only the demo has one. It shifts its viewers' tastes.
     shift: OnceLock<Notify>,
@@ -68,13 +69,14 @@ impl App {
         let room_for_bodies = Arc::new(Semaphore::new(
             service.settings.limits.body_bytes.saturating_mul(LARGE_BODIES).min(Semaphore::MAX_PERMITS),
         ));
-        let room_for_work = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self(Arc::new(Shared {
             service,
             access,
             server: server.clone(),
             room_for_bodies,
-            room_for_work,
+            room_for_work: Semaphore::new(cores),
+            room_for_costly: Semaphore::new(cores.div_ceil(2)),
             draining: CancellationToken::new(),
             shift: OnceLock::new(),
         }))
@@ -125,9 +127,18 @@ impl App {
         tokio::task::block_in_place(work)
     }
 
-    /// Reads the engine, at a cost of about `steps` for each item of the catalogue.
-    async fn scan<T>(&self, steps: usize, read: impl FnOnce(&Live) -> T) -> T {
-        let items = self.service.read().engine.counts().items;
-        self.compute(items.saturating_mul(steps), || read(&self.service.read())).await
+    /// Reads the engine for a list.
+    async fn scan<T>(&self, is_costly: bool, read: impl FnOnce(&Live) -> T) -> T {
+        if is_costly {
+            return self.at_length(|| self.service.read_at_length(read)).await;
+        }
+        let items = self.service.read().engine.state.counts().items;
+        self.compute(items, || read(&self.service.read())).await
+    }
+
+    /// Costly requests share a small pool of their own, so that they cannot crowd out the others.
+    async fn at_length<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _turn = self.room_for_costly.acquire().await;
+        tokio::task::block_in_place(work)
     }
 }

@@ -12,8 +12,8 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::{App, error::ErrorBody};
 use crate::{
-    engine::{Likeness, RankBy},
     models::ModelName,
+    recommend::{Likeness, RankBy},
 };
 
 #[derive(OpenApi)]

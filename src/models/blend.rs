@@ -129,7 +129,10 @@ impl Blend {
         let errors: Vec<f32> = held_out.iter().map(|(inputs, stars)| stars - self.predict(inputs)).collect();
         let (mut gram, moment) = normal_equations(
             UNCERTAINTIES,
-            held_out.iter().zip(&errors).map(|((inputs, _), error)| (numbers(&inputs.uncertainty).to_vec(), error * error)),
+            held_out
+                .iter()
+                .zip(&errors)
+                .map(|((inputs, _), error)| (numbers(&inputs.uncertainty).to_vec(), error * error)),
         );
         gram.diag_mut().mapv_inplace(|value| value + 1.0);
         let Some(solved) = dense::solve_non_negative(&gram, &moment, UNCERTAINTIES) else { return };

@@ -136,7 +136,9 @@ impl Factors {
 
     pub fn item_offset(&self, item: u32, time: Seconds) -> f32 {
         let offsets = &self.item_offsets[item as usize];
-        offsets.binary_search_by_key(&(time / ITEM_SPANS[0]), |offset| offset.to).map_or(0.0, |place| offsets[place].weight)
+        offsets
+            .binary_search_by_key(&(time / ITEM_SPANS[0]), |offset| offset.to)
+            .map_or(0.0, |place| offsets[place].weight)
     }
 
     /// A user's vector given what is known of them now. It depends on nothing else, least of all on the order in

@@ -1,7 +1,6 @@
 //! Small made-up tables for the models' tests.
 
 use crate::{
-    cli::Settings,
     dataset::{Described, Tables},
     domain::{Id, Rating, Scale},
     sample::Sample,
@@ -20,9 +19,15 @@ pub fn grid(users: usize, items: usize, stars: impl Fn(usize, usize) -> Option<f
     tables
 }
 
-pub fn sample() -> (Tables, [Described; 2], Settings) {
+pub fn sample() -> (Tables, [Described; 2]) {
     let mut tables = Sample::new(150, 100, 1).tables();
     tables.sort();
     let described = [&tables.users, &tables.items].map(|entities| Described::learn(entities));
-    (tables, described, Settings::with::<&str>(&[]).unwrap())
+    (tables, described)
+}
+
+/// One table of the default settings, such as `training.paper`.
+pub fn settings<T: serde::de::DeserializeOwned>(table: &str) -> T {
+    let defaults = config::File::from_str(include_str!("../../config/default.toml"), config::FileFormat::Toml);
+    config::Config::builder().add_source(defaults).build().unwrap().get(table).unwrap()
 }

@@ -21,11 +21,11 @@ pub use auto::Auto;
 pub use biases::Biases;
 pub use blend::{Blend, Features, Inputs, Uncertainty};
 pub use factors::{Evidence, Factors, Fitted};
-pub use ratings::{Known, ModelName, RESIDUAL_UNIT, RatingModel};
 pub use neighbours::{Tally, strongest};
 pub use placement::Placement;
 pub use progress::{Progress, Stopped};
 pub use ranker::Ranker;
+pub use ratings::{Known, ModelName, RESIDUAL_UNIT, RatingModel};
 pub use tensor::Tensor;
 
 /// What a version serves. Each part has its own ids, so that a server can replace one after the other.

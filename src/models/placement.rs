@@ -1,6 +1,5 @@
 //! Where to put a user or an item that has no ratings: a ridge regression of the trained vectors on attributes.
 
-
 use crate::{
     dataset::Rows,
     math::{Matrix, MatrixRows, add_scaled},
@@ -21,7 +20,10 @@ impl Placement {
         let total: f32 = weights.iter().sum::<f32>().max(1e-9);
         let ridge = RIDGE * (weights.iter().map(|weight| weight * weight).sum::<f32>() / total).max(1e-9);
         let postings = Rows::grouped(
-            attributes.cells().filter(|(entity, _)| *entity < weights.len()).map(|(entity, &held)| (held as usize, entity)),
+            attributes
+                .cells()
+                .filter(|(entity, _)| *entity < weights.len())
+                .map(|(entity, &held)| (held as usize, entity)),
         );
         let mut placement = Self { centre: vec![0.0; width], effects: Matrix::zeros((postings.len(), width)) };
         let mut residuals = vectors.clone();
@@ -49,7 +51,7 @@ impl Placement {
     }
 
     /// `attributes` are places in the model's vocabulary.
-    pub fn place(&self, values: &[u32]) -> Vec<f32> {
+    pub fn place(&self, attributes: &[u32]) -> Vec<f32> {
         let mut vector = self.centre.clone();
         for &held in attributes.iter().filter(|&&held| (held as usize) < self.effects.nrows()) {
             add_scaled(&mut vector, value(attributes.len()), self.effects.at(held as usize));
@@ -58,6 +60,6 @@ impl Placement {
     }
 }
 
-fn value(values: usize) -> f32 {
+fn value(attributes: usize) -> f32 {
     (attributes as f32).sqrt().recip()
 }

@@ -95,7 +95,7 @@ impl RatingModel {
     /// What answers before the first training.
     pub fn untrained(scale: Scale) -> Self {
         Self {
- scale,
+            scale,
             position: 0,
             newest: 0,
             users: Known::default(),

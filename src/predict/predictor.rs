@@ -45,7 +45,13 @@ pub struct Predictor<'a> {
 
 impl Ratings {
     /// Without `at`, for the present as of `clock`.
-    pub fn predictor<'a>(&'a self, state: &'a State, person: &'a Person, at: Option<Time>, clock: Time) -> Predictor<'a> {
+    pub fn predictor<'a>(
+        &'a self,
+        state: &'a State,
+        person: &'a Person,
+        at: Option<Time>,
+        clock: Time,
+    ) -> Predictor<'a> {
         let time = at.map_or_else(|| present(&person.rows.ratings, seconds(Some(clock))), |at| seconds(Some(at)));
         let (taste, mut circle) = (self.taste(person), person.index.map(|user| self.similar(user)).unwrap_or_default());
         circle.extend(person.rows.trusted());
@@ -122,7 +128,8 @@ impl Predictor<'_> {
                     Some(tensor) => {
                         let (context, opinion) = (&tensor.context, self.opinion(tensor, item));
                         circle = context.residual(opinion, known, None);
-                        factors.mean + tensor.product(user, vector, context.cell(self.time, context.level(opinion, circle)))
+                        factors.mean
+                            + tensor.product(user, vector, context.cell(self.time, context.level(opinion, circle)))
                     }
                 };
         }
@@ -156,7 +163,8 @@ impl Predictor<'_> {
 
     /// Until a model has been trained on ratings: the item's mean, shrunk toward that of the store.
     fn mean_so_far(&self, item: Option<ItemIx>) -> f32 {
-        let (all, own) = (self.ratings.all_residuals, item.map(|item| self.ratings.residuals[item.get()]).unwrap_or_default());
+        let (all, own) =
+            (self.ratings.all_residuals, item.map(|item| self.ratings.residuals[item.get()]).unwrap_or_default());
         let mean = all.sum as f32 * RESIDUAL_UNIT / all.count.max(1) as f32;
         let shrunk = (own.sum as f32 * RESIDUAL_UNIT + BIAS_BELIEF * mean) / (own.count as f32 + BIAS_BELIEF);
         self.ratings.model.lead().mean + shrunk

@@ -104,7 +104,8 @@ impl Ratings {
             mean,
             variance: shrunk(1.0, stars.clone().map(|stars| (stars - mean).powi(2)).sum()),
             noise: shrunk(1.0 / lead.learned.noise_precision, residuals.iter().map(|each| each * each).sum()),
-            top_excess: shrunk(TYPICAL_TOP_SHARE, stars.filter(|&stars| stars >= 5.0).count() as f32) - TYPICAL_TOP_SHARE,
+            top_excess: shrunk(TYPICAL_TOP_SHARE, stars.filter(|&stars| stars >= 5.0).count() as f32)
+                - TYPICAL_TOP_SHARE,
             by_value: self.means_by_value(&ratings, &residuals),
             vectors,
         }

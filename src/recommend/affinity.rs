@@ -87,7 +87,11 @@ impl Lists {
     }
 
     fn history<'a>(&'a self, user: &'a User) -> impl DoubleEndedIterator<Item = Past> + 'a {
-        let met = user.events.iter().map(|event| Past { slot: self.slot(event.item), weight: event.kind.weight, time: event.time });
+        let met = user.events.iter().map(|event| Past {
+            slot: self.slot(event.item),
+            weight: event.kind.weight,
+            time: event.time,
+        });
         met.chain(user.ratings.iter().map(|entry| Past {
             slot: self.slot(ItemIx(entry.other)),
             weight: Ranker::weight(self.store_scale.stars_on(self.ranker.scale, entry.stars)),
@@ -125,7 +129,9 @@ impl Lists {
         let trusted = person.rows.trusted();
         let share = mix.trust / (trusted.len() as f32 + 3.0);
         for edge in trusted.iter().filter(|_| share > 0.0) {
-            self.lately_liked(state, UserIx(edge.to)).iter().for_each(|&slot| scores[slot as usize] += share * edge.weight);
+            self.lately_liked(state, UserIx(edge.to))
+                .iter()
+                .for_each(|&slot| scores[slot as usize] += share * edge.weight);
         }
         if mix.content > 0.0 {
             self.add_content(&self.profile_of(state, person), mix.content, scores);
@@ -138,7 +144,11 @@ impl Lists {
         self.kept[user.get()].get_or_init(Box::default).liked.get_or_init(|| {
             let (user, is_like) = (state.user(user), |past: &Past| past.weight > Ranker::weight(LIKED));
             // Ratings come first this way, and overrule what was done with their items.
-            let counted = self.history(user).rev().enumerate().filter(|(place, past)| *place < user.ratings.len() || is_like(past));
+            let counted = self
+                .history(user)
+                .rev()
+                .enumerate()
+                .filter(|(place, past)| *place < user.ratings.len() || is_like(past));
             let mut latest: Vec<_> = counted.map(|(_, past)| past).collect();
             if !user.events.is_empty() {
                 latest.sort_by_key(|past| past.slot);
@@ -155,7 +165,10 @@ impl Lists {
     /// An item that the ranker has no links to also gets a share of what its values' other items have.
     fn add_content(&self, profile: &[Link], weight: f32, scores: &mut [f32]) {
         let postings = |value: &Link| &self.postings[value.to as usize];
-        let split = |value| postings(value).split_at(postings(value).partition_point(|&slot| (slot as usize) < self.ranker.links.items()));
+        let split = |value| {
+            postings(value)
+                .split_at(postings(value).partition_point(|&slot| (slot as usize) < self.ranker.links.items()))
+        };
         let inherited = |value| match split(value) {
             (_, []) => 0.0,
             (old, _) => old.iter().map(|&slot| scores[slot as usize]).sum::<f32>() / (old.len() as f32 + 1.0),
@@ -163,13 +176,18 @@ impl Lists {
         let inherited: Vec<f32> = profile.iter().map(inherited).collect();
         for (value, inherited) in profile.iter().zip(inherited) {
             postings(value).iter().for_each(|&slot| scores[slot as usize] += weight * value.weight);
-            split(value).1.iter().for_each(|&slot| scores[slot as usize] += inherited / self.values_of[slot as usize].len() as f32);
+            split(value)
+                .1
+                .iter()
+                .for_each(|&slot| scores[slot as usize] += inherited / self.values_of[slot as usize].len() as f32);
         }
     }
 
     pub(super) fn profile_of(&self, state: &State, person: &Person) -> Vec<Link> {
         let kept = person.cached(&self.kept, Kept::default);
-        if let Some((_, profile)) = kept.profile.lock().ok().and_then(|kept| kept.clone()).filter(|kept| kept.0 == self.edition) {
+        if let Some((_, profile)) =
+            kept.profile.lock().ok().and_then(|kept| kept.clone()).filter(|kept| kept.0 == self.edition)
+        {
             return profile;
         }
         let profile = self.profile(state, self.history(&person.rows).map(|past| Link::new(past.slot, past.weight)));

@@ -96,7 +96,9 @@ impl Binding for Lists {
         let (stored, mut slot) = (state.item(item), self.slot(item));
         if !stored.exists {
             self.slots.set(item.0, None);
-            return if slot != NO_INDEX { self.set_values(slot, &[]) };
+            return if slot != NO_INDEX {
+                self.set_values(slot, &[])
+            };
         }
         if slot == NO_INDEX {
             slot = self.ranker.items.find(state.item_id(item)).unwrap_or(self.popularity.len() as u32);
@@ -114,7 +116,8 @@ impl Binding for Lists {
     }
 
     fn count(&mut self, user: UserIx, pair: &Pair, sign: i32) {
-        let (slot, weight) = (self.slot(pair.item) as usize, sign * (pair.weight.min(4.0) * RATING_UNITS as f32).round() as i32);
+        let (slot, weight) =
+            (self.slot(pair.item) as usize, sign * (pair.weight.min(4.0) * RATING_UNITS as f32).round() as i32);
         let fresh = weight * self.ranker.freshness(pair.time) as i32;
         self.popularity[slot] += weight;
         self.trend[slot] = self.trend[slot].wrapping_add(fresh);

@@ -82,7 +82,8 @@ impl Condition {
     fn matching<'a>(&'a self, state: &'a State) -> impl Iterator<Item = usize> {
         let (index, Self { name, text, numbers }) = (state.attribute_index(), self);
         let values = [Some(Scalar::Text(text.clone())), text.parse().ok().map(Scalar::Flag)];
-        let exact = values.into_iter().flatten().filter_map(|value| index.find(&AttributeValue { name: name.clone(), value }));
+        let exact =
+            values.into_iter().flatten().filter_map(|value| index.find(&AttributeValue { name: name.clone(), value }));
         let in_range = numbers.iter().flat_map(|range| index.within(name, range));
         exact.chain(in_range).flat_map(|place| index.postings(place)).map(|item| item.get())
     }
@@ -99,8 +100,7 @@ impl Filter {
         };
         let mut by_name: BTreeMap<&str, Vec<&Condition>> = BTreeMap::new();
         // Every item in a list is available, whether it says so or not.
-        for condition in self.with.iter().filter(|condition| condition.name != AVAILABLE || condition.text != "true")
-        {
+        for condition in self.with.iter().filter(|condition| condition.name != AVAILABLE || condition.text != "true") {
             by_name.entry(&condition.name).or_default().push(condition);
         }
         by_name

@@ -3,7 +3,11 @@
 use foldhash::HashMap;
 
 use super::order::{Scored, Subject};
-use crate::{dataset::{ItemIx, Link}, math::Top, predict::LIKED};
+use crate::{
+    dataset::{ItemIx, Link},
+    math::Top,
+    predict::LIKED,
+};
 
 const MOST_REASONS: usize = 3;
 /// A smaller count would give a trusted person's rating away.
@@ -33,9 +37,13 @@ pub(super) fn of(Subject { state, lists, person, .. }: Subject, page: &[Scored])
     }
     // An item can be in a history twice, as when it was bought and then rated.
     let mut history = HashMap::<u32, f32>::default();
-    lists.weighted_history(person, &ranker.mix).iter().for_each(|own| *history.entry(own.to).or_default() += own.weight);
+    lists
+        .weighted_history(person, &ranker.mix)
+        .iter()
+        .for_each(|own| *history.entry(own.to).or_default() += own.weight);
     let by_id = |a: &ItemIx, b: &ItemIx| state.item_id(*a).cmp(state.item_id(*b));
-    let mut tops: HashMap<u32, _> = page.iter().map(|scored| (lists.slot(scored.item), Top::new(MOST_REASONS, by_id))).collect();
+    let mut tops: HashMap<u32, _> =
+        page.iter().map(|scored| (lists.slot(scored.item), Top::new(MOST_REASONS, by_id))).collect();
     for (&own, &weight) in history.iter().filter(|(_, weight)| **weight > 0.0) {
         for link in ranker.links.of(own).filter(|link| link.weight > 0.0) {
             if let Some(top) = tops.get_mut(&link.to) {

@@ -11,6 +11,9 @@ use crate::{
     state::Visitor,
 };
 
+/// The most items that a usual request asks for, or tells of.
+const USUAL_SIZE: usize = 100;
+
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     /// Left out for a visitor, or for what is popular.
@@ -33,6 +36,15 @@ impl Request {
     /// A user's first `n`, with every default.
     pub fn top(n: usize, user: &Id, now: Time) -> Self {
         Self { user: Some(user.clone()), n, now, ..Self::default() }
+    }
+
+    /// Whether it may take many times as long as a usual list.
+    pub fn is_costly(&self) -> bool {
+        let per_item = if self.explain { 5 } else { 1 };
+        let given = self.visitor.ratings.len() + self.visitor.seeds.len();
+        self.n.saturating_add(self.offset).saturating_mul(per_item).max(given) > USUAL_SIZE
+            || self.rank_by == RankBy::Rating
+            || matches!(self.like, Some((_, Likeness::Cooccurrence)))
     }
 }
 

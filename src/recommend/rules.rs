@@ -9,7 +9,13 @@ use super::{
 use crate::state::State;
 
 /// The first `wanted` items. It goes down the order, and rules out a value's other items once the value has had its share.
-pub(super) fn within_caps(state: &State, caps: &[Cap], mut eligible: Vec<bool>, wanted: usize, order: &Order) -> Vec<Scored> {
+pub(super) fn within_caps(
+    state: &State,
+    caps: &[Cap],
+    mut eligible: Vec<bool>,
+    wanted: usize,
+    order: &Order,
+) -> Vec<Scored> {
     if caps.is_empty() {
         return order(&eligible, wanted);
     }

@@ -31,7 +31,9 @@ pub(super) fn order(Subject { state, ratings, lists, person, .. }: Subject, item
     let profile = lists.profile(state, [Link::new(lists.slot(item), 1.0)].into_iter());
     let total: f32 = profile.iter().map(|value| value.weight).sum();
     for value in profile {
-        lists.postings[value.to as usize].iter().for_each(|&slot| closeness[slot as usize] += ATTRIBUTES * value.weight / total);
+        lists.postings[value.to as usize]
+            .iter()
+            .for_each(|&slot| closeness[slot as usize] += ATTRIBUTES * value.weight / total);
     }
     let score = move |other, closeness| closeness * (1.0 - TASTE + TASTE * ratings.agreement(item, other));
     order::bounded(state, closeness, |slot| ItemIx(lists.slots.in_state()[slot]), score)

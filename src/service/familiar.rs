@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{Service, follower::leading_on, locked};
+use super::{Service, follower::leading_on, live::Place, locked};
 use crate::{
     domain::{Change, Edit, Entity, Interaction, Rating},
     store::Familiar,
@@ -15,20 +15,20 @@ const AT_ONCE: usize = 256;
 pub(super) fn familiar<'a>(service: &Service, edits: impl Iterator<Item = &'a Edit>) -> Familiar<'a> {
     // In this order, a commit cannot slip from the one to the other unseen.
     let handed = locked(&service.handed).clone();
-    let applied = service.read().mark;
+    let Place { mark: applied, is_stale: false, .. } = service.read().place else { return Familiar::default() };
     let (waiting, mut edits) = (leading_on(applied, &handed), edits.peekable());
     let mut known = Familiar { mark: waiting.last().map_or(applied, |last| last.commit.mark), ..Familiar::default() };
     while edits.peek().is_some() {
-        let engine = &service.read().engine;
+        let state = &service.read().engine.state;
         for edit in edits.by_ref().take(AT_ONCE) {
-            for user in edit.creates().0.into_iter().flatten().filter(|user| engine.erased_at(user).is_none()) {
-                known.ids.extend(engine.find_user(user).map(|_| (Entity::User, user)));
+            for user in edit.creates().0.into_iter().flatten().filter(|user| state.erased_at(user).is_none()) {
+                known.ids.extend(state.find_user(user).map(|_| (Entity::User, user)));
             }
             if let Edit::Rate(Rating { item, .. }) | Edit::Interact(Interaction { item, .. }) = edit {
-                known.ids.extend(engine.find_item(item).map(|_| (Entity::Item, item)));
+                known.ids.extend(state.find_item(item).map(|_| (Entity::Item, item)));
             }
             if let Edit::Rate(Rating { user, item, .. }) = edit {
-                known.unrated.extend((!engine.has_rated(user, item)).then_some((user, item)));
+                known.unrated.extend((!state.has_rated(user, item)).then_some((user, item)));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The only task that changes the engine: it applies the log in order, and swaps in a new engine for a new model.
+//! The task that keeps the engine in step with the store: it applies the log in order, and starts swaps and reloads.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -6,16 +6,20 @@ use std::{
 };
 
 use foldhash::HashSet;
-use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{task::JoinHandle, time::Instant};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Service, blocking,
-    load::{Loaded, reload},
+    live::Place,
     locked, memory,
+    reload::{Backlog, Reloaded, reload},
+    swap::swap,
 };
 use crate::{
-    domain::Change,
+    domain::{Change, Rating},
+    monitor::Scored,
+    predict::ratings_per_taste,
     store::{Commit, Error, Head, Mark, Result},
 };
 
@@ -44,29 +48,45 @@ pub(super) fn leading_on(mut mark: Mark, handed: &[Handed]) -> Vec<&Handed> {
 
 struct Follower {
     service: Arc<Service>,
-    /// How far the engine has come. Missing when the log cannot lead on from there.
-    mark: Option<Mark>,
-    /// As it was when the engine was loaded.
-    loaded: Head,
-    /// A new engine in the making. The old one follows the log meanwhile.
-    next: Option<AbortOnDropHandle<Result<Loaded>>>,
+    /// Whose model is in service. Missing while a swap may have replaced only a part of it.
+    loaded: Option<Head>,
+    /// Only one runs at a time, so that their memory does not add up.
+    job: Option<Job>,
+    /// The last position that was jumped to, because the log did not lead there.
+    jumped_to: i64,
     /// How many commits to ask for.
     page: usize,
     head_read: Instant,
     retry_after: Instant,
 }
 
+struct Job {
+    aim: Aim,
+    task: JoinHandle<Result<Done>>,
+    cancelled: CancellationToken,
+}
+
+enum Aim {
+    Swap(Head),
+    Reload(Backlog),
+}
+
+enum Done {
+    Swapped(bool),
+    Reloaded(Box<Reloaded>),
+}
+
 pub(super) async fn follow(service: Arc<Service>, loaded: Head) {
     let mut follower = Follower {
         service: service.clone(),
-        mark: Some(service.read().mark),
-        loaded,
-        next: None,
+        loaded: Some(loaded),
+        job: None,
+        jumped_to: 0,
         page: PAGE,
         head_read: Instant::now(),
         retry_after: Instant::now(),
     };
-    while service.rest(service.wake_follower.notified(), if follower.next.is_some() { POLL / 20 } else { POLL }).await {
+    while service.rest(service.wake_follower.notified(), if follower.job.is_some() { POLL / 20 } else { POLL }).await {
         let (ticket, started) = (service.requested.load(Ordering::SeqCst), Instant::now());
         let Some(stepped) = service.stopping.run_until_cancelled(follower.step(ticket)).await else { break };
         match (&stepped, service.status().database_up) {
@@ -74,11 +94,12 @@ pub(super) async fn follow(service: Arc<Service>, loaded: Head) {
             (Ok(()), false) => tracing::info!("following the store again"),
             _ => {}
         }
+        let is_stale = service.read().place.is_stale;
         service.status.send_modify(|status| {
             status.database_up = stepped.is_ok();
             match stepped {
-                Ok(()) if follower.mark.is_some() => (status.served, status.caught_up) = (ticket, started),
-                Ok(()) => {}
+                Ok(()) if is_stale => status.served = ticket,
+                Ok(()) => (status.served, status.caught_up) = (ticket, started),
                 Err(_) => status.failed = ticket,
             }
         });
@@ -91,126 +112,172 @@ impl Follower {
         if self.apply_handed().await < Some(ticket) {
             self.catch_up().await?;
         }
-        if let Some(next) = self.next.take_if(|next| next.is_finished()) {
-            match next.await.unwrap_or_else(|panic| Err(Error::Failed(panic.to_string()))) {
-                Ok(loaded) => self.swap(loaded).await?,
-                Err(error) => {
-                    tracing::error!("cannot load the store: {error}");
-                    self.retry_after = Instant::now() + 10 * POLL;
-                }
-            }
+        if let Some(job) = self.job.take_if(|job| job.task.is_finished()) {
+            self.finish(job).await?;
         }
-        if self.mark.is_none() || self.head_read.elapsed() >= POLL / 2 {
+        if self.head_read.elapsed() >= POLL / 2 {
             let head = self.service.store.head().await?;
             self.head_read = Instant::now();
             self.service.status.send_modify(|status| status.head = head);
-            if (self.mark.is_none() || head.active != self.loaded.active)
-                && self.next.is_none()
-                && self.head_read > self.retry_after
-            {
-                // Writes are waiting for a stale engine, and an operator for a pin or its release.
-                let is_urgent = self.mark.is_none() || head.pinned || self.loaded.pinned;
-                self.next = Some(AbortOnDropHandle::new(tokio::spawn(reload(self.service.clone(), is_urgent))));
+            match &self.job {
+                Some(Job { aim: Aim::Swap(aim), cancelled, .. }) if aim.active != head.active => cancelled.cancel(),
+                None if self.head_read > self.retry_after => self.job = self.start_job(head),
+                _ => {}
             }
         }
         Ok(())
     }
 
-    /// Large commits can make a page outlast the timeout, so after a failure it starts again from one.
-    async fn commits_after(&mut self, mark: Mark) -> Result<Option<Vec<Commit>>> {
-        let page = std::mem::replace(&mut self.page, 1);
-        let commits = self.service.store.commits_after(mark, page).await?;
-        self.page = PAGE.min(2 * page);
-        Ok(commits)
+    /// A swap comes first, since it is short and a run of imports must not hold a rollback up.
+    fn start_job(&mut self, head: Head) -> Option<Job> {
+        let (service, cancelled) = (self.service.clone(), self.service.stopping.child_token());
+        let (tasks, token) = (&self.service.tasks, cancelled.clone());
+        // After a swap has failed, a reload gets its turn.
+        if self.loaded.map_or(!self.is_stale(), |loaded| loaded.active != head.active) {
+            self.loaded = None;
+            let task = tasks.spawn(async move { swap(service, head, token).await.map(Done::Swapped) });
+            return Some(Job { aim: Aim::Swap(head), task, cancelled });
+        }
+        self.is_stale().then(|| {
+            let backlog = Backlog::default();
+            let reloading = reload(service, backlog.clone(), token);
+            let task = tasks.spawn(async { Ok(Done::Reloaded(reloading.await?.into())) });
+            Job { aim: Aim::Reload(backlog), task, cancelled }
+        })
     }
 
-    /// Applies the writer's commits as far as they lead on from the mark, and returns the last ticket that they meet.
-    async fn apply_handed(&mut self) -> Option<u64> {
-        let handed = locked(&self.service.handed).clone();
-        let next = self.mark.map(|mark| leading_on(mark, &handed)).unwrap_or_default();
-        self.apply(next.iter().map(|handed| handed.commit.clone()).collect()).await;
-        locked(&self.service.handed).drain(..handed.len());
-        next.last().map(|last| last.ticket)
+    fn is_stale(&self) -> bool {
+        self.service.read().place.is_stale
     }
 
-    async fn catch_up(&mut self) -> Result<()> {
-        while let Some(mark) = self.mark {
-            let (page, commits) = (self.page, self.commits_after(mark).await?);
-            let Some(commits) = commits else {
-                self.lose_place();
-                break;
-            };
-            let more = commits.len() == page;
-            self.apply(commits.into_iter().map(Arc::new).collect()).await;
-            if !more {
-                break;
+    async fn finish(&mut self, Job { aim, task, cancelled }: Job) -> Result<()> {
+        match (task.await.unwrap_or_else(|panic| Err(Error::Failed(panic.to_string()))), aim) {
+            (Ok(Done::Swapped(true)), Aim::Swap(head)) => {
+                tracing::info!(version = head.active.map(|key| key.version), "serving");
+                self.loaded = Some(head);
+            }
+            _ if cancelled.is_cancelled() => {}
+            (Ok(Done::Reloaded(reloaded)), Aim::Reload(backlog)) => self.install(*reloaded, backlog).await?,
+            (Ok(_), _) => {}
+            (Err(error), _) => {
+                tracing::error!("cannot load the store: {error}");
+                self.retry_after = Instant::now() + 10 * POLL;
             }
         }
+        self.service.wake_trainer.notify_one();
         Ok(())
     }
 
-    async fn apply(&mut self, commits: Vec<Arc<Commit>>) {
-        let (service, Some(last)) = (self.service.clone(), commits.last()) else { return };
-        self.mark = Some(last.mark);
-        if blocking(move || commits.iter().for_each(|commit| apply(&service, commit))).await.is_err() {
-            self.lose_place();
-        }
-    }
-
-    /// A load that began before now may lack writes that have been answered, and could not catch up with them.
-    fn lose_place(&mut self) {
-        (self.mark, self.next) = (None, None);
-    }
-
-    /// Brings the new engine as far as the old one has come, outside the lock, and only then puts it in service.
-    async fn swap(&mut self, Loaded { mut live, head }: Loaded) -> Result<()> {
-        while self.mark.is_some_and(|old| live.mark.position < old.position) {
-            let Some(commits) = self.commits_after(live.mark).await?.filter(|commits| !commits.is_empty()) else {
-                return Ok(());
-            };
-            live = blocking(move || {
-                for commit in commits {
-                    commit.changes.iter().for_each(|change| live.apply(change));
-                    live.mark = commit.mark;
-                }
-                live
+    /// The new engine may be ahead of the old one, but never behind it.
+    async fn install(&mut self, mut reloaded: Reloaded, backlog: Backlog) -> Result<()> {
+        let service = self.service.clone();
+        let old = blocking(move || {
+            reloaded.catch_up(&backlog);
+            service.live.change(|live| {
+                live.place = reloaded.place;
+                std::mem::replace(&mut live.engine, reloaded.engine)
             })
-            .await?;
-        }
-        let (service, counts, mark) = (self.service.clone(), live.engine.counts(), live.mark);
-        tracing::info!(version = live.version, ratings = counts.ratings, "serving");
-        let old = blocking(move || std::mem::replace(&mut *service.change(), live)).await?;
+        });
+        let (old, counts) = (old.await?, self.service.read().engine.state.counts());
+        tracing::info!(ratings = counts.ratings, interactions = counts.interactions, "reloaded");
         tokio::task::spawn_blocking(move || {
             drop(old);
             memory::tidy(counts);
         });
-        (self.mark, self.loaded) = (Some(mark), head);
-        self.service.wake_trainer.notify_one();
+        self.jumped_to = 0;
         self.catch_up().await
+    }
+
+    /// Applies the writer's commits as far as they lead on from the mark, and returns the last ticket that they meet.
+    async fn apply_handed(&mut self) -> Option<u64> {
+        let (handed, mark) = (locked(&self.service.handed).clone(), self.service.read().place.mark);
+        // Until the reload, this process's answers must still reflect its own writes.
+        let jumped_over = handed.iter().filter(|handed| handed.commit.mark.position <= self.jumped_to);
+        let commits: Vec<_> = jumped_over.map(|handed| handed.commit.clone()).collect();
+        if !commits.is_empty() {
+            let service = self.service.clone();
+            _ = blocking(move || commits.iter().for_each(|commit| apply(&service, commit, |_| {}))).await;
+        }
+        let next = leading_on(mark, &handed);
+        self.apply(next.iter().map(|handed| handed.commit.clone()).collect()).await;
+        // One that the log has yet to reach stays, in case the log turns out not to lead there.
+        let mark = self.service.read().place.mark;
+        let done = handed.iter().take_while(|handed| handed.commit.mark.position <= mark.position).count();
+        locked(&self.service.handed).drain(..done);
+        next.last().map(|last| last.ticket)
+    }
+
+    async fn catch_up(&mut self) -> Result<()> {
+        loop {
+            // Large commits can make a page outlast the timeout, so after a failure it starts again from one.
+            let (page, mark) = (std::mem::replace(&mut self.page, 1), self.service.read().place.mark);
+            let commits = self.service.store.commits_after(mark, page).await?;
+            self.page = PAGE.min(2 * page);
+            let Some(commits) = commits else { return self.jump().await };
+            let is_last_page = commits.len() < page;
+            self.apply(commits.into_iter().map(Arc::new).collect()).await;
+            if is_last_page {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Goes on from the log's end, after a restore or a long outage.
+    async fn jump(&mut self) -> Result<()> {
+        let (service, mark) = (self.service.clone(), self.service.store.last_mark().await?);
+        self.lose_reload();
+        blocking(move || service.live.change(|live| (live.place.mark, live.place.is_stale) = (mark, true))).await?;
+        self.jumped_to = mark.position;
+        self.apply_handed().await;
+        Ok(())
+    }
+
+    /// A reload that is under way can no longer be brought level.
+    fn lose_reload(&self) {
+        if let Some(Job { aim: Aim::Reload(_), cancelled, .. }) = &self.job {
+            cancelled.cancel();
+        }
+    }
+
+    async fn apply(&mut self, commits: Vec<Arc<Commit>>) {
+        let (service, Some(last)) = (self.service.clone(), commits.last().map(|last| last.mark)) else { return };
+        if let Some(Job { aim: Aim::Reload(backlog), .. }) = &self.job {
+            locked(backlog).extend(commits.iter().cloned());
+        }
+        let applying = move || commits.iter().for_each(|commit| apply(&service, commit, |place| place.pass(commit)));
+        if blocking(applying).await.is_err() {
+            self.service.live.change(|live| (live.place.mark, live.place.is_stale) = (last, true));
+        }
     }
 }
 
-/// Takes the lock for a few changes at a time, so that a large commit does not stall readers.
+/// Takes the lock for a few changes at a time, so that a large commit does not stall readers, and ends with `pass`.
 /// The replica that accepted a rating scores it, after learning all those before it.
-fn apply(service: &Service, commit: &Commit) {
+fn apply(service: &Service, commit: &Commit, pass: impl Fn(&mut Place)) {
     let mut rest = &commit.changes[..];
-    while let Some(run) = rest.split_off(..next_run(rest)).filter(|run| !run.is_empty()) {
+    loop {
+        let run = rest.split_off(..next_run(rest).min(rest.len())).unwrap_or_default();
         let prepare = |change| {
             let (rating, engine) = (Change::rating(change).filter(|_| commit.ours)?, &service.read().engine);
-            let person = engine.person(Some(&rating.user));
-            let is_scored = engine.can_score(rating) && rand::random_range(0..person.ratings_per_taste()) == 0;
-            is_scored.then(|| engine.prepare(&person)).map(|()| rating)
+            let person = engine.state.person(Some(&rating.user));
+            let is_scored =
+                Scored::is_telling(engine, rating) && rand::random_range(0..ratings_per_taste(&person)) == 0;
+            is_scored.then(|| engine.ratings.prepare(&person)).map(|()| rating)
         };
-        let (scored, mut live) = (run.iter().map(prepare).collect::<Vec<_>>(), service.change());
-        for (change, scored) in run.iter().zip(scored) {
-            // A rating that took the commit's own time was posted without one.
-            service
-                .watchman
-                .note(scored.and_then(|rating| live.engine.score(rating, rating.time != Some(commit.time))));
-            live.apply(change);
-        }
+        let scored: Vec<_> = run.iter().map(prepare).collect();
+        service.live.change(|live| {
+            for (change, scored) in run.iter().zip(scored) {
+                // A rating that took the commit's own time was posted without one.
+                let score = |rating: &Rating| Scored::new(&live.engine, rating, rating.time != Some(commit.time));
+                service.scores.note(scored.and_then(score));
+                live.apply(change);
+            }
+            if rest.is_empty() {
+                pass(&mut live.place);
+            }
+        });
         if rest.is_empty() {
-            live.mark = commit.mark;
+            return;
         }
     }
 }

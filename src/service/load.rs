@@ -1,73 +1,120 @@
-//! Builds an engine from the store's active model and its rows.
+//! Reads the store's active model, and builds an engine from a model and all rows.
 
-use std::sync::Arc;
+use std::io::{self, Cursor, Read};
 
-use super::{Live, Priority, Service};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::{Live, Priority, blocking, live::Place};
 use crate::{
+    domain::Scale,
     engine::Engine,
-    models::{Model, Undecodable},
-    store::{Error, Head, Result, Store},
+    models::{
+        Model,
+        saved::{self, Unreadable},
+    },
+    store::{Error, Head, ModelKey, Result, Store},
     training::Report,
 };
 
-pub(super) struct Loaded {
-    pub live: Live,
-    pub head: Head,
+/// A saved model's bytes, fetched a chunk at a time by a thread that may block.
+pub(super) struct SavedModel {
+    store: Store,
+    key: ModelKey,
+    runtime: Handle,
+    chunk: Cursor<Vec<u8>>,
+    next: i64,
+    checksum: crc32fast::Hasher,
+    cancelled: CancellationToken,
 }
 
-/// The active model with its report. A damaged one is given up for the one before it.
-pub(super) async fn active_model(store: &Store, priority: Priority) -> Result<(Head, Option<(Model, Report)>)> {
+impl Read for SavedModel {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.chunk.position() == self.chunk.get_ref().len() as u64 {
+            let fetching = self.cancelled.run_until_cancelled(self.store.model_chunk(self.key, self.next));
+            match self.runtime.block_on(fetching).ok_or(io::ErrorKind::ConnectionAborted)?.map_err(io::Error::other)? {
+                Some(chunk) => {
+                    self.checksum.update(&chunk);
+                    (self.chunk, self.next) = (Cursor::new(chunk), self.next + 1);
+                }
+                None if i64::from(self.checksum.clone().finalize()) == self.key.checksum => return Ok(0),
+                None => return Err(io::ErrorKind::InvalidData.into()),
+            }
+        }
+        self.chunk.read(buffer)
+    }
+}
+
+/// Runs `read` on a version's saved model, with its report and its scale. A damaged model is given up, so that the one
+/// before it becomes the active one, and gives `None`.
+pub(super) async fn with_saved<T: Send + 'static>(
+    store: &Store,
+    key: ModelKey,
+    cancelled: CancellationToken,
+    read: impl FnOnce(SavedModel, Report, Scale) -> Result<T, Unreadable> + Send + 'static,
+) -> Result<Option<T>> {
+    let report =
+        store.version(key.version).await?.and_then(|version| Report::read(&version.report?)).unwrap_or_default();
+    let (scale, runtime) = (report.scale.unwrap_or(Scale::STARS), Handle::current());
+    let (chunk, checksum) = Default::default();
+    let saved = SavedModel { store: store.clone(), key, runtime, chunk, next: 0, checksum, cancelled };
+    match blocking(move || read(saved, report, scale)).await? {
+        Ok(value) => Ok(Some(value)),
+        Err(damage @ Unreadable::Damaged) => {
+            tracing::error!(version = key.version, "skipping a model: {damage}");
+            store.discard_model(key, &damage.to_string()).await.map(|()| None)
+        }
+        Err(Unreadable::Source(error)) => {
+            Err(error.downcast().unwrap_or_else(|error| Error::Failed(error.to_string())))
+        }
+        Err(newer @ Unreadable::Newer) => Err(Error::Failed(format!("version {}: {newer}", key.version))),
+    }
+}
+
+/// The active model with its report.
+pub(super) async fn active_model(store: &Store) -> Result<(Head, Option<(Model, Report)>)> {
     loop {
-        let head = store.head().await?;
+        let (head, cancelled) = (store.head().await?, CancellationToken::new());
         let Some(key) = head.active else { return Ok((head, None)) };
-        let damage = match store.model(key).await {
-            Ok(bytes) => match priority.run(1, move || Model::decode(&bytes)).await.map_err(Error::Failed)? {
-                Ok(model) => {
-                    let report = store
-                        .version(key.version)
-                        .await?
-                        .and_then(|version| serde_json::from_str(&version.report?).ok());
-                    return Ok((head, Some((model, report.unwrap_or_default()))));
-                }
-                Err(Undecodable::Newer) => {
-                    return Err(Error::Failed(format!("version {}: {}", key.version, Undecodable::Newer)));
-                }
-                Err(damage) => damage.to_string(),
-            },
-            Err(Error::Corrupt(damage)) => damage,
-            Err(other) => return Err(other),
-        };
-        tracing::error!(version = key.version, "skipping a model: {damage}");
-        store.discard_model(key, &damage).await?;
+        let _stop_reading = cancelled.clone().drop_guard();
+        let decode = |saved, report, scale| Ok((saved::decode(saved, scale)?, report));
+        if let Some(found) = with_saved(store, key, cancelled, decode).await? {
+            return Ok((head, Some(found)));
+        }
     }
 }
 
-pub(super) async fn load(store: &Store, priority: Priority) -> Result<Loaded> {
-    let (head, saved) = active_model(store, priority).await?;
-    let (model, report) = saved.unwrap_or_else(|| (Model::untrained(), Report::default()));
-    let snapshot = store.snapshot(None).await?;
-    let engine = priority.run(0, move || Engine::new(model, &snapshot.tables)).await.map_err(Error::Failed)?;
-    Ok(Loaded {
-        live: Live {
-            engine,
-            version: head.active.map(|key| key.version),
-            report,
-            untrained: snapshot.changes - head.trained_changes,
-            mark: snapshot.mark,
-        },
-        head,
-    })
+/// All rows, with the model bound to them. Once it is `cancelled` it starts no further step.
+pub(super) async fn engine(
+    store: &Store,
+    model: Option<Model>,
+    priority: Priority,
+    cancelled: &CancellationToken,
+) -> Result<(Engine, Place)> {
+    let overtaken = || Error::Busy("the load was overtaken");
+    let snapshot = cancelled.run_until_cancelled(store.snapshot(None)).await.ok_or_else(overtaken)??;
+    let (mut tables, place) =
+        (snapshot.tables, Place { mark: snapshot.mark, changes: snapshot.changes, is_stale: false });
+    let build = move || {
+        tables.renumber();
+        Engine::new(model.unwrap_or_else(|| Model::untrained(tables.scale)), &tables)
+    };
+    Ok((priority.run(0, build).await.map_err(Error::Failed)?, place))
 }
 
-/// Unless it is urgent, it gives way to requests, for as long as that gets anywhere.
-pub(super) async fn reload(service: Arc<Service>, is_urgent: bool) -> Result<Loaded> {
-    if is_urgent {
-        return load(&service.store, Priority::Normal).await;
-    }
-    let (store, priority) = (service.background_store(), Priority::for_background().await);
-    tokio::select! {
-        loaded = load(&store, priority) => return loaded,
-        () = priority.starved() => tracing::warn!("no core is idle any more, so the model is loaded at a higher priority"),
-    }
-    load(&store, Priority::Low).await
+/// The store's rows and active model as they are now.
+pub(super) async fn live(store: &Store) -> Result<(Live, Head)> {
+    let (head, saved) = active_model(store).await?;
+    let ((model, report), version) = (saved.unzip(), head.active.map(|key| key.version));
+    let (engine, place) = engine(store, model, Priority::Normal, &CancellationToken::new()).await?;
+    let live = Live {
+        engine,
+        version,
+        ratings_version: version,
+        report: report.unwrap_or_default(),
+        trained_changes: head.trained_changes,
+        place,
+        arriving: Default::default(),
+    };
+    Ok((live, head))
 }

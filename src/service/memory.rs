@@ -1,6 +1,6 @@
 //! Keeps a server's resident memory near what it uses.
 
-use crate::engine::Counts;
+use crate::state::Counts;
 
 /// Huge pages save a store of this many rows a tenth of its training time. A smaller one gains nothing, and the unused
 /// parts of its huge pages would add up to as much memory again.

@@ -8,11 +8,8 @@ use utoipa::ToSchema;
 
 use super::{Service, traffic::Traffic};
 use crate::{
-    domain::Time,
-    engine::{Basis, Counts, drift::Window},
-    models::ModelName,
+    domain::Time, models::ModelName, monitor::Window, predict::Basis, state::Counts, store::State,
     training::scoring::Accuracy,
-    store::State,
 };
 
 const LATENCY_BUCKETS: [f64; 14] =
@@ -107,7 +104,7 @@ impl Service {
     pub async fn readings(self: &Arc<Self>) -> Readings {
         let (monitor, status, now) = (self.monitor().await, self.status(), Time::now());
         let live = self.read();
-        let scale = live.engine.scale;
+        let scale = live.engine.state.scale;
         let windows = |model| {
             Window::ALL
                 .into_iter()
@@ -131,10 +128,10 @@ impl Service {
             model_version: live.version,
             model_pinned: status.head.pinned,
             last_training_timestamp_seconds: status.head.last_trained.map(Time::seconds),
-            untrained_changes: live.untrained,
+            untrained_changes: live.untrained(),
             database_up: status.database_up,
             follower_lag_seconds: status.caught_up.elapsed().as_secs_f64(),
-            rows: live.engine.counts(),
+            rows: live.engine.state.counts(),
             trainings: totals(&self.metrics.trainings, "state"),
             answers: totals(&self.metrics.answers, "basis"),
             requests: totals(&self.metrics.requests, "route"),

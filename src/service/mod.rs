@@ -2,12 +2,15 @@
 
 mod familiar;
 mod follower;
+mod housekeeping;
+mod live;
 mod load;
 mod memory;
 pub mod metrics;
-mod monitor;
 mod priority;
+mod reload;
 mod schedule;
+mod swap;
 pub mod traffic;
 mod trainer;
 mod writer;
@@ -15,7 +18,7 @@ mod writer;
 use std::{
     panic::AssertUnwindSafe,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLockReadGuard,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -28,16 +31,17 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use live::Live;
 use priority::Priority;
 pub use schedule::NextRun;
 pub use trainer::Trainer;
 pub use writer::Receipt;
 
 use crate::{
-    domain::{Change, KindSettings, Limits},
-    engine::{Engine, drift},
-    store::{Error, Head, Mark, Result, Store},
-    training::{self, Report},
+    domain::{KindSettings, Limits},
+    monitor,
+    store::{Error, Head, Result, Store},
+    training,
 };
 
 /// Requests a second from which a full read of the store should make room for them.
@@ -49,38 +53,17 @@ pub struct Settings {
     pub training: training::Settings,
     /// Stored at the start. From then on the store's kinds hold.
     pub kinds: KindSettings,
-    pub drift: drift::Settings,
+    pub drift: monitor::Settings,
     pub limits: Limits,
     /// Whether this replica may train.
     pub trains: bool,
-}
-
-/// What answers requests.
-pub struct Live {
-    pub engine: Engine,
-    /// Missing before the first training.
-    pub version: Option<i64>,
-    pub report: Report,
-    /// Rows changed since the model read them.
-    pub untrained: i64,
-    /// The last commit that the engine holds all of.
-    mark: Mark,
 }
 
 impl Live {
     /// The store's rows and active model as they are now, once it has taken the settings' kinds.
     pub async fn load(store: &Store, kinds: &KindSettings) -> Result<Self> {
         store.set_kinds(kinds).await?;
-        Ok(load::load(store, Priority::Normal).await?.live)
-    }
-
-    pub fn baseline(&self) -> Option<drift::Baseline> {
-        self.report.baseline(self.engine.scale)
-    }
-
-    fn apply(&mut self, change: &Change) {
-        self.engine.apply(change);
-        self.untrained += 1;
+        Ok(load::live(store).await?.0)
     }
 }
 
@@ -100,7 +83,7 @@ pub struct Service {
     pub store: Store,
     pub settings: Settings,
     pub metrics: metrics::Counters,
-    live: RwLock<Live>,
+    live: live::LiveLock,
     status: watch::Sender<Status>,
     /// Counts requests to catch up.
     requested: AtomicU64,
@@ -109,7 +92,7 @@ pub struct Service {
     wake_follower: Notify,
     wake_trainer: Notify,
     writes: mpsc::Sender<writer::Pending>,
-    watchman: monitor::Watchman,
+    scores: housekeeping::LiveScores,
     stopping: CancellationToken,
     tasks: TaskTracker,
     dead_task: OnceLock<&'static str>,
@@ -119,18 +102,18 @@ impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
         store.set_kinds(&settings.kinds).await?;
-        let loaded = load::load(&store, Priority::Normal).await?;
-        memory::tidy(loaded.live.engine.counts());
+        let (live, head) = load::live(&store).await?;
+        memory::tidy(live.engine.state.counts());
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {
             status: watch::Sender::new(Status {
-                head: loaded.head,
+                head,
                 database_up: true,
                 caught_up: Instant::now(),
                 served: 0,
                 failed: 0,
             }),
-            live: RwLock::new(loaded.live),
+            live: live::LiveLock::new(live),
             store,
             settings,
             metrics: metrics::Counters::default(),
@@ -139,14 +122,14 @@ impl Service {
             wake_trainer: Notify::new(),
             handed: Mutex::default(),
             writes,
-            watchman: monitor::Watchman::default(),
+            scores: housekeeping::LiveScores::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             dead_task: OnceLock::new(),
         });
         writer::start(&service, queue).map_err(|error| Error::Failed(format!("cannot start the writer: {error}")))?;
-        service.tasks.spawn(service.clone().supervise("follower", follower::follow(service.clone(), loaded.head)));
-        service.tasks.spawn(service.clone().supervise("monitor", monitor::keep_house(service.clone())));
+        service.tasks.spawn(service.clone().supervise("follower", follower::follow(service.clone(), head)));
+        service.tasks.spawn(service.clone().supervise("monitor", housekeeping::keep_house(service.clone())));
         if service.settings.trains {
             service.tasks.spawn(service.clone().supervise("trainer", schedule::train_when_due(service.clone())));
         }
@@ -177,13 +160,12 @@ impl Service {
 
     /// Hold it briefly, and never across an await.
     pub fn read(&self) -> RwLockReadGuard<'_, Live> {
-        // After a panic in a change the follower reloads, and until then stale answers beat none.
-        self.live.read().unwrap_or_else(PoisonError::into_inner)
+        self.live.read()
     }
 
-    /// Only the follower changes the engine.
-    fn change(&self) -> RwLockWriteGuard<'_, Live> {
-        self.live.write().unwrap_or_else(PoisonError::into_inner)
+    /// For a read that may take tens of milliseconds, off the async workers. It holds up writes, but no other read.
+    pub fn read_at_length<T>(&self, read: impl FnOnce(&Live) -> T) -> T {
+        self.live.read_at_length(read)
     }
 
     pub fn status(&self) -> Status {
@@ -228,7 +210,7 @@ impl Service {
     /// The store for reading all of its rows in the background.
     fn background_store(&self) -> Store {
         let is_busy = self.metrics.traffic.latest().is_some_and(|last| last.requests_a_second > BUSY);
-        self.store.reading_gently(is_busy)
+        self.store.reading_in_steps(is_busy)
     }
 
     /// Waits for `wake` or for `period`. False once the service is stopping.

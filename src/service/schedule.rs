@@ -110,7 +110,7 @@ async fn look(service: &Service) -> Result<()> {
     let head = service.store.head().await?;
     let (counts, trained_rows, serving, same_scale) = {
         let live = service.read();
-        (live.engine.counts(), live.report.rows, live.version, live.report.scale == Some(live.engine.scale))
+        (live.engine.state.counts(), live.report.rows, live.version, live.report.scale == Some(live.engine.state.scale))
     };
     if serving != head.active.map(|key| key.version) && runs.iter().all(|run| run.finished_at.is_some()) {
         return Ok(());

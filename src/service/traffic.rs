@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::locked;
-use crate::{domain::Time, engine::Basis};
+use crate::{domain::Time, predict::Basis};
 
 const KEPT_MILLISECONDS: i64 = 30 * 60 * 1000;
 /// Latency buckets for each doubling, from a microsecond up.

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Priority, Settings, load::active_model};
 use crate::{
     domain::Time,
-    models::{ModelName, Progress, Stopped},
+    models::{ModelName, Progress, Stopped, saved},
     store::{Cause, Ending, Error, Lease, Result, State, Store, Version},
     training::{InService, Run, Trained},
 };
@@ -91,8 +91,8 @@ impl Trainer<'_> {
     }
 
     async fn attempt(&self, progress: Arc<Progress>, priority: Priority) -> Result<Ending> {
-        let (_, earlier) = active_model(self.store, priority).await?;
-        let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.position)).await?;
+        let (_, earlier) = active_model(self.store).await?;
+        let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.ratings.position)).await?;
         let (mut tables, settings) = (snapshot.tables, self.settings.clone());
         let train = move || {
             if tables.rows() == 0 {
@@ -116,7 +116,7 @@ impl Trainer<'_> {
                 Some(reason) => Ending::without_model(State::Refused, reason),
                 None => Ending {
                     state: State::Ready,
-                    model: Some(model.encode()),
+                    model: Some(saved::encode(&model)),
                     reason: None,
                     changes: None,
                     report: None,

@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Service, familiar::familiar, follower::Handed, locked};
 use crate::{
     domain::Edit,
+    predict::ratings_per_taste,
     store::{Error, Outcome, Result, Store, Turn, Written},
 };
 
@@ -41,9 +42,9 @@ impl Service {
             // Other requests join the group first, and this is done while the database works.
             tokio::task::yield_now().await;
             let engine = &self.read().engine;
-            Some(engine.person(rater.as_ref()))
-                .filter(|person| person.ratings_per_taste() == 1)
-                .inspect(|person| engine.prepare(person));
+            Some(engine.state.person(rater.as_ref()))
+                .filter(|person| ratings_per_taste(person) == 1)
+                .inspect(|person| engine.ratings.prepare(person));
         }
         let (receipt, ticket) = answer.await.map_err(|_| Error::OutcomeUnknown)??;
         self.until_served(ticket).await.map(|()| receipt)

@@ -104,7 +104,9 @@ mod tests {
     #[test]
     fn a_range_finds_negative_numbers_and_both_of_its_ends() {
         let mut index = AttributeIndex::default();
-        (0..).zip([-2.5, -1.0, -0.0, 0.5, 3.0]).for_each(|(item, number)| _ = index.replace(ItemIx(item), &[], &price(number)));
+        (0..)
+            .zip([-2.5, -1.0, -0.0, 0.5, 3.0])
+            .for_each(|(item, number)| _ = index.replace(ItemIx(item), &[], &price(number)));
         let within = |range| index.within(&"price".into(), &range).collect::<Vec<_>>();
         assert_eq!([-1.0..=0.5, 0.0..=0.0, f64::MIN..=-2.0].map(within), [vec![1, 2, 3], vec![2], vec![0]]);
     }

@@ -41,7 +41,11 @@ pub enum Update {
     Item(ItemIx),
     /// The same, or they trust other users.
     User(UserIx),
-    Pair { user: UserIx, before: Option<Pair>, after: Option<Pair> },
+    Pair {
+        user: UserIx,
+        before: Option<Pair>,
+        after: Option<Pair>,
+    },
 }
 
 /// A model's view of the state: index maps, and whatever follows from the model and the rows together.

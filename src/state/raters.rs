@@ -54,10 +54,11 @@ impl Raters {
         }
         self.bitmap = vec![Word::default(); words];
         for &Rater { user: UserIx(user), .. } in &self.list {
- self.bitmap[(user / WORD) as usize].bits |= 1 << (user % WORD);
-}
-        (1..words)
-            .for_each(|word| self.bitmap[word].before = self.bitmap[word - 1].before + self.bitmap[word - 1].bits.count_ones());
+            self.bitmap[(user / WORD) as usize].bits |= 1 << (user % WORD);
+        }
+        (1..words).for_each(|word| {
+            self.bitmap[word].before = self.bitmap[word - 1].before + self.bitmap[word - 1].bits.count_ones()
+        });
     }
 
     /// `user` must not be among them yet.

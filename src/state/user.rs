@@ -51,7 +51,8 @@ impl User {
 
     /// What they have done with each item.
     pub fn pairs(&self) -> Vec<Pair> {
-        let mut pairs: Vec<Pair> = self.ratings.iter().map(Pair::rated).chain(self.events.iter().map(Pair::met)).collect();
+        let mut pairs: Vec<Pair> =
+            self.ratings.iter().map(Pair::rated).chain(self.events.iter().map(Pair::met)).collect();
         if !self.events.is_empty() {
             pairs.sort_unstable_by_key(|pair| pair.item);
             pairs.dedup_by(|later, first| (later.item == first.item).then(|| *first = first.with(*later)).is_some());

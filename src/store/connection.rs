@@ -24,7 +24,7 @@ pub struct Store {
     /// Tells this process's commits from other replicas'.
     pub(super) writer: i64,
     /// Whether full reads come in small steps with rests between.
-    pub(super) is_gentle: bool,
+    pub(super) is_paced: bool,
     name: String,
 }
 
@@ -133,7 +133,7 @@ impl Store {
             settings: settings.clone(),
             limits: limits.clone(),
             writer: rand::random(),
-            is_gentle: false,
+            is_paced: false,
         };
         store.migrate().await?;
         Ok(store)
@@ -152,9 +152,9 @@ impl Store {
         Self { pool, ..self.clone() }
     }
 
-    /// The same store. A gentle read takes several times as long, but neither it nor Postgres keeps a core from requests.
-    pub fn reading_gently(&self, is_gentle: bool) -> Self {
-        Self { is_gentle, ..self.clone() }
+    /// The same store. A read in steps takes several times as long, but neither it nor Postgres keeps a core from requests.
+    pub fn reading_in_steps(&self, is_paced: bool) -> Self {
+        Self { is_paced, ..self.clone() }
     }
 
     /// Says which store this is, without its password.

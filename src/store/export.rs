@@ -19,7 +19,7 @@ impl Store {
             failure = Some(error);
             Error::Failed("the export stopped".into())
         };
-        let scanned = tx.scan(self.is_gentle, |change, _| visit(change).map_err(&mut stop)).await;
+        let scanned = tx.scan(self.is_paced, |change, _| visit(change).map_err(&mut stop)).await;
         scanned.map_err(|error| failure.unwrap_or_else(|| error.into()))?;
         let sql = "SELECT removed_from, nullif(user_id, ''), other_id, removed_at FROM tastemaker_removals
                    WHERE removed_from <> 'trust' ORDER BY user_id, other_id, removed_from";

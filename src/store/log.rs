@@ -29,6 +29,8 @@ pub struct Commit {
     /// Whether this process wrote it.
     pub ours: bool,
     pub changes: Vec<Change>,
+    /// False if the log does not spell its changes out, so that a follower must reload.
+    pub is_whole: bool,
 }
 
 /// Where the store stands.
@@ -70,6 +72,7 @@ impl Counter {
             time,
             ours: true,
             changes,
+            is_whole: true,
         }))
     }
 }
@@ -152,7 +155,7 @@ impl Store {
         Ok(Head { changes, active, pinned: pinned.is_some(), trained_changes, last_trained: last.map(Time) })
     }
 
-    /// Up to `count` commits after `mark`, or `None` if the log cannot lead on from it and the caller must reload.
+    /// Up to `count` commits after `mark`, or `None` if the log cannot lead on from it.
     pub async fn commits_after(&self, mark: Mark, count: usize) -> Result<Option<Vec<Commit>>> {
         let sql = "SELECT position, token, writer, committed_at, CASE WHEN position > $1 THEN changes END
                    FROM tastemaker_log WHERE position >= $1 ORDER BY position LIMIT $2";
@@ -163,10 +166,24 @@ impl Store {
             return Ok(None);
         }
         let commit = |(position, token, writer, time, json): (i64, i64, i64, i64, Option<String>)| {
-            let changes = serde_json::from_str(&json?).ok()?;
-            Some(Commit { mark: Mark { position, token }, time: Time(time), ours: writer == self.writer, changes })
+            let changes: Option<Vec<Change>> = json.and_then(|json| serde_json::from_str(&json).ok());
+            let (mark, is_whole) = (Mark { position, token }, changes.is_some());
+            Commit {
+                mark,
+                time: Time(time),
+                ours: writer == self.writer,
+                changes: changes.unwrap_or_default(),
+                is_whole,
+            }
         };
-        Ok(rows.map(commit).collect())
+        Ok(Some(rows.map(commit).collect()))
+    }
+
+    /// That of the latest commit.
+    pub async fn last_mark(&self) -> Result<Mark> {
+        let sql = "SELECT position, token FROM tastemaker_state JOIN tastemaker_log USING (position)";
+        let last = self.fetch(sql, &[]).await?.pop().map(|(position, token)| Mark { position, token });
+        last.ok_or_else(|| super::Error::Corrupt("the log lacks the latest commit".into()))
     }
 
     /// Drops old entries, keeping the one that a follower of the rest stands on, and notes its time for `import --replace`.

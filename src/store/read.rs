@@ -41,10 +41,10 @@ pub struct Snapshot {
 
 /// Streams a query's rows through `$visit`, which may fail. `$batch` rows are read at a time.
 macro_rules! scan {
-    ($tx:expr, $is_gentle:expr, $batch:expr, $sql:expr, $row:ident => $visit:expr) => {{
+    ($tx:expr, $is_paced:expr, $batch:expr, $sql:expr, $row:ident => $visit:expr) => {{
         // Without a cursor, Postgres would fill the socket's buffer in long bursts. Each has a name of its own, since the
         // driver remembers a statement's columns.
-        let (has_cursor, mut sql) = ($is_gentle && $tx.is_postgres(), String::from($sql));
+        let (has_cursor, mut sql) = ($is_paced && $tx.is_postgres(), String::from($sql));
         if has_cursor {
             patiently($tx.execute(&format!("DECLARE scan_{} NO SCROLL CURSOR FOR {sql}", line!()), &[])).await??;
             sql = format!("FETCH {} FROM scan_{}", $batch, line!());
@@ -59,7 +59,7 @@ macro_rules! scan {
                         let $row = $row?;
                         $visit?;
                     }
-                    if $is_gentle { tokio::time::sleep(REST).await } else { tokio::task::yield_now().await }
+                    if $is_paced { tokio::time::sleep(REST).await } else { tokio::task::yield_now().await }
                 }
             });
             if !has_cursor || count < $batch {
@@ -76,29 +76,29 @@ impl Tx {
     /// Visits every stored row as the change that would create it, with the position at which it was written.
     pub(super) async fn scan(
         &mut self,
-        is_gentle: bool,
+        is_paced: bool,
         mut visit: impl FnMut(Change, i64) -> Result<()>,
     ) -> Result<()> {
         for entity in [Entity::User, Entity::Item] {
-            scan!(self, is_gentle, BATCH, format!("SELECT position, id, attributes FROM {}", table(entity)), row => visit(Change::Described {
+            scan!(self, is_paced, BATCH, format!("SELECT position, id, attributes FROM {}", table(entity)), row => visit(Change::Described {
                 entity,
                 id: Id::trusted(row.try_get(1)?),
                 attributes: Attributes::trusted(row.try_get(2)?),
             }, row.try_get(0)?));
         }
-        self.scan_ratings(is_gentle, &mut visit).await?;
-        scan!(self, is_gentle, BATCH, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", row => visit(Change::Interacted(Interaction {
+        self.scan_ratings(is_paced, &mut visit).await?;
+        scan!(self, is_paced, BATCH, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", row => visit(Change::Interacted(Interaction {
             user: Id::trusted(row.try_get(1)?),
             item: Id::trusted(row.try_get(2)?),
             kind: row.try_get::<&str, _>(3)?.into(),
             time: row.try_get::<Option<i64>, _>(4)?.map(Time),
         }), row.try_get(0)?));
-        scan!(self, is_gentle, BATCH, "SELECT position, truster, trustee, weight FROM tastemaker_trust", row => visit(Change::Trusted(Edge {
+        scan!(self, is_paced, BATCH, "SELECT position, truster, trustee, weight FROM tastemaker_trust", row => visit(Change::Trusted(Edge {
             truster: Id::trusted(row.try_get(1)?),
             trustee: Id::trusted(row.try_get(2)?),
             weight: row.try_get(3)?,
         }), row.try_get(0)?));
-        scan!(self, is_gentle, BATCH, "SELECT position, digest, erased_at FROM tastemaker_erasures", row => visit(Change::UserErased(Erasure {
+        scan!(self, is_paced, BATCH, "SELECT position, digest, erased_at FROM tastemaker_erasures", row => visit(Change::UserErased(Erasure {
             position: row.try_get(0)?,
             digest: Digest(row.try_get(1)?),
             time: Time(row.try_get(2)?),
@@ -106,7 +106,7 @@ impl Tx {
         Ok(())
     }
 
-    async fn scan_ratings(&mut self, is_gentle: bool, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
+    async fn scan_ratings(&mut self, is_paced: bool, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
         let mut visit = |user: &str, item: &str, value, time: Option<i64>, position| {
             visit(
                 Change::Rated(Rating { user: Id::trusted(user), item: Id::trusted(item), value, time: time.map(Time) }),
@@ -116,7 +116,7 @@ impl Tx {
         if self.is_postgres() {
             let sql = "SELECT user_id, item_id, rating, rated_at, position FROM tastemaker_ratings";
             // Checking the columns' types for each row would take a sixth of the time.
-            scan!(self, is_gentle, BATCH, sql, row => visit(
+            scan!(self, is_paced, BATCH, sql, row => visit(
                 row.try_get_unchecked(0)?,
                 row.try_get_unchecked(1)?,
                 row.try_get_unchecked(2)?,
@@ -138,7 +138,7 @@ impl Tx {
                 visit(user, item, value, time.parse().ok(), position)
             })
         };
-        scan!(self, is_gentle, USERS, sql, row => unpack([row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?]));
+        scan!(self, is_paced, USERS, sql, row => unpack([row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?]));
         Ok(())
     }
 }
@@ -159,7 +159,7 @@ impl Store {
         let (mut tx, Moment { mark, changes, scale, .. }) = self.view().await?;
         let mut tables = Tables { position: mark.position, ..Tables::new(scale.unwrap_or(Scale::STARS)) };
         tables.kinds = self.promptly(tx.kinds()).await?;
-        tx.scan(self.is_gentle, |change, written| {
+        tx.scan(self.is_paced, |change, written| {
             match change {
                 Change::Described { entity, id, attributes } => *tables.attributes_mut(entity, &id) = attributes,
                 Change::Rated(rating) => {

@@ -224,22 +224,10 @@ impl Store {
         self.fetch(sql, &[int(last), int(count)]).await?.into_iter().map(version).collect()
     }
 
-    pub async fn model(&self, key: ModelKey) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        for chunk in 0.. {
-            let sql = "SELECT bytes FROM tastemaker_models WHERE version = $1 AND chunk = $2";
-            let Some((part,)) = self.fetch::<(Vec<u8>,)>(sql, &[int(key.version), int(chunk)]).await?.pop() else {
-                break;
-            };
-            bytes.extend(part);
-        }
-        if i64::from(crc32fast::hash(&bytes)) != key.checksum {
-            return Err(Error::Corrupt(format!(
-                "the saved model of version {} does not match its checksum",
-                key.version
-            )));
-        }
-        Ok(bytes)
+    /// A piece of a saved model. They are numbered from zero, and there is none past the last.
+    pub async fn model_chunk(&self, key: ModelKey, chunk: i64) -> Result<Option<Vec<u8>>> {
+        let sql = "SELECT bytes FROM tastemaker_models WHERE version = $1 AND chunk = $2";
+        Ok(self.fetch::<(Vec<u8>,)>(sql, &[int(key.version), int(chunk)]).await?.pop().map(|(bytes,)| bytes))
     }
 
     /// Gives up a saved model that cannot be read, so that the one before it serves.

@@ -44,7 +44,7 @@ fn tune(job: &Job, holdout: &Holdout) -> Result<(Model, Validation), Stopped> {
     let (members, links) =
         fit.both(|| fit.members(), || lists::candidates(job.settings, data.activity(), job.progress));
     let (ratings, ranker) = (RatingModel::new(tables, &data, members?), Ranker::new(tables, &data));
- let mut engine = Engine::new(Model { ratings: ratings.into(), ranker: ranker.into() }, tables);
+    let mut engine = Engine::new(Model { ratings: ratings.into(), ranker: ranker.into() }, tables);
     lists::tune(&mut engine, links?, data.activity(), holdout, job.progress)?;
     let held_out = validate::HeldOut::predict(&mut engine, holdout, &Biases::fit(&data));
     let (blend, validation) = held_out.fit_blend(&engine.ratings.model);

@@ -5,7 +5,7 @@ use crate::{
     dataset::{Dataset, Link, RatingRow, Side, Tables},
     math::{Matrix, MatrixRows, Seed},
     models::{
-        Biases, Factors, Fitted, RatingModel, Known, Model, ModelName, Progress, Ranker, Stopped,
+        Biases, Factors, Fitted, Known, Model, ModelName, Progress, Ranker, RatingModel, Stopped,
         factorization::{
             Method, Similarity, paper,
             sampler::{self, Learned},
@@ -142,9 +142,7 @@ impl<'a> Fit<'a> {
     /// gAB comes along with MCA-BTD, whose slices it fills.
     pub fn members(&self) -> Result<Vec<Factors>, Stopped> {
         let wanted = |name| self.settings.members.contains(&name);
-        let fit = |name, method, wanted: bool| {
-            wanted.then(|| self.factorization(name, method)).transpose()
-        };
+        let fit = |name, method, wanted: bool| wanted.then(|| self.factorization(name, method)).transpose();
         let gab = || fit(ModelName::Gab, Method::Gab, wanted(ModelName::Gab) || wanted(ModelName::McaBtd));
         let tg = || fit(ModelName::Tg, Method::Tg, wanted(ModelName::Tg));
         let (gab, tg) = self.both(gab, tg);
@@ -300,9 +298,10 @@ mod tests {
 
     #[test]
     fn earlier_sweeps_are_kept_only_for_those_who_had_their_ratings_then() {
-        let (tables, described, all) = fixtures::sample();
+        let (tables, described) = fixtures::sample();
         let (data, progress) = (Dataset::new(&tables, described.each_ref()), Progress::default());
-        let settings = Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..all.training };
+        let settings =
+            Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..fixtures::settings("training") };
         let cold = Fit {
             settings: &settings,
             tables: &tables,
@@ -314,7 +313,7 @@ mod tests {
         };
         let mut earlier = RatingModel::new(&tables, &data, cold.members().unwrap());
         earlier.users.counts[0] /= 2;
- let earlier = Model { ratings: earlier.into(), ..Model::untrained(tables.scale) };
+        let earlier = Model { ratings: earlier.into(), ..Model::untrained(tables.scale) };
         let [alone, together] = [0.0, 0.4].map(|kept| {
             Fit { origin: Origin::Tuned { model: &earlier, kept }, ..cold }.members().unwrap().remove(0).users
         });

@@ -49,7 +49,7 @@ pub(super) fn refusal(model: &Model, report: &Report, tables: &Tables, bar: Bar)
     let of_mean: Errors = rows.clone().map(|row| (f64::from(row.stars) - mean) * star).collect();
     let bound = allowed(of_mean.rmse()?, of_mean.count);
     model.ratings.members.iter().find_map(|factors| {
- let name = factors.name;
+        let name = factors.name;
         let errors = rows.clone().map(|row| f64::from(factors.as_trained(row).clamp(1.0, 5.0) - row.stars) * star);
         let rmse = errors.collect::<Errors>().rmse().filter(|&rmse| rmse > bound)?;
         Some(format!("{name} misses the store's own ratings by {rmse:.4}, which is clearly worse than their mean does"))

@@ -50,7 +50,8 @@ pub fn trials(engine: &Engine, sets: &[Packed], wanted: &[(UserIx, ItemIx)]) -> 
         let Engine { state, ratings, lists } = engine;
         let person = state.person_at(Some(pairs[0].0));
         let predictor = ratings.predictor(state, &person, None, Time(i64::MAX));
-        let scores = lists.affinity(state, &person, &lists.ranker.links, &Mix { current: 0.5, trust: 0.3, ..Mix::START });
+        let scores =
+            lists.affinity(state, &person, &lists.ranker.links, &Mix { current: 0.5, trust: 0.3, ..Mix::START });
         let mut seen = vec![false; scores.len()];
         person.seen().for_each(|item| seen[item.get()] = true);
         let mut top = Top::new(CANDIDATES, u32::cmp);

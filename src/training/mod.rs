@@ -111,7 +111,13 @@ impl<'a> Run<'a> {
             rows,
             recipe: self.settings.recipe(),
             scale: Some(job.tables.scale),
-            blend_weights: model.ratings.members.iter().map(|member| member.name).zip(model.ratings.blend.weights).collect(),
+            blend_weights: model
+                .ratings
+                .members
+                .iter()
+                .map(|member| member.name)
+                .zip(model.ratings.blend.weights)
+                .collect(),
             validation,
             ..lineage
         };

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::Scale,
-    monitor::Baseline,
     models::ModelName,
+    monitor::Baseline,
     training::scoring::{Accuracy, ListScores},
 };
 

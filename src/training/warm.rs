@@ -24,6 +24,7 @@ pub(super) fn train(job: &Job, in_service: &Model, holdout: &Holdout) -> Result<
     let fit = Fit::new(job, tables, &data, Origin::InService(in_service), seed).lasting(LENGTH);
     job.progress.plan(fit.steps() + lists::STEPS);
     let mut engine = Engine::new(fit.whole_model()?, tables);
-    let validation = validate::HeldOut::predict(&mut engine, holdout, &Biases::fit(&data)).scores(&engine.ratings.model);
+    let validation =
+        validate::HeldOut::predict(&mut engine, holdout, &Biases::fit(&data)).scores(&engine.ratings.model);
     Ok(Candidate { model: engine.model(), validation: Some(validation) })
 }

@@ -6,9 +6,10 @@ use tastemaker::{
     cli::Settings,
     dataset::Tables,
     domain::{Change, Id, Rating, Scale, Time},
-    engine::{Engine, Filter, Likeness, Query},
+    engine::Engine,
     formats::{Catalogue, Content, Format, Hints, Rules, Source, Table, read_upload},
-    models::{Model, Progress},
+    models::{Model, Progress, saved},
+    recommend::{Filter, Likeness, Request},
     sample::Sample,
     training::Run,
 };
@@ -38,7 +39,7 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
             "{\"truster\": 1, \"trustee\": \"b\", \"weight\": 0.5}\n".into(),
         ],
         "filter" => vec!["genres:Action\nyear:1990..\ngenres:2".into(), "available:true\nyear:..1e3\nyear:1".into()],
-        _ => vec![WORLD.engine.model.encode()],
+        _ => vec![saved::encode(&WORLD.engine.model())],
     }
 }
 
@@ -47,7 +48,7 @@ pub fn run(target: &str, bytes: &[u8]) -> bool {
     match target {
         "file" => file(bytes),
         "filter" => filter(bytes).is_some(),
-        "model" => Model::decode(bytes).map(serve).is_ok(),
+        "model" => saved::decode(&resealed(bytes)[..], Scale::STARS).map(serve).is_ok(),
         other => panic!("{other} is not file, filter or model"),
     }
 }
@@ -78,10 +79,28 @@ fn filter(bytes: &[u8]) -> Option<()> {
     let (mut lines, engine) = (str::from_utf8(bytes).ok()?.lines(), &WORLD.engine);
     let (with, without, cap) = (lines.next()?.parse().ok()?, lines.next()?.parse().ok()?, lines.next()?.parse().ok()?);
     let filter = Filter { with: vec![with], without: vec![without], caps: vec![cap], ..Filter::default() };
-    let list = engine
-        .recommend(&engine.predictor(&engine.person(None), None, Time(0)), &Query { n: 5, filter, ..Query::default() });
-    assert!(list.len() <= 5);
+    let list = engine.list(&Request { n: 5, filter, ..Request::default() }).ok()?;
+    assert!(list.items.len() <= 5);
     Some(())
+}
+
+/// Mends the checksums of a model's sections, which would otherwise keep every change from the code behind them.
+fn resealed(bytes: &[u8]) -> Vec<u8> {
+    let (mut bytes, first) = (bytes.to_vec(), "tastemaker model".len() + 1);
+    let is_in_sections = bytes.get(first - 1) == Some(&2);
+    let reseal = |&start: &usize| {
+        let past_name = |at: usize| Some(at + 1 + usize::from(*bytes.get(at)?));
+        let mut end = past_name(start)? + 2;
+        for _ in 0..*bytes.get(end - 1)? {
+            let length = past_name(end)?;
+            end = (length + 8).checked_add(u64::from_le_bytes(*bytes.get(length..)?.first_chunk()?) as usize)?;
+        }
+        let checksum = crc32fast::hash(bytes.get(start..end)?);
+        bytes.get_mut(end..end + 4)?.copy_from_slice(&checksum.to_le_bytes());
+        Some(end + 4)
+    };
+    std::iter::successors(is_in_sections.then_some(first), reseal).for_each(drop);
+    bytes
 }
 
 /// A model that the decoder accepts must be safe to serve.
@@ -101,17 +120,13 @@ fn serve(model: Model) {
         id: Id::trusted("bare"),
         attributes: WORLD.tables.users.attributes[0].clone(),
     });
-    let item = engine.find_item(&known).unwrap();
+    let Engine { state, ratings, .. } = &engine;
     for user in ["1", "2", "new", "bare"].map(Id::trusted) {
-        let person = engine.person(Some(&user));
-        let predictor = engine.predictor(&person, None, Time(1 << 41));
-        for member in 0..engine.model.members.len() {
-            let query = Query { n: 3, include_seen: true, member: Some(member), ..Query::default() };
-            let list = engine.recommend(&predictor, &query);
-            engine.explain(&person, list.iter().map(|listed| listed.item));
-            engine.similar_items(item, Likeness::Blend, &person, &query);
+        for model in ratings.model.names() {
+            let request = Request { include_seen: true, explain: true, model, ..Request::top(3, &user, Time(1 << 41)) };
+            engine.list(&request).unwrap();
+            engine.list(&Request { like: Some((known.clone(), Likeness::Blend)), ..request }).unwrap();
         }
-        engine.prediction(&predictor.inputs(Some(item)), None);
-        engine.similar_users(engine.find_user(&user).unwrap(), 2);
+        ratings.nearest_users(state, state.find_user(&user).unwrap(), 2);
     }
 }

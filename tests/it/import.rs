@@ -54,7 +54,7 @@ async fn servers_reload_after_an_import_unless_it_changed_nothing() {
         || database.pipe("a,x,4\n", &[&IMPORT[..], &["--items", &fixture("items-lists.csv")]].concat()).unwrap();
     let before = store.snapshot(None).await.unwrap().mark;
     import();
-    assert!(store.commits_after(before, 1).await.unwrap().is_none());
+    assert!(!store.commits_after(before, 1).await.unwrap().unwrap()[0].is_whole);
     let after = store.snapshot(None).await.unwrap().mark;
     import();
     assert!(store.commits_after(after, 1).await.unwrap().unwrap().is_empty());

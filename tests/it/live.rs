@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tastemaker::{
+    dataset::UserIx,
     domain::{Change, Erasure, Id, Rating, Time},
     math::{Random, Seed},
 };
@@ -87,16 +88,17 @@ async fn a_trusted_users_purchase_counts_once_and_their_rating_overrules_it() {
 #[test]
 fn someone_who_takes_an_erased_users_id_is_in_nobodys_circle() {
     let mut engine = crate::models::train(crate::app::sample().tables(), &[]);
-    let user = engine.find_user(&Id::trusted("1")).unwrap();
-    let twin = engine.user_id(engine.similar_in_circle(user)[0]).clone();
+    let user = engine.state.find_user(&Id::trusted("1")).unwrap();
+    let twin = engine.state.user_id(UserIx(engine.ratings.similar(user)[0].to)).clone();
     engine.apply(&Change::UserErased(Erasure { position: 1, digest: twin.digest(), time: Time(0) }));
     let [by_twin, by_stranger] = [twin, Id::trusted("stranger")].map(|rater| {
         let item = Id::trusted("7");
         engine.apply(&Change::Rated(Rating { user: rater.clone(), item: item.clone(), value: 1.0, time: None }));
-        let person = engine.person(Some(&Id::trusted("1")));
-        let inputs = engine.predictor(&person, None, Time(0)).inputs(engine.find_item(&item));
+        let person = engine.state.person(Some(&Id::trusted("1")));
+        let inputs =
+            engine.ratings.predictor(&engine.state, &person, None, Time(0)).inputs(engine.state.find_item(&item));
         engine.apply(&Change::Unrated { user: rater, item });
-        inputs.cues
+        inputs.features
     });
     assert_eq!(by_twin, by_stranger);
 }
@@ -280,4 +282,81 @@ async fn a_store_with_only_interactions_gives_personal_lists() {
     }
     assert!(in_taste > 60, "{in_taste} of 150, where chance gives 25");
     assert_eq!(app.get("/recommend/1").await["basis"], "interactions");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_without_ratings_predicts_none_and_its_first_ones_give_their_mean() {
+    let database = crate::database::Database::new().await;
+    let app = database.serve(&[]).await;
+    let purchases = (1..=30).map(|user| json!({"user": user, "item": user % 5, "kind": "purchase"}));
+    app.post("/interactions", purchases.collect()).await;
+    app.until_serving(1).await;
+    let (prediction, list) = (app.get("/predict/1/2").await, app.get("/recommend/1").await);
+    for missing in
+        [prediction.get("predicted_rating"), prediction.get("interval"), list["items"][0].get("predicted_rating")]
+    {
+        assert_eq!(missing, Some(&Value::Null));
+    }
+    assert_eq!(app.send("GET /recommend/1?rank_by=rating", Value::Null).await.1["error"]["code"], "no_ratings");
+    let page = app.get("/dashboard/explore?user=1").await;
+    assert!(page.as_str().is_some_and(|page| page.contains("List for user 1") && !page.contains("predicted</small>")));
+    let folder = database.folder.path().join("mailing");
+    database.run(&format!("export {} --recommendations 1", folder.display())).unwrap();
+    let mailing = std::fs::read_to_string(folder.join("recommendations.csv")).unwrap();
+    assert_eq!(mailing.lines().filter(|line| line.ends_with(",,interactions")).count(), 30, "{mailing}");
+
+    app.post("/ratings", ratings("2", [0, 1], 4.5)).await;
+    assert!((app.predict("1", "2").await - 4.5).abs() < 1e-3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_users_events_make_no_trend_in_a_store_without_dates_but_many_users_do() {
+    let database = crate::database::Database::new().await;
+    let rows = crate::app::sample().ratings();
+    let undated: String = rows.iter().map(|row| format!("{},{},{}\n", row.user, row.item, row.value)).collect();
+    database.pipe(&undated, &["import", "--ratings", "-"]).unwrap();
+    let app = database.serve(&[]).await;
+    app.until_serving(1).await;
+    let rare = app.list("/popular?n=1000").await.pop().unwrap();
+    let shown_to = async || {
+        let mut count = usize::from(app.list("/popular").await.contains(&rare));
+        for user in 2..=60 {
+            count += usize::from(app.list(&format!("/recommend/{user}")).await.contains(&rare));
+        }
+        count
+    };
+    let (before, event) =
+        (shown_to().await, |user: usize, kind: &str| json!({"user": user, "item": rare, "kind": kind}));
+    app.post("/interactions", json!([event(1, "view"), event(1, "purchase")])).await;
+    assert!(shown_to().await <= before + 1 && !app.list("/popular").await.contains(&rare));
+    app.post("/interactions", (100..200).map(|user| event(user, "purchase")).collect()).await;
+    assert_eq!(app.list("/popular").await[0], rare);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_is_popular_goes_by_the_weights_of_the_kinds() {
+    let database = crate::database::Database::new().await;
+    let app = database.serve(&["server.role=serve"]).await;
+    let events = |item: &'static str, kind: &'static str, users| {
+        (0..users).map(move |user| json!({"user": user, "item": item, "kind": kind}))
+    };
+    let all =
+        events("viewed", "view", 8).chain(events("bought", "purchase", 4)).chain(events("dismissed", "dismiss", 20));
+    app.post("/interactions", all.collect()).await;
+    assert_eq!(app.list("/popular").await, ["bought", "viewed", "dismissed"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn ranking_by_rating_gives_the_highest_predictions_of_the_whole_catalogue_in_order() {
+    let (_database, app) = trained(&[]).await;
+    for model in ["blend", "mca-btd"] {
+        let predictions = async |query: &str| -> Vec<f64> {
+            let list = app.get(&format!("/recommend/3?model={model}&{query}")).await;
+            list["items"].as_array().unwrap().iter().map(|item| item["predicted_rating"].as_f64().unwrap()).collect()
+        };
+        let mut all = predictions("n=1000").await;
+        assert!(!all.is_sorted_by(|a, b| a >= b));
+        all.sort_by(|a, b| b.total_cmp(a));
+        assert_eq!(predictions("n=15&rank_by=rating").await, all[..15]);
+    }
 }

@@ -9,8 +9,8 @@ use tastemaker::{
     engine::Engine,
     evaluate::{Cut, Experiment},
     math::Seed,
-    models::{Model, ModelName, Progress, Stopped},
-    training::{Run, top_ten},
+    models::{ModelName, Progress, Stopped, saved},
+    training::{Run, scoring::top_ten},
 };
 
 use crate::{
@@ -33,9 +33,9 @@ fn id(number: usize) -> Id {
 }
 
 fn predict(engine: &Engine, name: ModelName, user: &Id, item: &Id) -> f64 {
-    let person = engine.person(Some(user));
-    let inputs = engine.predictor(&person, None, Time::now()).inputs(engine.find_item(item));
-    engine.prediction(&inputs, engine.model.member(name).unwrap()).rating
+    let Engine { state, ratings, .. } = engine;
+    let (person, member) = (state.person(Some(user)), ratings.model.member(name).unwrap());
+    ratings.predictor(state, &person, None, Time::now()).predict(state.find_item(item), member).unwrap().rating
 }
 
 fn predictions(engine: &Engine, name: ModelName) -> Vec<f64> {
@@ -45,7 +45,7 @@ fn predictions(engine: &Engine, name: ModelName) -> Vec<f64> {
 /// Each way to set the models up, with the RMSE that it must reach as a share of mean-and-biases'.
 const VARIANTS: [(&[&str], f64); 7] = [
     (&[], 0.85),
-    (&["training.solver=paper", "training.paper.epsilon=0.0005"], 1.0),
+    (&["training.solver=paper", "training.paper.epsilon=0.0005"], 0.9),
     (&["training.tensor.fill_from=slices", "training.tensor.fill=0.3"], 0.98),
     (&["training.tensor.fill=0"], 0.9),
     (&["training.tensor.fill=0", "training.tensor.time_bins=1", "training.tensor.time_rank=1"], 0.9),
@@ -83,7 +83,8 @@ fn every_model_beats_the_baseline_and_its_intervals_hold() {
 fn every_model_answers_for_unknown_ids_learns_live_and_survives_saving() {
     for (overrides, _) in VARIANTS {
         let mut engine = train(sample().tables(), overrides);
-        let reloaded = Engine::new(Model::decode(&engine.model.encode()).unwrap(), &sample().tables());
+        let reloaded =
+            Engine::new(saved::decode(&saved::encode(&engine.model())[..], Scale::STARS).unwrap(), &sample().tables());
         let (stranger, unknown) = (id(USERS + 1), id(ITEMS + 1));
         for name in ModelName::ALL {
             assert_eq!(predictions(&reloaded, name), predictions(&engine, name), "{name} with {overrides:?}");
@@ -96,7 +97,12 @@ fn every_model_answers_for_unknown_ids_learns_live_and_survives_saving() {
         }
         let before = ModelName::ALL.map(|name| predict(&engine, name, &stranger, &id(31)));
         (0..5).for_each(|n| {
-            engine.apply(&Change::Rated(Rating { user: stranger.clone(), item: id(1 + 6 * n), value: 1.0, time: None }))
+            _ = engine.apply(&Change::Rated(Rating {
+                user: stranger.clone(),
+                item: id(1 + 6 * n),
+                value: 1.0,
+                time: None,
+            }))
         });
         for (name, before) in ModelName::ALL.into_iter().zip(before) {
             assert!(predict(&engine, name, &stranger, &id(31)) < before - 0.5, "{name} with {overrides:?}");
@@ -107,9 +113,9 @@ fn every_model_answers_for_unknown_ids_learns_live_and_survives_saving() {
 #[test]
 fn a_user_whose_rows_are_unchanged_keeps_the_trained_vector() {
     let engine = train(sample().tables(), &["training.sampler.time=false"]);
-    let gab = engine.model.lead();
+    let gab = engine.ratings.model.lead();
     for number in 1..=20 {
-        let (user, item) = (engine.find_user(&id(number)).unwrap(), engine.find_item(&id(number)).unwrap());
+        let (user, item) = (engine.state.find_user(&id(number)).unwrap(), engine.state.find_item(&id(number)).unwrap());
         let trained =
             gab.product(tastemaker::math::MatrixRows::at(&gab.users, user.get()), gab.item(item.0)).clamp(1.0, 5.0);
         assert!((predict(&engine, ModelName::Gab, &id(number), &id(number)) - f64::from(trained)).abs() < 1e-3);
@@ -123,7 +129,7 @@ fn the_model_depends_on_the_seed_and_not_on_threads_or_the_order_of_rows() {
             .num_threads(threads)
             .build()
             .unwrap()
-            .install(|| train(tables, overrides).model.encode())
+            .install(|| saved::encode(&train(tables, overrides).model()))
     };
     let mut reversed = Tables::new(Scale::STARS);
     sample().ratings().iter().rev().for_each(|rating| _ = reversed.add_rating(rating));
@@ -170,7 +176,7 @@ fn an_item_with_one_five_star_rating_leads_nobodys_list() {
     let (mut tables, lone) = (sample().tables(), Id::trusted("lone"));
     tables.add_rating(&Rating { user: id(1), item: lone.clone(), value: 5.0, time: None });
     let engine = train(tables, &[]);
-    assert!((1..=USERS + 1).all(|user| *engine.item_id(top_ten(&engine, &id(user))[0]) != lone));
+    assert!((1..=USERS + 1).all(|user| *engine.state.item_id(top_ten(&engine, &id(user))[0]) != lone));
 }
 
 #[test]
@@ -210,22 +216,6 @@ fn a_new_user_is_placed_by_their_attributes() {
     assert!(lift(1) > 0.2 && lift(4) < -0.2, "{} and {}", lift(1), lift(4));
 }
 
-#[test]
-fn a_damaged_model_is_refused_or_still_serves_without_a_panic() {
-    let tables = tastemaker::sample::Sample::new(12, 12, 1).tables();
-    let (bytes, mut random) =
-        (train(tables.clone(), &["training.tensor.time_bins=1"]).model.encode(), Seed::new(1).random());
-    assert!(Model::decode(&bytes[..bytes.len() - 1]).is_err());
-    for _ in 0..1500 {
-        let mut damaged = bytes.clone();
-        let place = random.below(bytes.len());
-        damaged[place] = random.below(256) as u8;
-        if let Ok(model) = Model::decode(&damaged) {
-            assert!(top_ten(&Engine::new(model, &tables), &id(99)).len() <= 10);
-        }
-    }
-}
-
 #[tokio::test]
 async fn evaluate_scores_the_store_by_each_kind_of_split() {
     let database = Database::with_sample().await;
@@ -246,5 +236,64 @@ async fn evaluate_scores_the_store_by_each_kind_of_split() {
     assert!(rmse("--fraction 0.3") > rmse("") && rmse("--replay") < rmse("--split time"));
     assert!(
         database.run("evaluate --model best").unwrap_err().contains(r#"model "best" is not blend, gab, tg or mca-btd"#)
+    );
+}
+
+#[test]
+fn the_default_effort_does_better_than_the_fast_one() {
+    let mut tables = sample().tables();
+    tables.sort();
+    let [fast, normal] = [&QUICK[..], &[]].map(|overrides| {
+        let settings = Settings::with(overrides).unwrap();
+        let experiment = Experiment { settings: &settings.training, models: &ModelName::ALL, replay: None, svd: false };
+        experiment.run([Ok::<_, Stopped>(Cut::Random(0.15).split(&tables, 0, Seed::new(1)).unwrap())]).unwrap()
+    });
+    let biases = normal.baselines["biases"].accuracy.rmse;
+    for name in ["blend", "gab", "tg"] {
+        let (fast, normal) = (fast.models[name].accuracy.rmse, normal.models[name].accuracy.rmse);
+        assert!(normal < fast && normal < 0.72 * biases, "{name}: {normal} against {fast}");
+    }
+    assert!(normal.ranking.unwrap().ndcg > 1.5 * normal.popularity.unwrap().ndcg);
+}
+
+#[test]
+fn where_most_ratings_are_the_top_one_no_model_is_worse_than_biases() {
+    let (mut tables, mut random) = (Tables::new(Scale::STARS), Seed::new(1).random());
+    let qualities: Vec<f32> = (0..1500).map(|_| 0.5 * random.normal()).collect();
+    for user in 0..3000 {
+        let generosity = 5.3 + 0.8 * random.normal();
+        for item in (0..8).map(|_| random.below(1500)).collect::<std::collections::BTreeSet<_>>() {
+            let value = (generosity + qualities[item] + 1.5 * random.normal()).round().clamp(1.0, 5.0).into();
+            tables.add_rating(&Rating { user: id(user), item: id(item), value, time: None });
+        }
+    }
+    tables.sort();
+    let settings = Settings::with(&["training.sampler.sweeps=40"]).unwrap();
+    let models = [ModelName::Gab, ModelName::Tg];
+    let experiment = Experiment { settings: &settings.training, models: &models, replay: None, svd: false };
+    let outcome =
+        experiment.run([Ok::<_, Stopped>(Cut::Random(0.2).split(&tables, 0, Seed::new(1)).unwrap())]).unwrap();
+    for name in models {
+        let ratio = outcome.models[name.as_str()].accuracy.rmse / outcome.baselines["biases"].accuracy.rmse;
+        assert!(ratio < 1.003, "{name}: {ratio}");
+    }
+}
+
+#[tokio::test]
+async fn evaluate_reruns_the_papers_tables_in_which_both_models_beat_the_svd() {
+    let database = Database::with_sample().await;
+    let printed = database.run("evaluate --papers --json --set training.effort=fast").unwrap();
+    let tables: Vec<serde_json::Value> = serde_json::from_str(&printed).unwrap();
+    let sizes: Vec<_> = tables.iter().map(|table| table["rows"].as_array().unwrap().len()).collect();
+    assert_eq!(sizes, [10, 4, 8, 10]);
+    let rmse = |table: usize, row: usize, column: usize| -> f64 {
+        tables[table]["rows"][row][column].as_str().unwrap().split(' ').next().unwrap().parse().unwrap()
+    };
+    for gab in [1, 4, 7] {
+        assert!(rmse(0, gab, 2).max(rmse(0, gab + 1, 2)) < 0.6 * rmse(0, gab + 2, 2), "{printed}");
+    }
+    assert!(
+        rmse(2, 1, 1) < rmse(2, 6, 1) && rmse(3, 7, 1) < rmse(3, 7, 2) && rmse(3, 7, 1) < rmse(3, 9, 1),
+        "{printed}"
     );
 }

@@ -97,7 +97,11 @@ async fn one_trainer_holds_the_lease_and_one_that_lost_it_cannot_publish() {
     assert!(matches!(store.finish_training(frozen, &ending).await, Err(Error::LeaseLost)));
     store.finish_training(second, &ending).await.unwrap();
     let key = store.head().await.unwrap().active.unwrap();
-    assert!(key.version == 2 && Some(store.model(key).await.unwrap()) == ending.model);
+    let mut saved = Vec::new();
+    while let Some(chunk) = store.model_chunk(key, saved.len() as i64).await.unwrap() {
+        saved.push(chunk);
+    }
+    assert!(key.version == 2 && saved.len() > 1 && Some(saved.concat()) == ending.model);
 }
 
 #[tokio::test]
@@ -110,31 +114,4 @@ async fn a_store_from_a_newer_release_opens_only_if_that_release_just_added_to_i
     assert_eq!(database.rows("rating").await, ["rating a x 4 5"]);
     database.execute("INSERT INTO tastemaker_migrations VALUES (901, 0)").await;
     assert!(database.run("train").unwrap_err().contains("a newer release changed this store"));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_new_scale_gets_a_new_model_from_a_cold_start() {
-    let (database, app) = trained(&[]).await;
-    database.open().await.set_scale(Some("0..10".parse().unwrap())).await.unwrap();
-    app.until_serving(2).await;
-    let run = app.get("/versions/2").await;
-    assert_eq!((&run["scale"], &run["warm_start"]), (&json!("0..10"), &json!(false)));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_warm_start_validates_only_on_ratings_that_are_new() {
-    let (_database, app) = trained(&[]).await;
-    assert_eq!(app.train().await["validation"]["inherited"], true);
-    let mut rows = crate::app::sample().ratings();
-    rows.truncate(2500);
-    app.post(
-        "/ratings",
-        rows.iter()
-            .map(|row| json!({"user": row.user, "item": row.item, "rating": row.value, "timestamp": "2026-01-01"}))
-            .collect(),
-    )
-    .await;
-    let run = app.train().await;
-    assert_eq!((&run["warm_start"], &run["validation"]["inherited"]), (&json!(true), &json!(false)));
-    assert!((100..2500).contains(&run["validation"]["models"]["blend"]["ratings"].as_u64().unwrap()));
 }

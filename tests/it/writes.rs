@@ -62,7 +62,7 @@ async fn a_deletion_that_races_with_writes_leaves_no_older_rating_and_no_rating_
     let orphans = "SELECT item_id FROM tastemaker_ratings WHERE item_id NOT IN (SELECT id FROM tastemaker_items)";
     assert_eq!(database.texts(orphans).await, [""; 0]);
     assert_eq!(database.rows("rating old").await, [""; 0]);
-    let counts = app.service.read().engine.counts();
+    let counts = app.service.read().engine.state.counts();
     assert_eq!(
         (database.rows("rating").await.len(), database.rows("item").await.len()),
         (counts.ratings, counts.items)

@@ -5,64 +5,29 @@ use axum::{
     response::{Html, Redirect},
 };
 use maud::{Markup, html};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{
     EXPLORE,
     lists::{Rows, describe},
     page::Page,
+    view::View,
     words,
 };
 use crate::{
     dataset::{ItemIx, UserIx},
     domain::{Edit, Id, Invalid, Rating, quoted},
-    engine::{Engine, Likeness},
+    engine::Engine,
     http::{
         App, Error, Result,
         access::{Caller, ReadKey, Role, WriteKey},
         extract::{Form, Params},
         routes::listing::{List, Listing, filter},
     },
-    models::ModelName,
+    recommend::{Likeness, Request},
 };
 
 const SHOWN: usize = 10;
-
-/// What is being looked at. An empty text is a field left blank.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct View {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub user: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub item: String,
-    /// Words to look for.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub title: String,
-    pub model: ModelName,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub with: String,
-    /// The list before a rating, to mark what changed.
-    pub was: Vec<String>,
-}
-
-impl View {
-    pub fn of_user(id: &Id) -> String {
-        Self { user: id.to_string(), ..Self::default() }.address()
-    }
-
-    pub fn of_item(id: &Id) -> String {
-        Self { item: id.to_string(), ..Self::default() }.address()
-    }
-
-    pub fn address(&self) -> String {
-        format!("{EXPLORE}?{}", self.query())
-    }
-
-    pub fn query(&self) -> String {
-        serde_html_form::to_string(self).unwrap_or_default()
-    }
-}
 
 struct Explorer<'a> {
     app: &'a App,
@@ -76,7 +41,7 @@ pub async fn page(
     Params(view): Params<View>,
 ) -> Result<Html<String>> {
     let page = Page { app: &app, role: caller.role(), title: "Explore" };
-    if app.service.read().engine.counts().items == 0 {
+    if app.service.read().engine.state.counts().items == 0 {
         return Ok(page.with(page.first_steps()));
     }
     let explorer = Explorer { app: &app, caller: &caller, view: &view };
@@ -104,22 +69,26 @@ pub async fn page(
 }
 
 impl Explorer<'_> {
-    async fn list(&self, listing: Listing) -> Result<List> {
+    async fn list(&self, request: Request) -> Result<List> {
         let with = Some(self.view.with.trim().to_owned()).filter(|with| !with.is_empty());
         let filter = filter(self.app.limits(), [with.as_slice(), &[], &[]], Vec::new())?;
-        let listing = Listing { filter, model: self.view.model, attributes: vec!["true".into()], ..listing };
+        let listing = Listing {
+            request: Request { filter, model: self.view.model, ..request },
+            n: None,
+            attributes: vec!["true".into()],
+        };
         listing.answer(self.app, self.caller).await
     }
 
     async fn start(&self) -> Result<Markup> {
-        let popular = self.list(Listing::default()).await?;
+        let popular = self.list(Request::default()).await?;
         let engine = &self.app.service.read().engine;
         Ok(html! {
             div.split {
                 section.card { h2 { "Popular now" } p.muted { "What a stranger is shown." } (Rows::plain(self.view).of(&popular)) }
                 section.card {
                     h2 { "Some active users" }
-                    (people(engine, engine.users().take(SHOWN).map(|user| (user, words::counted(engine.user(user).ratings().len(), "rating")))))
+                    (people(engine, engine.state.users().take(SHOWN).map(|user| (user, words::counted(engine.state.user(user).ratings.len(), "rating")))))
                 }
             }
         })
@@ -127,14 +96,15 @@ impl Explorer<'_> {
 
     async fn user(&self) -> Result<Markup> {
         let (view, id) = (self.view, Id::new(&self.view.user, self.app.limits())?);
-        let list = self.list(Listing { user: Some(id.clone()), explain: true, ..Listing::default() }).await;
-        let scale = Some(self.app.service.read().engine.scale).filter(|_| self.caller.role() >= Some(Role::Write));
+        let list = self.list(Request { user: Some(id.clone()), explain: true, ..Request::default() }).await;
+        let scale =
+            Some(self.app.service.read().engine.state.scale).filter(|_| self.caller.role() >= Some(Role::Write));
         let was = list.iter().flat_map(|list| &list.items).map(|listed| listed.item.to_string()).collect();
         let after_rating = View { was, title: String::new(), ..view.clone() };
         let rows = Rows { view, rating: scale.map(|scale| (scale, &after_rating)) };
         let found = if view.title.is_empty() { Markup::default() } else { self.search(Some(&rows)).await };
         let engine = &self.app.service.read().engine;
-        let user = engine.find_user(&id);
+        let user = engine.state.find_user(&id);
         Ok(html! {
             div.split {
                 div.stack {
@@ -149,7 +119,7 @@ impl Explorer<'_> {
                             }
                             form action=(EXPLORE) {
                                 input type="hidden" name="user" value=(id);
-                                select name="model" aria-label="Model" { @for name in engine.model.names() { option selected[name == view.model] { (name) } } }
+                                select name="model" aria-label="Model" { @for name in engine.ratings.model.names() { option selected[name == view.model] { (name) } } }
                                 input #with name="with" aria-label="Filter" placeholder="Filter, as name:value" value=(view.with);
                                 button { "Apply" }
                             }
@@ -184,21 +154,21 @@ impl Explorer<'_> {
 
     async fn item(&self) -> Result<Markup> {
         let id = Id::new(&self.view.item, self.app.limits())?;
-        let neighbours = self.list(Listing { like: Some((id.clone(), Likeness::Blend)), ..Listing::default() }).await?;
+        let neighbours = self.list(Request { like: Some((id.clone(), Likeness::Blend)), ..Request::default() }).await?;
         let engine = &self.app.service.read().engine;
-        let index = engine.find_item(&id).ok_or_else(|| Error::not_found("item", &id))?;
-        let item = engine.item(index);
+        let index = engine.state.find_item(&id).ok_or_else(|| Error::not_found("item", &id))?;
+        let item = engine.state.item(index);
         Ok(html! {
             div.split {
                 section.card {
                     h2 { "Like " (name(engine, index)) }
-                    p.muted { "Based on " (neighbours.basis.name()) ". The rating is what an average user would give." }
+                    p.muted { "Based on " (neighbours.basis.name()) "." @if engine.state.counts().ratings > 0 { " The rating is what an average user would give." } }
                     (Rows::plain(self.view).of(&neighbours))
                 }
                 section.card {
                     h2 { "Item " (id) }
                     ul.pairs {
-                        li { span.muted { "ratings" } span { (words::count(item.rating_count())) } }
+                        li { span.muted { "ratings" } span { (words::count(item.raters.len())) } }
                         @for (name, value) in item.attributes.to_map() { li { span.muted { (name) } span { (describe([&value])) } } }
                     }
                 }
@@ -208,10 +178,10 @@ impl Explorer<'_> {
 
     async fn search(&self, rows: Option<&Rows<'_>>) -> Markup {
         let (text, mut found) = (self.view.title.trim(), Vec::new());
-        let look = |&first: &usize| self.app.service.read().engine.search_titles(text, first, SHOWN, &mut found);
-        self.app.compute(usize::MAX, || std::iter::successors(Some(0), look).for_each(drop)).await;
+        let look = |&first: &usize| self.app.service.read().engine.state.search_titles(text, first, SHOWN, &mut found);
+        self.app.at_length(|| std::iter::successors(Some(0), look).for_each(drop)).await;
         let engine = &self.app.service.read().engine;
-        let found: Vec<_> = found.iter().filter_map(|id| engine.find_item(id)).collect();
+        let found: Vec<_> = found.iter().filter_map(|id| engine.state.find_item(id)).collect();
         html! {
             section #found .card {
                 h2 { "Items that match " (quoted(text)) }
@@ -220,10 +190,10 @@ impl Explorer<'_> {
                     @for item in found {
                         li {
                             div {
-                                a href=(View::of_item(engine.item_id(item))) { (name(engine, item)) }
-                                small { (words::counted(engine.item(item).rating_count(), "rating")) }
+                                a href=(View::of_item(engine.state.item_id(item))) { (name(engine, item)) }
+                                small { (words::counted(engine.state.item(item).raters.len(), "rating")) }
                             }
-                            @if let Some(rows) = rows { (rows.buttons(engine.item_id(item), name(engine, item))) }
+                            @if let Some(rows) = rows { (rows.buttons(engine.state.item_id(item), name(engine, item))) }
                         }
                     }
                 }
@@ -233,27 +203,29 @@ impl Explorer<'_> {
 }
 
 fn name(engine: &Engine, item: ItemIx) -> &str {
-    engine.item(item).title.as_deref().unwrap_or(engine.item_id(item).as_str())
+    engine.state.item(item).title.as_deref().unwrap_or(engine.state.item_id(item).as_str())
 }
 
 fn ratings(engine: &Engine, user: UserIx) -> Markup {
-    let ratings = engine.user(user).ratings();
+    let ratings = engine.state.user(user).ratings.iter();
     html! {
         p.muted { (words::counted(ratings.len(), "rating")) @if ratings.len() > SHOWN { ", of which these are the latest" } "." }
         ul.pairs {
-            @for (item, stars) in ratings.rev().take(SHOWN) {
-                li { a href=(View::of_item(engine.item_id(item))) { (name(engine, item)) } b { (words::short(engine.scale.to_rating(stars), 2)) } }
+            @for entry in ratings.rev().take(SHOWN) {
+                @let item = ItemIx(entry.other);
+                li { a href=(View::of_item(engine.state.item_id(item))) { (name(engine, item)) } b { (words::short(engine.state.scale.to_rating(entry.stars), 2)) } }
             }
         }
     }
 }
 
 fn circle(engine: &Engine, user: UserIx) -> Markup {
-    let trusted = engine
-        .user(user)
-        .trusts()
-        .map(|(other, weight)| (other, format!("trusted, weight {}", words::short(weight.into(), 2))));
-    let similar = engine.similar_in_circle(user).into_iter().map(|other| (other, "rates the same items".into()));
+    let trusts = engine.state.user(user).trusts.iter();
+    let trusted =
+        trusts.map(|edge| (UserIx(edge.to), format!("trusted, weight {}", words::short(edge.weight.into(), 2))));
+    let mut similar = engine.ratings.similar(user);
+    similar.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    let similar = similar.into_iter().map(|other| (UserIx(other.to), "rates the same items".into()));
     html! {
         section.card {
             h2 { "Circle" }
@@ -267,7 +239,7 @@ fn people(engine: &Engine, users: impl Iterator<Item = (UserIx, String)>) -> Mar
     html! {
         ul.pairs {
             @for (user, note) in users {
-                li { a href=(View::of_user(engine.user_id(user))) { "User " (engine.user_id(user)) } span.muted { (note) } }
+                li { a href=(View::of_user(engine.state.user_id(user))) { "User " (engine.state.user_id(user)) } span.muted { (note) } }
             }
         }
     }
@@ -286,7 +258,7 @@ pub async fn rate(
     Form(vote): Form<Vote>,
 ) -> Result<Redirect> {
     let (user, item) = (Id::new(&view.user, app.limits())?, Id::new(&vote.item, app.limits())?);
-    let value = { app.service.read().engine.scale }.check(vote.rating)?;
+    let value = { app.service.read().engine.state.scale }.check(vote.rating)?;
     if app.write(&caller, vec![Edit::Rate(Rating { user, item, value, time: None })]).await?.ignored > 0 {
         return Err(
             Invalid::new("user_deleted", "the rating was not stored, since this user was deleted lately").into()

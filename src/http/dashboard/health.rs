@@ -13,7 +13,6 @@ use super::{
 };
 use crate::{
     domain::Time,
-    monitor::{Point, Window},
     http::{
         App,
         access::{MetricsKey, Role},
@@ -21,6 +20,7 @@ use crate::{
         routes::operations::Version,
     },
     models::ModelName,
+    monitor::{Point, Window},
     service::{NextRun, metrics::Readings, traffic::Stretch},
     store,
 };
@@ -125,7 +125,7 @@ fn verdict(readings: &Readings, latest: Option<&Version>, offer: Markup) -> Mark
 }
 
 fn live_error(app: &App, readings: &Readings, minutes: u32, now: Time) -> Markup {
-    let (monitor, star) = (app.service.last_monitor(), app.service.read().engine.scale.star());
+    let (monitor, star) = (app.service.last_monitor(), app.service.read().engine.state.scale.star());
     let history =
         &monitor.history[monitor.history.partition_point(|point| now.0 - point.time.0 > i64::from(minutes) * 60_000)..];
     let line = |colour, dashed, of: fn(&Point) -> Option<f32>| Line {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::{explore::View, words};
+use super::{view::View, words};
 use crate::{
     domain::{AVAILABLE, Id, Scale, TITLE, values_of},
     http::routes::listing::{Explanation, List, SharedAttribute},
@@ -54,7 +54,7 @@ impl<'a> Rows<'a> {
                             small { (describe(attributes.map(|(_, value)| value))) }
                             @if let Some(explanation) = &listed.explanation { (reasons(explanation)) }
                         }
-                        p.predicted { b { (format!("{:.1}", listed.predicted_rating)) } small { "predicted" } }
+                        p.predicted { @if let Some(rating) = listed.predicted_rating { b { (format!("{rating:.1}")) } small { "predicted" } } }
                         (self.buttons(&listed.item, name))
                     }
                 }

@@ -8,6 +8,7 @@ mod lists;
 mod models;
 mod page;
 mod session;
+mod view;
 mod words;
 
 use axum::{

@@ -44,13 +44,13 @@ pub struct Record {
 }
 
 fn record(app: &App, entity: Entity, id: &Id) -> Result<Json<Record>> {
-    let engine = &app.service.read().engine;
+    let state = &app.service.read().engine.state;
     let found = match entity {
         Entity::Item => {
-            engine.find_item(id).map(|item| engine.item(item)).map(|item| (&item.attributes, item.rating_count()))
+            state.find_item(id).map(|item| state.item(item)).map(|item| (&item.attributes, item.raters.len()))
         }
         Entity::User => {
-            engine.find_user(id).map(|user| engine.user(user)).map(|user| (&user.attributes, user.ratings().len()))
+            state.find_user(id).map(|user| state.user(user)).map(|user| (&user.attributes, user.ratings.len()))
         }
     };
     let (attributes, ratings) = found.ok_or_else(|| Error::not_found(entity.name(), id))?;

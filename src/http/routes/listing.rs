@@ -6,30 +6,22 @@ use utoipa::ToSchema;
 use crate::{
     dataset::ItemIx,
     domain::{AttributeMap, Id, Invalid, Limits, TITLE, Time},
-    engine::{Basis, Filter, Likeness, Listed, Query, RankBy, Reasons, Visitor},
-    http::{App, Error, Result, access::Caller},
-    models::ModelName,
+    http::{App, Result, access::Caller},
+    predict::Basis,
+    recommend::{self, Filter, Listed, Reasons, Request},
     service::Live,
 };
 
 const USUAL_LENGTH: usize = 10;
 
-/// A request for a list, from whichever route.
+/// A request for a list, from whichever route, with what is to be shown of its items.
 #[derive(Default)]
 pub struct Listing {
-    pub user: Option<Id>,
-    pub visitor: Visitor,
-    /// Makes it a list of this item's neighbours.
-    pub like: Option<(Id, Likeness)>,
+    /// Its `n` and its time are filled in.
+    pub request: Request,
     pub n: Option<usize>,
-    pub offset: Option<usize>,
-    pub filter: Filter,
-    pub include_seen: bool,
-    pub explain: bool,
     /// Names, or `true` for all.
     pub attributes: Vec<String>,
-    pub model: ModelName,
-    pub rank_by: RankBy,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -58,8 +50,9 @@ pub struct ListItem {
     pub title: Option<smol_str::SmolStr>,
     /// Orders the list. It is not comparable between lists.
     pub score: f32,
-    /// For the list's user, or else for the average one.
-    pub predicted_rating: f64,
+    /// For the list's user, or else for the average one. Null in a store without ratings.
+    #[schema(required)]
+    pub predicted_rating: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub attributes: Option<AttributeMap>,
@@ -133,19 +126,12 @@ pub fn length(limits: &Limits, n: Option<usize>, usual: usize) -> Result<usize, 
 
 impl Listing {
     pub async fn answer(mut self, app: &App, caller: &Caller) -> Result<List> {
-        self.user.iter().try_for_each(|user| caller.act_as(user))?;
+        self.request.user.iter().try_for_each(|user| caller.act_as(user))?;
         self.attributes.retain(|name| name != "false");
-        caller.check_sees(
-            &app.access,
-            self.filter.names().chain(self.attributes.iter().map(String::as_str).filter(|name| *name != "true")),
-        )?;
-        let (n, offset) = (length(app.limits(), self.n, USUAL_LENGTH)?, self.offset.unwrap_or(0));
-        let thorough =
-            self.rank_by == RankBy::Rating || self.like.as_ref().is_some_and(|like| like.1 == Likeness::Cooccurrence);
-        let steps = if thorough || !self.visitor.ratings.is_empty() { 100 } else { 1 + n.saturating_add(offset) / 20 };
-        let filter = std::mem::take(&mut self.filter);
-        let query = Query { n, offset, filter, include_seen: self.include_seen, member: None, rank_by: self.rank_by };
-        app.scan(steps, |live| self.compute(live, query, &|name| caller.may_see(&app.access, name))).await
+        let shown = self.attributes.iter().map(String::as_str).filter(|name| *name != "true");
+        caller.check_sees(&app.access, self.request.filter.names().chain(shown))?;
+        (self.request.n, self.request.now) = (length(app.limits(), self.n, USUAL_LENGTH)?, Time::now());
+        app.scan(self.request.is_costly(), |live| self.compute(live, &|name| caller.may_see(&app.access, name))).await
     }
 
     /// The same for a list that is meant to be personal, where a fallback is worth counting.
@@ -153,56 +139,44 @@ impl Listing {
         self.answer(app, caller).await.inspect(|list| app.service.metrics.count_answer(list.basis))
     }
 
-    fn compute(&self, live: &Live, mut query: Query, visible: &dyn Fn(&str) -> bool) -> Result<List> {
-        let engine = &live.engine;
-        query.member = engine.model.member(self.model)?;
-        let person = engine.visiting(self.user.as_ref(), &self.visitor);
-        let predictor = engine.predictor(&person, None, Time::now());
-        let (listed, basis) = match &self.like {
-            None => (engine.recommend(&predictor, &query), engine.basis(&person, true)),
-            Some((id, likeness)) => {
-                let item = engine.find_item(id).ok_or_else(|| Error::not_found("item", id))?;
-                (engine.similar_items(item, *likeness, &person, &query), engine.item_basis(item))
-            }
-        };
-        let reasons =
-            if self.explain { engine.explain(&person, listed.iter().map(|listed| listed.item)) } else { Vec::new() };
-        let mut reasons = reasons.into_iter();
-        let title = |item: ItemIx| engine.item(item).title.clone().filter(|_| visible(TITLE));
+    fn compute(&self, live: &Live, visible: &dyn Fn(&str) -> bool) -> Result<List> {
+        let (state, list) = (&live.engine.state, live.engine.list(&self.request)?);
+        let title = |item: ItemIx| state.item(item).title.clone().filter(|_| visible(TITLE));
         let explanation = |reasons: Reasons| {
-            let own = |(item, rating, contribution)| OwnItem {
-                item: engine.item_id(item).to_string(),
-                title: title(item).map(String::from),
-                rating,
-                contribution,
+            let own = |own: recommend::OwnItem| OwnItem {
+                item: state.item_id(own.item).to_string(),
+                title: title(own.item).map(String::from),
+                rating: own.rating,
+                contribution: own.contribution,
             };
-            let shared = reasons
-                .attributes
-                .into_iter()
-                .filter(|(name, _)| visible(name))
-                .map(|(name, value)| SharedAttribute { name, value });
+            let shared = reasons.attributes.into_iter().filter(|(name, _)| visible(name));
             Explanation {
                 because_of: reasons.items.into_iter().map(own).collect(),
-                shared_attributes: shared.collect(),
+                shared_attributes: shared.map(|(name, value)| SharedAttribute { name, value }).collect(),
                 trusted_likes: reasons.trusted_likes,
             }
         };
         let attributes = |item: ItemIx| {
-            let mut all = engine.item(item).attributes.to_map();
+            let mut all = state.item(item).attributes.to_map();
             all.retain(|name, _| {
                 visible(name) && self.attributes.iter().any(|wanted| wanted == name || wanted == "true")
             });
             all
         };
-        let entry = |Listed { item, score }| ListItem {
-            item: engine.item_id(item).clone(),
+        let entry = |Listed { item, score, predicted_rating, reasons }| ListItem {
+            item: state.item_id(item).clone(),
             title: title(item),
             score,
-            predicted_rating: engine.prediction(&predictor.inputs(Some(item)), query.member).rating,
+            predicted_rating,
             attributes: (!self.attributes.is_empty()).then(|| attributes(item)),
-            explanation: reasons.next().map(explanation),
+            explanation: reasons.map(explanation),
         };
-        let (user, item) = (self.user.as_ref().map(Id::to_string), self.like.as_ref().map(|like| like.0.to_string()));
-        Ok(List { user, item, model_version: live.version, basis, items: listed.into_iter().map(entry).collect() })
+        Ok(List {
+            user: self.request.user.as_ref().map(Id::to_string),
+            item: self.request.like.as_ref().map(|(item, _)| item.to_string()),
+            model_version: live.version,
+            basis: list.basis,
+            items: list.items.into_iter().map(entry).collect(),
+        })
     }
 }

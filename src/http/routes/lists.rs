@@ -7,13 +7,16 @@ use utoipa::{IntoParams, ToSchema};
 use super::listing::{List, Listing, filter, ids, length};
 use crate::{
     domain::{AttributeMap, Attributes, Id, Invalid, Limits, Patch},
-    engine::{Filter, Likeness, RankBy, Visitor},
+    engine::Engine,
     http::{
         App, Error, Result,
         access::{ReadKey, Reader},
         extract::{Body, Bounded, Ids, NoParams, Params, WireId},
     },
     models::ModelName,
+    recommend::{Filter, Likeness, RankBy, Request},
+    service::Live,
+    state::Visitor,
 };
 
 /// Declares query parameters that start with those of every list. Serde cannot flatten and still refuse unknown ones.
@@ -52,10 +55,11 @@ macro_rules! list_params {
         }
 
         impl $name {
-            fn listing(&self, limits: &Limits) -> Result<Listing, Invalid> {
+            fn listing(&self, limits: &Limits, request: Request) -> Result<Listing, Invalid> {
                 let exclude = ids(limits, "exclude", &self.exclude, |text| Id::new(text, limits))?;
                 let filter = filter(limits, [&self.with, &self.without, &self.max_per], exclude)?;
-                Ok(Listing { n: self.n, offset: self.offset, filter, attributes: self.attributes.clone(), ..Listing::default() })
+                let request = Request { offset: self.offset.unwrap_or(0), filter, ..request };
+                Ok(Listing { request, n: self.n, attributes: self.attributes.clone() })
             }
         }
     };
@@ -90,15 +94,15 @@ pub async fn recommend(
     Ids([user]): Ids<1>,
     Params(params): Params<RecommendParams>,
 ) -> Result<Json<List>> {
-    let listing = Listing {
+    let request = Request {
         user: Some(user),
         include_seen: params.include_seen.unwrap_or_default(),
         explain: params.explain.unwrap_or_default(),
         model: params.model.unwrap_or_default(),
         rank_by: params.rank_by.unwrap_or_default(),
-        ..params.listing(app.limits())?
+        ..Request::default()
     };
-    listing.answer_and_count(&app, &caller).await.map(Json)
+    params.listing(app.limits(), request)?.answer_and_count(&app, &caller).await.map(Json)
 }
 
 /// The fields that are also parameters of `GET /recommend/{user}` mean the same here.
@@ -171,22 +175,20 @@ pub async fn recommend_from_body(
     _: NoParams,
     Body(request): Body<RecommendRequest>,
 ) -> Result<Json<List>> {
-    let (limits, scale) = (app.limits(), app.service.read().engine.scale);
+    let (limits, scale) = (app.limits(), app.service.read().engine.state.scale);
     let checked = |parameter, given: &[WireId]| ids(limits, parameter, given, |id| id.check(limits));
     let rated = ids(limits, "ratings", &request.ratings, |rating| rating.item.check(limits))?;
     let values = request.ratings.iter().map(|rating| scale.check(rating.rating).map_err(|error| error.at("ratings")));
     caller.check_sees(&app.access, request.user_attributes.iter().flat_map(|map| map.keys()).map(String::as_str))?;
     let attributes = request.user_attributes.map(|map| Attributes::default().merged(&Patch::new(map, limits)?, limits));
-    let listing = Listing {
+    let asked = Request {
         user: request.user.map(|user| user.check(limits)).transpose()?,
         visitor: Visitor {
             ratings: rated.into_iter().zip(values.collect::<Result<Vec<_>, _>>()?).collect(),
             seeds: checked("seed_items", &request.seed_items)?,
             attributes: attributes.transpose()?,
         },
-        like: None,
-        n: request.n,
-        offset: request.offset,
+        offset: request.offset.unwrap_or(0),
         filter: Filter {
             candidates: request.candidates.map(|given| checked("candidates", &given)).transpose()?,
             ..filter(
@@ -197,14 +199,15 @@ pub async fn recommend_from_body(
         },
         include_seen: request.include_seen,
         explain: request.explain,
-        attributes: match request.attributes.unwrap_or(Wanted::All(false)) {
-            Wanted::All(all) => vec![all.to_string()],
-            Wanted::Named(names) => names,
-        },
         model: request.model.unwrap_or_default(),
         rank_by: request.rank_by.unwrap_or_default(),
+        ..Request::default()
     };
-    listing.answer_and_count(&app, &caller).await.map(Json)
+    let attributes = match request.attributes.unwrap_or(Wanted::All(false)) {
+        Wanted::All(all) => vec![all.to_string()],
+        Wanted::Named(names) => names,
+    };
+    Listing { request: asked, n: request.n, attributes }.answer_and_count(&app, &caller).await.map(Json)
 }
 
 /// What is popular now
@@ -216,7 +219,7 @@ pub async fn popular(
     State(app): State<App>,
     Params(params): Params<PopularParams>,
 ) -> Result<Json<List>> {
-    params.listing(app.limits())?.answer(&app, &caller).await.map(Json)
+    params.listing(app.limits(), Request::default())?.answer(&app, &caller).await.map(Json)
 }
 
 /// Items like this one
@@ -229,9 +232,8 @@ pub async fn similar_items(
     Params(params): Params<SimilarParams>,
 ) -> Result<Json<List>> {
     let user = params.user.as_ref().map(|user| Id::new(user, app.limits())).transpose()?;
-    let listing =
-        Listing { user, like: Some((item, params.method.unwrap_or_default())), ..params.listing(app.limits())? };
-    listing.answer_and_count(&app, &caller).await.map(Json)
+    let request = Request { user, like: Some((item, params.method.unwrap_or_default())), ..Request::default() };
+    params.listing(app.limits(), request)?.answer_and_count(&app, &caller).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -269,14 +271,20 @@ pub async fn similar_users(
     Params(paging): Params<Paging>,
 ) -> Result<Json<SimilarUsers>> {
     let (n, offset) = (length(app.limits(), paging.n, 10)?, paging.offset.unwrap_or(0));
-    let similar = || {
-        std::iter::successors(Some(0), |&first| app.service.read().engine.prepare_users(first)).for_each(drop);
-        let live = app.service.read();
-        let user = live.engine.find_user(&id).ok_or_else(|| Error::not_found("user", &id))?;
-        let nearest = live.engine.similar_users(user, n.saturating_add(offset)).into_iter().skip(offset);
-        let users =
-            nearest.map(|(other, score)| SimilarUser { user: live.engine.user_id(other).to_string(), score }).collect();
-        Ok(Json(SimilarUsers { user: id.to_string(), model_version: live.version, users }))
+    let prepare = |&first: &usize| {
+        app.service.read_at_length(|live| live.engine.ratings.prepare_users(&live.engine.state, first))
     };
-    app.compute(usize::MAX, similar).await
+    let nearest = |live: &Live| {
+        let Engine { state, ratings, .. } = &live.engine;
+        let user = state.find_user(&id).ok_or_else(|| Error::not_found("user", &id))?;
+        let nearest = ratings.nearest_users(state, user, n.saturating_add(offset)).into_iter().skip(offset);
+        let users =
+            nearest.map(|(other, score)| SimilarUser { user: state.user_id(other).to_string(), score }).collect();
+        Ok(Json(SimilarUsers { user: id.to_string(), model_version: live.ratings_version, users }))
+    };
+    app.at_length(|| {
+        std::iter::successors(Some(0), prepare).for_each(drop);
+        app.service.read_at_length(nearest)
+    })
+    .await
 }

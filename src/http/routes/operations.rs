@@ -80,7 +80,7 @@ impl App {
             requested_at: run.requested_at.to_string(),
             finished_at: run.finished_at.filter(|_| !loading).map(|time| time.to_string()),
             reason: run.reason,
-            report: run.report.and_then(|json| serde_json::from_str(&json).ok()),
+            report: run.report.and_then(|json| Report::read(&json)),
         }
     }
 

@@ -6,13 +6,14 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     domain::{Id, Invalid, Limits, Time},
-    engine::Basis,
+    engine::Engine,
     http::{
         App, Result,
         access::{Caller, Reader},
         extract::{Body, Bounded, Ids, NoParams, Params, WireId, WireTime},
     },
     models::ModelName,
+    predict::Basis,
 };
 
 /// A batch takes the engine's lock anew after this many pairs, so that it does not hold up writes.
@@ -23,9 +24,12 @@ const PAIRS_AT_A_TIME: usize = 64;
 pub struct Prediction {
     user: String,
     item: String,
-    predicted_rating: f64,
+    /// Null in a store without ratings.
+    #[schema(required)]
+    predicted_rating: Option<f64>,
     /// Holds the rating four times out of five.
-    interval: [f64; 2],
+    #[schema(required)]
+    interval: Option<[f64; 2]>,
     basis: Basis,
     /// Null before the first training.
     #[schema(required)]
@@ -45,20 +49,21 @@ async fn predictions(
             tokio::task::yield_now().await;
         }
         let live = app.service.read();
-        let (engine, member) = (&live.engine, live.engine.model.member(model.unwrap_or_default())?);
+        let Engine { state, ratings, .. } = &live.engine;
+        let member = ratings.model.member(model.unwrap_or_default())?;
         for same in some.chunk_by(|a, b| (&a.0, a.2) == (&b.0, b.2)) {
-            let person = engine.person(Some(&same[0].0));
-            let (predictor, basis) = (engine.predictor(&person, same[0].2, now), engine.basis(&person, false));
+            let person = state.person(Some(&same[0].0));
+            let (predictor, basis) = (ratings.predictor(state, &person, same[0].2, now), ratings.basis(state, &person));
             for (user, item, _) in same {
-                let predicted = engine.prediction(&predictor.inputs(engine.find_item(item)), member);
+                let predicted = predictor.predict(state.find_item(item), member);
                 let (user, item) = (user.to_string(), item.to_string());
                 predictions.push(Prediction {
                     user,
                     item,
-                    predicted_rating: predicted.rating,
-                    interval: predicted.interval,
+                    predicted_rating: predicted.map(|predicted| predicted.rating),
+                    interval: predicted.map(|predicted| predicted.interval),
                     basis,
-                    model_version: live.version,
+                    model_version: live.ratings_version,
                 });
                 app.service.metrics.count_answer(basis);
             }

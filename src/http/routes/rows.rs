@@ -29,7 +29,7 @@ impl Page {
     /// The id to start after, and the page's length. A token's own user always exists for it.
     fn open(&self, app: &App, caller: &Caller, user: &Id) -> Result<(String, usize)> {
         caller.act_as(user)?;
-        if matches!(caller, Caller::Key(_)) && app.service.read().engine.find_user(user).is_none() {
+        if matches!(caller, Caller::Key(_)) && app.service.read().engine.state.find_user(user).is_none() {
             return Err(Error::not_found("user", user));
         }
         let cursor = self.cursor.as_deref().unwrap_or_default();

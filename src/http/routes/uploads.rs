@@ -36,7 +36,7 @@ impl App {
             // A token from after its user's deletion proves that this is no late retry.
             if let Some(issued) = token.issued
                 && adds_rows
-                && self.service.read().engine.erased_at(&token.user).is_some()
+                && self.service.read().engine.state.erased_at(&token.user).is_some()
             {
                 edits.insert(0, Edit::Readmit { user: token.user.clone(), issued });
             }
@@ -46,12 +46,12 @@ impl App {
 
     /// A token may change only its own rows, on items that it could be shown and users who share their likes.
     fn check_token_may(&self, caller: &Caller, edit: &Edit, row: usize) -> Result<()> {
-        let engine = &self.service.read().engine;
+        let state = &self.service.read().engine.state;
         let forbidden = |rule: String| Error::new("forbidden", format!("row {row}: a token may {rule}"));
         match edit {
             Edit::Rate(Rating { user, item, .. }) | Edit::Interact(Interaction { user, item, .. }) => {
                 caller.act_as(user)?;
-                let is_available = engine.find_item(item).is_some_and(|item| engine.is_available(item));
+                let is_available = state.find_item(item).is_some_and(|item| state.available()[item.get()]);
                 is_available.ok_or_else(|| {
                     forbidden(format!("use only available items, and {} is not one", quoted(item.as_str())))
                 })
@@ -60,7 +60,7 @@ impl App {
                 caller.act_as(&edge.truster)?;
                 // The refusal is the same for everyone, so that it does not tell who exists.
                 let shares =
-                    engine.find_user(&edge.trustee).is_some_and(|user| engine.user(user).attributes.shares_likes());
+                    state.find_user(&edge.trustee).is_some_and(|user| state.user(user).attributes.shares_likes());
                 shares.ok_or_else(|| forbidden(format!("trust only users whose {SHARES_LIKES} is true")))
             }
             Edit::Unrate { user, .. } | Edit::Uninteract { user, .. } | Edit::Untrust { truster: user, .. } => {
@@ -78,8 +78,8 @@ async fn store(app: &App, caller: &Caller, content: Content, upload: Upload) -> 
         table.adopt_types(&app.service.store.attribute_types(entity, &table.untyped_attributes()).await?);
     }
     let (scale, kinds) = {
-        let engine = &app.service.read().engine;
-        (engine.scale, engine.kinds().clone())
+        let state = &app.service.read().engine.state;
+        (state.scale, state.kinds.clone())
     };
     let rules = Rules { limits: app.limits(), kinds: &kinds, scale, now: Time::now() };
     let edits = app.compute(size, || read_upload(&table, &rules)).await?;

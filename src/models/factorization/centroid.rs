@@ -2,7 +2,6 @@
 //!
 //! Both similarities are `W = Z D Zᵀ` with Z sparse and D diagonal, so no N x N matrix is ever built.
 
-
 use crate::{
     dataset::{Register, Rows},
     math::{Block, LANES, add_scaled, vectorized},
@@ -184,7 +183,8 @@ mod tests {
                     }
                 }
             };
-            for (entity, centroid) in Centroid::new(&attributes, rows.len(), similarity).of(&vectors).iter().enumerate() {
+            for (entity, centroid) in Centroid::new(&attributes, rows.len(), similarity).of(&vectors).iter().enumerate()
+            {
                 let others = (0..rows.len())
                     .filter(|&other| other != entity)
                     .map(|other| (weight(&rows[entity], &rows[other]), vectors[other][5]));

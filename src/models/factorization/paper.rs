@@ -178,7 +178,7 @@ pub fn truncated_svd(data: &Dataset, rank: usize, seed: Seed) -> Result<[Matrix;
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{cli::Settings, dataset::Described, models::fixtures};
+    use crate::{dataset::Described, models::fixtures};
 
     /// Groups of equal size make the normalised weights symmetric, where equations 6 to 9 are exact.
     fn in_groups(count: usize) -> Described {
@@ -191,11 +191,11 @@ mod tests {
             fixtures::grid(8, 6, |user, item| ((user + item) % 3 > 0).then_some(1.0 + (user * item % 5) as f32)),
             [in_groups(8), in_groups(6)],
         );
-        let settings = Settings::with(&["training.paper.lambda=0.8"]).unwrap();
+        let settings = Settings { lambda: 0.8, ..fixtures::settings("training.paper") };
         let data = Dataset::new(&tables, described.each_ref());
         for method in [Method::Gab, Method::Tg] {
-            let objective = Objective::new(&data, method, &settings.training.paper);
-            let vectors = start(&data, &settings.training.paper, Seed::new(1)).unwrap();
+            let objective = Objective::new(&data, method, &settings);
+            let vectors = start(&data, &settings, Seed::new(1)).unwrap();
             for (side, place) in [(0, [0, 1]), (0, [5, 4]), (1, [2, 2]), (1, [5, 5])] {
                 let moved = |by: f32| {
                     let mut moved = vectors.clone();
@@ -214,8 +214,8 @@ mod tests {
 
     #[test]
     fn the_loss_never_rises() {
-        let (tables, described, settings) = fixtures::sample();
-        let (data, settings) = (Dataset::new(&tables, described.each_ref()), &settings.training.paper);
+        let (tables, described) = fixtures::sample();
+        let (data, settings) = (Dataset::new(&tables, described.each_ref()), &fixtures::settings("training.paper"));
         for method in [Method::Gab, Method::Tg] {
             let objective = Objective::new(&data, method, settings);
             let mut vectors = start(&data, settings, Seed::new(1)).unwrap();

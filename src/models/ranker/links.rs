@@ -46,8 +46,10 @@ impl<'a> Room<'a> {
 
     fn fill(&self, item: usize, links: impl Iterator<Item = Link>) -> Vec<Link> {
         let others = links.filter(|link| link.to as usize != item);
-        let mut kept =
-            strongest(self.of(item), others.map(|Link { to: other, weight }| Link::new(other, weight * self.importance[other as usize])));
+        let mut kept = strongest(
+            self.of(item),
+            others.map(|Link { to: other, weight }| Link::new(other, weight * self.importance[other as usize])),
+        );
         kept.iter_mut().for_each(|link| link.weight /= self.importance[link.to as usize]);
         kept
     }
@@ -66,7 +68,8 @@ pub struct Linear<'a> {
 impl<'a> Linear<'a> {
     pub fn new(activity: &'a Sides, size: usize) -> Self {
         let (users, items) = (&activity.users.rows, &activity.items.rows);
-        let counts = items.iter().zip(0..).filter(|(row, _)| row.len() > 1).map(|(row, item)| Link::new(item, row.len() as f32));
+        let counts =
+            items.iter().zip(0..).filter(|(row, _)| row.len() > 1).map(|(row, item)| Link::new(item, row.len() as f32));
         let head: Vec<u32> = strongest(size, counts).into_iter().map(|link| link.to).collect();
         let mut places =
             Rows::grouped(head.iter().zip(0_u32..).flat_map(|(&item, place)| {
@@ -134,7 +137,11 @@ pub fn in_sequence(activity: &Sides) -> Links {
                 let (history, place) = (users.span(entry.other as usize), place as usize);
                 let near = &users.entries()
                     [place.saturating_sub(REACH).max(history.start)..(place + REACH + 1).min(history.end)];
-                tally.add(near.iter().filter(|other| other.time != UNDATED).map(|other| Link::new(other.other, stride as f32)));
+                tally.add(
+                    near.iter()
+                        .filter(|other| other.time != UNDATED)
+                        .map(|other| Link::new(other.other, stride as f32)),
+                );
             }
             let size = |item: usize| items.rows[item].len() as f32 + 20.0;
             tally.take_strongest(room.of(item), item, |other, count| {

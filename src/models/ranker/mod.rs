@@ -11,7 +11,10 @@ use super::{
     Auto,
     neighbours::{Columns, Tally},
 };
-use crate::{dataset::{Dataset, Entry, Link, Links, Register, Rows, Seconds, Tables, Vocabulary}, domain::Scale};
+use crate::{
+    dataset::{Dataset, Entry, Link, Links, Register, Rows, Seconds, Tables, Vocabulary},
+    domain::Scale,
+};
 
 /// Freshness runs from zero to this, in whole steps, so that its sums are exact.
 pub const FRESHEST: u32 = 32;
@@ -99,7 +102,11 @@ pub struct Ranker {
 impl Ranker {
     /// With no links.
     pub fn untrained(scale: Scale) -> Self {
-        Self { scale, items: Register::default(), item_vocabulary: Vocabulary::default(), user_vocabulary: Vocabulary::default(),
+        Self {
+            scale,
+            items: Register::default(),
+            item_vocabulary: Vocabulary::default(),
+            user_vocabulary: Vocabulary::default(),
             links: Packed::default(),
             segments: Links::default(),
             mix: Mix::START,
@@ -118,7 +125,14 @@ impl Ranker {
             let rank = 1.0 + FRESH_SHARE * ((step as f32 + 0.5) / FRESHEST as f32).ln();
             times.get((rank.max(0.0) * times.len() as f32) as usize).copied().unwrap_or(0)
         };
-        Self { items: tables.items.ids.clone(), item_vocabulary: data.items.vocabulary.clone(), user_vocabulary: data.users.vocabulary.clone(), segments: segments(data), steps: (0..FRESHEST).map(step).collect(), ..Self::untrained(tables.scale) }
+        Self {
+            items: tables.items.ids.clone(),
+            item_vocabulary: data.items.vocabulary.clone(),
+            user_vocabulary: data.users.vocabulary.clone(),
+            segments: segments(data),
+            steps: (0..FRESHEST).map(step).collect(),
+            ..Self::untrained(tables.scale)
+        }
     }
 
     /// How recent a time is, from zero to [`FRESHEST`].
@@ -140,9 +154,7 @@ impl Ranker {
     pub(super) fn is_sound(&self) -> bool {
         let items = self.items.len();
         let sound = |link: &Link| (link.to as usize) < items && link.weight.is_finite();
-        self.links.is_sound(items)
-            && self.segments.entries().iter().all(sound)
-            && self.steps.len() == FRESHEST as usize
+        self.links.is_sound(items) && self.segments.entries().iter().all(sound) && self.steps.len() == FRESHEST as usize
     }
 }
 

@@ -3,7 +3,6 @@
 //! A weight takes one byte. Most links lead to the most used items, which come first, so a row starts with a weight for
 //! each of those, which vector instructions can add. The rest follow with their items.
 
-
 use crate::{
     dataset::{Link, Links, Rows},
     math::{LANES, one_block_at_a_time, prefetch, vectorized},
@@ -51,8 +50,9 @@ impl Packed {
     pub fn new(links: &Links) -> Self {
         let pack = |(): &mut (), item: usize| {
             let unit = links[item].iter().map(|link| link.weight.abs()).fold(0.0, f32::max) / 127.0;
-            let rounded =
-                links[item].iter().map(|&Link { to: other, weight }| (other, ((weight / unit).round() as i8).cast_unsigned()));
+            let rounded = links[item]
+                .iter()
+                .map(|&Link { to: other, weight }| (other, ((weight / unit).round() as i8).cast_unsigned()));
             let row: Vec<(u32, u8)> = rounded.filter(|link| link.1 != 0 && link.0 < MOST_ITEMS).collect();
             let ends = (1..).zip(&row).map(|(count, link)| (count, (link.0 as usize + 1).next_multiple_of(LANES)));
             let saving = |&(count, length): &(usize, usize)| (LISTED_COST * count).saturating_sub(length);
@@ -143,7 +143,8 @@ mod tests {
         let (mut random, items) = (Seed::new(1).random(), 500);
         let mut row = |item: u32| -> Vec<_> {
             let mut link = |other: u32| {
-                (random.below(other as usize + 1) < item as usize / 10).then(|| Link::new(other, 2.0 * random.fraction() - 1.0))
+                (random.below(other as usize + 1) < item as usize / 10)
+                    .then(|| Link::new(other, 2.0 * random.fraction() - 1.0))
             };
             (0..items).filter_map(&mut link).collect()
         };
@@ -157,7 +158,11 @@ mod tests {
             packed.add_to(&mut added, &[Link::new(item, 1.0)]);
             assert!(plain.iter().zip(&added).all(|(plain, added)| (plain - added).abs() < 0.004));
             assert!((0..items).all(|other| packed.between(item, other) == added[other as usize]));
-            assert!(packed.of(item).eq((0..).zip(added).map(|(to, weight)| Link { to, weight }).filter(|link| link.weight != 0.0)));
+            assert!(
+                packed
+                    .of(item)
+                    .eq((0..).zip(added).map(|(to, weight)| Link { to, weight }).filter(|link| link.weight != 0.0))
+            );
         }
     }
 }

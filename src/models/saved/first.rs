@@ -194,7 +194,12 @@ impl Tensor {
         let [count, rank, time_rank, trust_rank] = self.shape;
         let shape = tensor::Shape { blocks: count, rank, time_rank, trust_rank };
         let blocks = blocks(shape, &context, [self.cores.numbers, self.times.numbers, self.trusts.numbers])?;
-        Some(models::Tensor::new(context, tensor::Choice { fill: self.fill, penalty: self.penalty }, blocks, self.offsets))
+        Some(models::Tensor::new(
+            context,
+            tensor::Choice { fill: self.fill, penalty: self.penalty },
+            blocks,
+            self.offsets,
+        ))
     }
 }
 

@@ -31,9 +31,9 @@ impl Writer<'_> {
         };
         let (types, texts): (Vec<u8>, Vec<SmolStr>) = shared.iter().map(spelled).unzip();
         self.texts("value_names", shared.iter().map(|value| value.name.as_str()))
-            .array("value_types", &types)
             .texts("value_texts", texts.iter().map(SmolStr::as_str))
             .texts("bucketed_names", edges.keys().map(SmolStr::as_str))
+            .array("value_types", &types)
             .rows("bucket_edges", &edges.values().cloned().collect())
     }
 
@@ -42,7 +42,7 @@ impl Writer<'_> {
     }
 }
 
-impl Section {
+impl Section<'_> {
     pub fn scale(&mut self) -> Option<Scale> {
         self.one("scale").and_then(|[low, high]: [f64; 2]| Scale::new(low, high).ok())
     }

@@ -13,7 +13,6 @@ use std::io::{self, Read};
 
 use super::{Model, Ranker, RatingModel};
 use crate::domain::Scale;
-use sections::Section;
 
 const MAGIC: &[u8; 16] = b"tastemaker model";
 const FORMAT: u8 = 2;
@@ -57,7 +56,7 @@ pub fn decode_ratings<R: Read>(mut source: R, scale: Scale) -> Result<(RatingMod
     source.read_exact(&mut head)?;
     let (ratings, rest) = match head.strip_prefix(MAGIC) {
         Some([1]) => first::read(source, scale).map(|(ratings, ranker)| (ratings, Rest::Read(ranker.into())))?,
-        Some([FORMAT]) => (ratings::read(&mut Sections(&mut source))?, Rest::Unread(source)),
+        Some([FORMAT]) => (ratings::read(&mut source)?, Rest::Unread(source)),
         Some([format]) if *format > FORMAT => return Err(Unreadable::Newer),
         _ => return Err(Unreadable::Damaged),
     };
@@ -73,24 +72,9 @@ pub enum Rest<R> {
 impl<R: Read> Rest<R> {
     pub fn ranker(self) -> Result<Ranker, Unreadable> {
         let ranker = match self {
-            Self::Unread(mut source) => ranker::read(&mut Sections(&mut source))?,
+            Self::Unread(mut source) => ranker::read(&mut source)?,
             Self::Read(ranker) => *ranker,
         };
         ranker.is_sound().ok_or(Unreadable::Damaged).map(|()| ranker)
-    }
-}
-
-struct Sections<'a>(&'a mut dyn Read);
-
-impl Sections<'_> {
-    /// Makes something of the next section of this name.
-    fn next<T>(&mut self, name: &str, read: impl FnOnce(&mut Section) -> Option<T>) -> Result<T, Unreadable> {
-        loop {
-            let mut section = Section::read(&mut self.0)?;
-            if section.name == name {
-                (section.version <= VERSION).ok_or(Unreadable::Newer)?;
-                return read(&mut section).ok_or(Unreadable::Damaged);
-            }
-        }
     }
 }

@@ -1,6 +1,8 @@
 //! The saved form of the ranker.
 
-use super::{Sections, Unreadable, VERSION, sections};
+use std::io::Read;
+
+use super::{Unreadable, VERSION, sections};
 use crate::models::{Ranker, ranker::Packed};
 
 pub fn write(bytes: &mut Vec<u8>, ranker: &Ranker) {
@@ -8,14 +10,19 @@ pub fn write(bytes: &mut Vec<u8>, ranker: &Ranker) {
         section.vocabulary(&ranker.user_vocabulary).rows("items", &ranker.segments);
     });
     sections::write(bytes, "ranker", VERSION, |section| {
-        section.scale(ranker.scale).ids(&ranker.items).vocabulary(&ranker.item_vocabulary).rows("links", &ranker.links.0);
+        section
+            .scale(ranker.scale)
+            .ids(&ranker.items)
+            .vocabulary(&ranker.item_vocabulary)
+            .rows("links", &ranker.links.0);
         section.one("mix", ranker.mix).one("penalty", ranker.penalty).array("steps", &ranker.steps);
     });
 }
 
-pub fn read(sections: &mut Sections) -> Result<Ranker, Unreadable> {
-    let (user_vocabulary, segments) = sections.next("segments", |section| section.vocabulary().zip(section.rows("items")))?;
-    sections.next("ranker", |section| {
+pub fn read(source: &mut dyn Read) -> Result<Ranker, Unreadable> {
+    let (user_vocabulary, segments) =
+        sections::read(source, "segments", VERSION, |section| section.vocabulary().zip(section.rows("items")))?;
+    sections::read(source, "ranker", VERSION, |section| {
         Some(Ranker {
             scale: section.scale()?,
             items: section.ids()?,

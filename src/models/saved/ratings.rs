@@ -1,9 +1,11 @@
 //! The saved form of the rating models.
 
+use std::io::Read;
+
 use ndarray::{Array3, Array5};
 
 use super::{
-    Sections, Unreadable, VERSION,
+    Unreadable, VERSION,
     sections::{self, Section, Writer},
 };
 use crate::{
@@ -29,24 +31,25 @@ pub fn write(bytes: &mut Vec<u8>, model: &RatingModel) {
     });
     sections::write(bytes, "ratings", VERSION, |section| {
         section.scale(model.scale).one("position", model.position).one("newest", model.newest);
-        section.texts("members", model.members.iter().map(|member| member.name.as_str()));
         section.array("residual_sums", &model.residual_sums).array("checksums", &model.checksums);
+        section.texts("members", model.members.iter().map(|member| member.name.as_str()));
     });
     for member in &model.members {
         sections::write(bytes, member.name.as_str(), VERSION, |section| write_member(section, member));
     }
 }
 
-pub fn read(sections: &mut Sections) -> Result<RatingModel, Unreadable> {
+pub fn read(source: &mut dyn Read) -> Result<RatingModel, Unreadable> {
     let known = |section: &mut Section| {
         Some(Known { ids: section.ids()?, described: section.described()?, counts: section.array("counts")? })
     };
-    let (users, items) = (sections.next(SIDES[0], known)?, sections.next(SIDES[1], known)?);
-    let blend = sections.next("blend", |section| {
-        let corrections = section.array("corrections")?.try_into().ok()?;
-        Some(Blend { weights: section.one("weights")?, corrections, spread: section.one("spread")? })
+    let (users, items) =
+        (sections::read(source, SIDES[0], VERSION, known)?, sections::read(source, SIDES[1], VERSION, known)?);
+    let blend = sections::read(source, "blend", VERSION, |section| {
+        let (weights, corrections) = (section.one("weights")?, section.array("corrections")?.try_into().ok()?);
+        Some(Blend { weights, corrections, spread: section.one("spread")? })
     })?;
-    let (mut model, names) = sections.next("ratings", |section| {
+    let (mut model, names) = sections::read(source, "ratings", VERSION, |section| {
         let model = RatingModel {
             scale: section.scale()?,
             position: section.one("position")?,
@@ -62,16 +65,14 @@ pub fn read(sections: &mut Sections) -> Result<RatingModel, Unreadable> {
     })?;
     for name in names {
         let name = name.map_err(|_| Unreadable::Newer)?;
-        model.members.push(sections.next(name.as_str(), |section| read_member(section, name))?);
+        model.members.push(sections::read(source, name.as_str(), VERSION, |section| read_member(section, name))?);
     }
     Ok(model)
 }
 
 fn write_member(section: &mut Writer, member: &Factors) {
     let learned = &member.learned;
-    section.one("mean", member.mean).one("rank", learned.rank as u32).one("noise_precision", learned.noise_precision);
-    section.array("precision", &member.precision).matrix("anchors", &member.anchors);
-    section.rows("item_offsets", &member.item_offsets);
+    section.one("rank", learned.rank as u32).one("noise_precision", learned.noise_precision);
     let sides = [(&member.users, &member.user_placement), (&member.items, &member.item_placement)];
     for (index, (side, (vectors, placement))) in SIDES.into_iter().zip(sides).enumerate() {
         let similarity = match learned.similarities[index] {
@@ -79,15 +80,18 @@ fn write_member(section: &mut Writer, member: &Factors) {
             Some(Similarity::Cosine) => vec![1.0],
             Some(Similarity::Logistic { theta, c }) => vec![theta, c],
         };
+        let key = |part: &str| format!("{side}.{part}");
         section
-            .matrix(side, vectors)
-            .array(&format!("{side}.centre"), &placement.centre)
-            .matrix(&format!("{side}.effects"), &placement.effects)
-            .array(&format!("{side}.prior"), &learned.priors[index].vectors)
-            .rows(&format!("{side}.group_priors"), &learned.priors[index].groups.iter().cloned().collect())
-            .array(&format!("{side}.offset_precisions"), &learned.offset_precisions[index])
-            .array::<f32>(&format!("{side}.similarity"), &similarity);
+            .rows(&key("group_priors"), &learned.priors[index].groups.iter().cloned().collect())
+            .array(&key("prior"), &learned.priors[index].vectors)
+            .array(&key("offset_precisions"), &learned.offset_precisions[index])
+            .array::<f32>(&key("similarity"), &similarity)
+            .array(&key("centre"), &placement.centre)
+            .matrix(&key("effects"), &placement.effects)
+            .matrix(side, vectors);
     }
+    section.one("mean", member.mean).array("precision", &member.precision).matrix("anchors", &member.anchors);
+    section.rows("item_offsets", &member.item_offsets);
     if let Some(tensor) = &member.tensor {
         write_tensor(section, tensor);
     }
@@ -119,7 +123,7 @@ fn read_member(section: &mut Section, name: ModelName) -> Option<Factors> {
         precision: section.array("precision")?,
         anchors: section.matrix("anchors")?,
         item_offsets: section.rows("item_offsets")?,
-        tensor: if section.has("cores") { Some(read_tensor(section)?) } else { None },
+        tensor: if name == ModelName::McaBtd { Some(read_tensor(section)?) } else { None },
         users,
         items,
         user_placement,
@@ -132,15 +136,15 @@ fn write_tensor(section: &mut Writer, Tensor { context, choice, blocks, offsets,
     let Shape { blocks: count, rank, time_rank, trust_rank } = blocks.shape;
     section
         .one("shape", [count, rank, time_rank, trust_rank, context.levels].map(|size| size as u32))
-        .one("fill_and_penalty", [choice.fill, choice.penalty])
-        .array("cores", &Vec::from_iter(blocks.cores.iter().copied()))
-        .array("times", &Vec::from_iter(blocks.times.iter().copied()))
-        .array("trusts", &Vec::from_iter(blocks.trusts.iter().copied()))
-        .array("offsets", offsets)
         .array("time_edges", &context.edges)
         .rows("similar", &context.similar)
         .array("user_means", &context.user_means)
-        .array("item_sums", &context.item_sums);
+        .array("item_sums", &context.item_sums)
+        .array("cores", &Vec::from_iter(blocks.cores.iter().copied()))
+        .array("times", &Vec::from_iter(blocks.times.iter().copied()))
+        .array("trusts", &Vec::from_iter(blocks.trusts.iter().copied()))
+        .one("fill_and_penalty", [choice.fill, choice.penalty])
+        .array("offsets", offsets);
 }
 
 fn read_tensor(section: &mut Section) -> Option<Tensor> {

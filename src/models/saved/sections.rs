@@ -4,10 +4,10 @@
 //!
 //! ```text
 //! section = name, version: u8, count: u8, array * count, CRC-32 of all that: u32
-//! array   = name, bytes in one number: u8, length in bytes: u64, the numbers
+//! array   = name, length in bytes: u64, the numbers
 //! ```
 
-use std::{collections::BTreeMap, io::Read};
+use std::io::Read;
 
 use bytemuck::Pod;
 use flate2::CrcReader;
@@ -42,7 +42,6 @@ impl Writer<'_> {
     pub fn array<T: Pod>(&mut self, name: &str, values: &[T]) -> &mut Self {
         self.bytes[self.count_at] += 1;
         write_name(self.bytes, name);
-        self.bytes.push(align_of::<T>() as u8);
         self.bytes.extend((size_of_val(values) as u64).to_le_bytes());
         self.bytes.extend_from_slice(bytemuck::cast_slice(values));
         self
@@ -67,19 +66,13 @@ impl Writer<'_> {
     }
 }
 
-/// By the size of its numbers, so that it can become any array of those without a copy.
-enum Array {
-    Bytes(Vec<u8>),
-    Halves(Vec<u16>),
-    Words(Vec<u32>),
-    Longs(Vec<u64>),
-}
-
-/// A section that has been read. Its arrays are taken out of it.
-pub struct Section {
-    pub name: String,
-    pub version: u8,
-    arrays: BTreeMap<String, Array>,
+/// A section that is being read. Its arrays are asked for in the order in which they were written, and go straight to
+/// where they will serve.
+pub struct Section<'a> {
+    source: CrcReader<&'a mut dyn Read>,
+    arrays_left: u8,
+    /// Why the last array could not be given.
+    failure: Option<Unreadable>,
 }
 
 fn read_numbers<T: Pod>(reader: &mut impl Read, bytes: usize) -> Result<Vec<T>, Unreadable> {
@@ -103,39 +96,50 @@ fn read_name(reader: &mut impl Read) -> Result<String, Unreadable> {
     String::from_utf8(read_numbers(reader, length.into())?).map_err(|_| Unreadable::Damaged)
 }
 
-impl Section {
-    pub fn read(reader: &mut impl Read) -> Result<Self, Unreadable> {
-        let mut summed = CrcReader::new(reader);
-        let (name, [version, count]) = (read_name(&mut summed)?, read_one::<[u8; 2]>(&mut summed)?);
-        let mut arrays = BTreeMap::new();
-        for _ in 0..count {
-            let (name, size) = (read_name(&mut summed)?, read_one::<u8>(&mut summed)?);
-            let bytes = read_one::<u64>(&mut summed)? as usize;
-            let array = match size {
-                1 => Array::Bytes(read_numbers(&mut summed, bytes)?),
-                2 => Array::Halves(read_numbers(&mut summed, bytes)?),
-                4 => Array::Words(read_numbers(&mut summed, bytes)?),
-                8 => Array::Longs(read_numbers(&mut summed, bytes)?),
-                _ => return Err(Unreadable::Damaged),
-            };
-            arrays.insert(name, array);
+/// Makes something of the next section of this name, if its version is at most the `known` one.
+pub fn read<T>(
+    source: &mut dyn Read,
+    name: &str,
+    known: u8,
+    make: impl FnOnce(&mut Section) -> Option<T>,
+) -> Result<T, Unreadable> {
+    loop {
+        let mut source = CrcReader::new(&mut *source as &mut dyn Read);
+        let (found, [version, arrays_left]) = (read_name(&mut source)?, read_one::<[u8; 2]>(&mut source)?);
+        let mut section = Section { source, arrays_left, failure: None };
+        if found == name {
+            let made = (version <= known).then(|| make(&mut section));
+            section.finish()?;
+            return made.ok_or(Unreadable::Newer)?.ok_or(Unreadable::Damaged);
         }
-        let checksum = summed.crc().sum();
-        (read_one::<u32>(summed.into_inner())? == checksum).ok_or(Unreadable::Damaged)?;
-        Ok(Self { name, version, arrays })
+        section.finish()?;
+    }
+}
+
+impl Section<'_> {
+    /// Passes over the arrays before the one of this name, and returns its length in bytes.
+    fn seek(&mut self, name: Option<&str>) -> Result<Option<usize>, Unreadable> {
+        while self.arrays_left > 0 {
+            self.arrays_left -= 1;
+            let (found, bytes) = (read_name(&mut self.source)?, read_one::<u64>(&mut self.source)?);
+            if Some(&*found) == name {
+                return Ok(Some(bytes as usize));
+            }
+            std::io::copy(&mut self.source.by_ref().take(bytes), &mut std::io::sink())?;
+        }
+        Ok(None)
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.arrays.contains_key(name)
+    fn finish(mut self) -> Result<(), Unreadable> {
+        self.failure.take().map_or_else(|| self.seek(None), Err)?;
+        let checksum = self.source.crc().sum();
+        (read_one::<u32>(&mut self.source.into_inner())? == checksum).ok_or(Unreadable::Damaged)
     }
 
     pub fn array<T: Pod>(&mut self, name: &str) -> Option<Vec<T>> {
-        match self.arrays.remove(name)? {
-            Array::Bytes(numbers) => bytemuck::try_cast_vec(numbers).ok(),
-            Array::Halves(numbers) => bytemuck::try_cast_vec(numbers).ok(),
-            Array::Words(numbers) => bytemuck::try_cast_vec(numbers).ok(),
-            Array::Longs(numbers) => bytemuck::try_cast_vec(numbers).ok(),
-        }
+        let read =
+            self.seek(Some(name)).and_then(|bytes| read_numbers(&mut self.source, bytes.ok_or(Unreadable::Damaged)?));
+        read.map_err(|failure| self.failure.get_or_insert(failure)).ok()
     }
 
     pub fn one<T: Pod>(&mut self, name: &str) -> Option<T> {

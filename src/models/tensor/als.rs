@@ -221,6 +221,6 @@ mod tests {
                 &Progress::default(),
             )
             .unwrap();
-        assert!(found.error(&held_out) < before / 100.0, "{} from {before}", found.error(&held_out));
+        assert!(found.error(&held_out) < before / 1e9, "{} from {before}", found.error(&held_out));
     }
 }

@@ -60,7 +60,10 @@ impl Context {
             (row.iter().map(|entry| entry.stars).sum::<f32>() + 3.0 * TYPICAL_STARS) / (row.len() as f32 + 3.0)
         };
         let user_means: Vec<f32> = users.rows.iter().map(mean).collect();
-        let sums = items.rows.iter().map(|row| Deviations { sum: row.iter().map(|entry| entry.stars - user_means[entry.other as usize]).sum(), count: row.len() as f32 });
+        let sums = items.rows.iter().map(|row| Deviations {
+            sum: row.iter().map(|entry| entry.stars - user_means[entry.other as usize]).sum(),
+            count: row.len() as f32,
+        });
         Self {
             edges,
             levels: if similar_users.is_some() { CUTS.len() + 2 } else { 1 },
@@ -154,8 +157,9 @@ impl<'a> Levels<'a> {
         let trusted = if self.context.levels > 1 { &self.data.trust[user] } else { &[] };
         for &member in self.context.similar[user].iter().chain(trusted) {
             let theirs = &self.ratings[member.to as usize];
-            let mut hear =
-                |&Link { to: item, weight: stars }: &Link| self.context.hear(&mut self.opinions[item as usize], member, stars);
+            let mut hear = |&Link { to: item, weight: stars }: &Link| {
+                self.context.hear(&mut self.opinions[item as usize], member, stars)
+            };
             if theirs.len() <= 16 * items.len() {
                 theirs.iter().for_each(hear);
             } else {
@@ -175,7 +179,11 @@ impl<'a> Levels<'a> {
 /// Each user's ratings in order of item, for a [`Levels`].
 pub fn in_item_order(data: &Dataset) -> Links {
     Rows::grouped(
-        data.ratings.items.rows.cells().map(|(item, entry)| (entry.other as usize, Link::new(item as u32, entry.stars))),
+        data.ratings
+            .items
+            .rows
+            .cells()
+            .map(|(item, entry)| (entry.other as usize, Link::new(item as u32, entry.stars))),
     )
 }
 
@@ -186,15 +194,14 @@ mod tests {
 
     #[test]
     fn changing_a_rating_does_not_change_its_own_context() {
-        let (mut tables, described, _) = fixtures::sample();
+        let (mut tables, described) = fixtures::sample();
         let mut seen = std::collections::BTreeSet::new();
         for place in (0..tables.ratings.len()).step_by(tables.ratings.len() / 25) {
             let [low, high] = [1.0, 5.0].map(|stars| {
                 tables.ratings[place].stars = stars;
                 let (row, data) = (tables.ratings[place], Dataset::new(&tables, described.each_ref()));
                 let context = Context::new(&data, 8, Some(50), None);
-                Levels::new(&context, &data, &in_item_order(&data))
-                    .of(row.user.get(), &[(row.item.0, Some(stars))])
+                Levels::new(&context, &data, &in_item_order(&data)).of(row.user.get(), &[(row.item.0, Some(stars))])
             });
             assert_eq!(low, high);
             seen.extend(low);

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::context::{Levels, Context};
+use super::context::{Context, Levels};
 use crate::{
     dataset::{Dataset, Entry, Links, Rows},
     math::{MatrixRows, Seed},

@@ -150,7 +150,16 @@ pub fn fit(
     let (_, choice, Decomposition { mean, vectors, blocks, offsets }) =
         best.ok_or_else(|| Stopped::Failed("MCA-BTD has no settings to try".into()))?;
     let learned = Learned { noise_precision: plan.teacher.learned.noise_precision, ..Learned::default() };
-    Ok(Factors::new(data, Fitted { name: ModelName::McaBtd, mean, vectors, learned, tensor: Some(Tensor::new(context, choice, blocks, offsets)) }))
+    Ok(Factors::new(
+        data,
+        Fitted {
+            name: ModelName::McaBtd,
+            mean,
+            vectors,
+            learned,
+            tensor: Some(Tensor::new(context, choice, blocks, offsets)),
+        },
+    ))
 }
 
 /// `rows` are in order of user.

@@ -19,14 +19,14 @@ const PRUNE_EVERY: u32 = 30;
 const STRETCH_EVERY: u32 = 3;
 
 #[derive(Default)]
-pub(super) struct Watchman {
+pub(super) struct LiveScores {
     unshared: Mutex<Vec<Scored>>,
     shared: Mutex<Arc<Monitor>>,
     /// Held while sharing, so that nobody reads the store while scores are on their way to it.
     turn: tokio::sync::Mutex<()>,
 }
 
-impl Watchman {
+impl LiveScores {
     pub fn note(&self, scored: Option<Scored>) {
         locked(&self.unshared).extend(scored);
     }
@@ -35,7 +35,7 @@ impl Watchman {
 impl Service {
     /// As last read from the store.
     pub fn last_monitor(&self) -> Arc<Monitor> {
-        locked(&self.watchman.shared).clone()
+        locked(&self.scores.shared).clone()
     }
 
     /// The live error of all replicas, with this one's latest scores. The last known, while the store is down.
@@ -50,8 +50,8 @@ impl Service {
     }
 
     async fn share(&self) {
-        let _turn = self.watchman.turn.lock().await;
-        let scores = std::mem::take(&mut *locked(&self.watchman.unshared));
+        let _turn = self.scores.turn.lock().await;
+        let scores = std::mem::take(&mut *locked(&self.scores.unshared));
         let mut monitor = Monitor::default();
         let shared = if scores.is_empty() {
             self.store.drift().await.map(|bytes| monitor = Monitor::decode(bytes.as_deref()))
@@ -78,10 +78,10 @@ impl Service {
                     (true, false) => tracing::info!("the drift alarm has cleared"),
                     _ => {}
                 }
-                *locked(&self.watchman.shared) = Arc::new(monitor);
+                *locked(&self.scores.shared) = Arc::new(monitor);
             }
             Err(Error::OutcomeUnknown) => {}
-            Err(_) => _ = locked(&self.watchman.unshared).splice(..0, scores),
+            Err(_) => _ = locked(&self.scores.unshared).splice(..0, scores),
         }
     }
 }
