@@ -106,7 +106,7 @@ async fn a_gentle_read_gives_the_same_rows() {
     let database = Database::with_sample().await;
     let store = database.open().await;
     let read = async |is_gentle| {
-        let mut tables = store.reading_gently(is_gentle).snapshot(None).await.unwrap().tables;
+        let mut tables = store.reading_in_steps(is_gentle).snapshot(None).await.unwrap().tables;
         tables.sort();
         (tables.ratings, tables.trust, tables.items.attributes.clone())
     };
