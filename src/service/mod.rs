@@ -1,8 +1,8 @@
 //! A running service: the engine behind its lock, and the tasks that write, follow, train and watch for drift.
 
-mod familiar;
 mod follower;
 mod housekeeping;
+mod known_rows;
 mod live;
 mod load;
 mod memory;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Service, familiar::familiar, follower::Handed, locked};
+use super::{Service, follower::Handed, known_rows::known_rows, locked};
 use crate::{
     domain::Edit,
     predict::ratings_per_taste,
-    store::{Error, Outcome, Result, Store, Turn, Written},
+    store::{Error, KnownRows, Outcome, Result, Store, Written},
 };
 
 /// A group stops growing at this many edits.
@@ -50,7 +50,7 @@ impl Service {
         self.until_served(ticket).await.map(|()| receipt)
     }
 
-    async fn commit<'a>(&self, store: &Store, group: &'a [Pending], turn: Turn<'a>) -> Result<Vec<(Receipt, u64)>> {
+    async fn commit<'a>(&self, store: &Store, group: &'a [Pending], known: KnownRows<'a>) -> Result<Vec<(Receipt, u64)>> {
         let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
         // A large write may rightly take long, so the follower's short reads are what tells a hung link.
         let mut status = self.status.subscribe();
@@ -58,7 +58,7 @@ impl Service {
             return Err(Error::Unavailable("it does not answer reads".into()));
         }
         let Written { outcomes, logged } = tokio::select! {
-            written = store.write_in_turn(&edits, turn) => written?,
+            written = store.write_knowing(&edits, known) => written?,
             _ = status.wait_for(|status| !status.database_up) => return Err(Error::OutcomeUnknown),
         };
         let (mut outcomes, mut handed) = (outcomes.into_iter(), locked(&self.handed));
@@ -84,7 +84,7 @@ pub(super) fn start(service: &Arc<Service>, queue: mpsc::Receiver<Pending>) -> s
 }
 
 async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pending>) {
-    let (store, mut last_group, mut begun) = (service.store.apart(), 0, None);
+    let (store, mut last_group) = (service.store.apart(), 0);
     while let Some(Some(first)) = service.stopping.run_until_cancelled(queue.recv()).await {
         let (mut size, mut group) = (first.edits.len(), vec![first]);
         // Busy clients then settle into two even groups, one being answered while the other is stored.
@@ -97,15 +97,8 @@ async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pendi
             group.push(next);
         }
         last_group = group.len();
-        let turn = Turn {
-            familiar: familiar(&service, group.iter().flat_map(|pending| &pending.edits)),
-            begun: begun.take(),
-            next: Some((&mut begun, &|| !queue.is_empty())),
-        };
-        let outcome = service.commit(&store, &group, turn).await;
-        // After a failure, the next group may not follow at once.
-        begun.take_if(|_| outcome.is_err());
-        match outcome {
+        let known = known_rows(&service, group.iter().flat_map(|pending| &pending.edits));
+        match service.commit(&store, &group, known).await {
             Ok(receipts) => {
                 group.into_iter().zip(receipts).for_each(|(pending, receipt)| _ = pending.reply.send(Ok(receipt)))
             }
@@ -115,7 +108,7 @@ async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pendi
                 if group.len() > 1 || matches!(error, Error::Failed(_)) =>
             {
                 for pending in group {
-                    let alone = service.commit(&store, std::slice::from_ref(&pending), Turn::default()).await;
+                    let alone = service.commit(&store, std::slice::from_ref(&pending), KnownRows::default()).await;
                     _ = pending.reply.send(alone.map(|receipts| receipts[0]));
                 }
             }
@@ -130,6 +123,5 @@ async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pendi
             }
         }
     }
-    drop(begun);
     store.close().await;
 }

@@ -47,7 +47,7 @@ impl Writing<'_> {
     /// during the grace period, until the user is created anew.
     async fn follows_erasures(&mut self, run: &[&Edit]) -> Result<Vec<bool>> {
         let users = run.iter().flat_map(|edit| edit.creates().0).flatten();
-        let users: HashSet<&Id> = users.filter(|user| !self.familiar.ids.contains(&(Entity::User, user))).collect();
+        let users: HashSet<&Id> = users.filter(|user| !self.known.ids.contains(&(Entity::User, user))).collect();
         if users.is_empty() || matches!(run, [Edit::Describe { replace: true, .. }]) {
             return Ok(vec![true; run.len()]);
         }

@@ -5,8 +5,8 @@ use std::mem::discriminant;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Commit, Familiar, Mark, Result, Store,
-    connection::{Arg, Tx, int, rows, text},
+    Commit, Error, KnownRows, Mark, Result, Store,
+    connection::{Arg, Purpose, Tx, int, rows, text},
     log::{self, Counter},
 };
 use crate::domain::{
@@ -44,7 +44,7 @@ pub(super) struct Writing<'a> {
     pub counter: Counter,
     /// Queries with their rows, which wait to be sent together.
     upserts: Vec<(String, String)>,
-    pub familiar: Familiar<'a>,
+    pub known: KnownRows<'a>,
 }
 
 /// For each edit of a run, what it changed.
@@ -65,12 +65,39 @@ macro_rules! payloads {
     };
 }
 
-impl<'a> Writing<'a> {
-    pub(super) fn new(store: &'a Store, tx: Tx, counter: Counter) -> Self {
-        Self { store, tx, counter, upserts: Vec::new(), familiar: Familiar::default() }
+impl Store {
+    /// Stores all of the edits, in order, or none.
+    pub async fn write(&self, edits: &[&Edit]) -> Result<Written> {
+        self.write_knowing(edits, KnownRows::default()).await
     }
 
-    pub(super) async fn apply(&mut self, edits: &[&'a Edit]) -> Result<Written> {
+    /// The same, without looking up the rows that the caller knows.
+    pub async fn write_knowing<'a>(&self, edits: &[&'a Edit], known: KnownRows<'a>) -> Result<Written> {
+        let mut writing = self
+            .promptly(async {
+                let mut tx = self.begin(Purpose::Write).await?;
+                let counter = tx.lock_counter().await?;
+                Ok(Writing::new(self, tx, counter))
+            })
+            .await?;
+        if writing.counter.before() == Some(known.mark) {
+            writing.known = known;
+        }
+        let late = |_| Error::Unavailable("the write took longer than limits.request_time".into());
+        let written = tokio::time::timeout(self.limits.request_time.unsigned_abs(), writing.apply(edits))
+            .await
+            .map_err(late)??;
+        tokio::time::timeout(self.timeout(), writing.tx.commit()).await.map_err(|_| Error::OutcomeUnknown)??;
+        Ok(written)
+    }
+}
+
+impl<'a> Writing<'a> {
+    pub(super) fn new(store: &'a Store, tx: Tx, counter: Counter) -> Self {
+        Self { store, tx, counter, upserts: Vec::new(), known: KnownRows::default() }
+    }
+
+    async fn apply(&mut self, edits: &[&'a Edit]) -> Result<Written> {
         let (mut changed, mut changes) = (Vec::new(), Vec::new());
         for run in edits.chunk_by(same_run) {
             self.send_upserts(None).await?;
@@ -129,7 +156,7 @@ impl<'a> Writing<'a> {
         let scale = *self.counter.scale.get_or_insert(Scale::STARS);
         let sql = "SELECT user_id, item_id, rating, rated_at FROM {rows} CROSS JOIN tastemaker_ratings WHERE user_id = value->>0 AND item_id = value->>1";
         let pairs: HashSet<_> = ratings.iter().map(|rating| (&rating.user, &rating.item)).collect();
-        let unknown: Vec<_> = pairs.into_iter().filter(|pair| !self.familiar.unrated.remove(pair)).collect();
+        let unknown: Vec<_> = pairs.into_iter().filter(|pair| !self.known.unrated.remove(pair)).collect();
         let found: Vec<(String, String, f64, Option<i64>)> =
             if unknown.is_empty() { Vec::new() } else { self.tx.all(sql, &[text(&rows(unknown)?)]).await? };
         let mut stored: HashMap<_, _> =
@@ -284,7 +311,7 @@ impl<'a> Writing<'a> {
 
     async fn delete(&mut self, entity: Entity, id: &Id) -> Result<Option<Change>> {
         let key = [text(id.as_str())];
-        self.familiar.ids.clear();
+        self.known.ids.clear();
         let mut found = self.tx.execute(&format!("DELETE FROM {} WHERE id = $1", table(entity)), &key).await?;
         if entity == Entity::User {
             // These may name a user whom `import --replace` has dropped. The erasure takes their place.
@@ -323,7 +350,7 @@ impl<'a> Writing<'a> {
             }
         }
         for (entity, mut ids) in [(Entity::User, users), (Entity::Item, items)] {
-            ids.retain(|[id]| !self.familiar.ids.contains(&(entity, id)));
+            ids.retain(|[id]| !self.known.ids.contains(&(entity, id)));
             let table = table(entity);
             let sql = format!(
                 "INSERT INTO {table} (id, attributes, position) SELECT value->>0, '{{}}', $2 FROM {{rows}} WHERE true ON CONFLICT DO NOTHING"

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 use tastemaker::{
     domain::{Entity, Id},
-    store::{Familiar, Outcome, Turn},
+    store::{KnownRows, Outcome},
 };
 
 use crate::{
@@ -19,10 +19,10 @@ async fn what_was_known_before_another_commit_is_not_believed() {
     let (store, [a, b, x]) = (database.open().await, ["a", "b", "x"].map(Id::trusted));
     let mark = store.write(&[&rate("a", "y", 1.0, Some(1))]).await.unwrap().logged.unwrap().1.mark;
     store.write(&[&rate("b", "x", 2.0, Some(9)), &erase("a")]).await.unwrap();
-    let familiar =
-        Familiar { mark, ids: [(Entity::User, &a)].into_iter().collect(), unrated: [(&b, &x)].into_iter().collect() };
+    let known =
+        KnownRows { mark, ids: [(Entity::User, &a)].into_iter().collect(), unrated: [(&b, &x)].into_iter().collect() };
     let edits = [&rate("a", "x", 5.0, None), &rate("b", "x", 5.0, Some(8))];
-    let written = store.write_in_turn(&edits, Turn { familiar, ..Turn::default() }).await.unwrap();
+    let written = store.write_knowing(&edits, known).await.unwrap();
     assert_eq!(written.outcomes, [Outcome::Ignored, Outcome::Unchanged]);
     assert_eq!(database.rows("rating").await, ["rating b x 2 9"]);
 }

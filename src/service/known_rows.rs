@@ -5,19 +5,19 @@ use foldhash::HashSet;
 use super::{Service, follower::leading_on, live::Place, locked};
 use crate::{
     domain::{Change, Edit, Entity, Interaction, Rating},
-    store::Familiar,
+    store::KnownRows,
 };
 
 /// Edits to look up before letting the follower have the lock.
 const AT_ONCE: usize = 256;
 
 /// It holds for the last of this process's commits, even if the follower has yet to apply some of them.
-pub(super) fn familiar<'a>(service: &Service, edits: impl Iterator<Item = &'a Edit>) -> Familiar<'a> {
+pub(super) fn known_rows<'a>(service: &Service, edits: impl Iterator<Item = &'a Edit>) -> KnownRows<'a> {
     // In this order, a commit cannot slip from the one to the other unseen.
     let handed = locked(&service.handed).clone();
-    let Place { mark: applied, is_stale: false, .. } = service.read().place else { return Familiar::default() };
+    let Place { mark: applied, is_stale: false, .. } = service.read().place else { return KnownRows::default() };
     let (waiting, mut edits) = (leading_on(applied, &handed), edits.peekable());
-    let mut known = Familiar { mark: waiting.last().map_or(applied, |last| last.commit.mark), ..Familiar::default() };
+    let mut known = KnownRows { mark: waiting.last().map_or(applied, |last| last.commit.mark), ..KnownRows::default() };
     while edits.peek().is_some() {
         let state = &service.read().engine.state;
         for edit in edits.by_ref().take(AT_ONCE) {
