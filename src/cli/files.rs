@@ -6,10 +6,8 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 use encoding_rs::Encoding;
 
-use super::{Settings, reading::Reading};
 use crate::{
-    dataset::Tables,
-    domain::{Edit, Kinds, Rating, Scale},
+    domain::Scale,
     formats::{ColumnNames, Content, DateOrder, DeclaredType, Group, Hints, Manifest},
 };
 
@@ -150,45 +148,6 @@ impl Files {
         let piped = inputs.iter().filter(|input| input.path == Path::new("-"));
         ensure!(piped.count() <= 1, "only one file can come from standard input");
         Ok(inputs)
-    }
-
-    /// The rows that an import into an empty store would give, with `train` for the ratings, and the ratings of `test`.
-    pub fn read_tables(
-        &self,
-        settings: &Settings,
-        train: Option<&Path>,
-        test: Option<&Path>,
-    ) -> anyhow::Result<(Tables, Vec<Rating>)> {
-        let files = Self { ratings: train.map(Path::to_owned).or(self.ratings.clone()), ..self.clone() };
-        let mut reading = Reading::open(&files, settings)?;
-        let mut tables = Tables::new(reading.scale(None)?.unwrap_or(Scale::STARS));
-        let kinds = reading.kinds(Kinds::default());
-        reading.read(tables.scale, &kinds, |edit| {
-            match edit {
-                Edit::Rate(rating) => drop(tables.add_rating(&rating)),
-                Edit::Interact(interaction) => tables.add_interaction(&interaction),
-                Edit::Trust(edge) => tables.add_edge(&edge),
-                Edit::Describe { entity, id, patch, .. } => {
-                    let attributes = tables.attributes_mut(entity, &id);
-                    *attributes = attributes.merged(&patch, &settings.limits)?;
-                }
-                _ => {}
-            }
-            Ok(())
-        })?;
-        tables.drop_repeats();
-        let mut held_out = Vec::new();
-        if let Some(test) = test {
-            reading.turn_to_ratings(test)?;
-            reading.read(tables.scale, &kinds, |edit| {
-                held_out.extend(if let Edit::Rate(rating) = edit { Some(rating) } else { None });
-                Ok(())
-            })?;
-        }
-        if let Some(skipped) = reading.finish()? {
-            tracing::warn!("{skipped}");
-        }
-        Ok((Tables { kinds, ..tables }, held_out))
     }
 }
 

@@ -10,6 +10,7 @@ mod reading;
 mod redact;
 mod serve;
 mod settings;
+mod tables;
 mod train;
 
 use std::{io::IsTerminal, path::PathBuf};

@@ -5,8 +5,20 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::{Result, Row};
+use super::Result;
 use crate::domain::{AVAILABLE, AttributeMap, Edit, Entity, Id, Limits, Patch, TITLE, quoted, values_of};
+
+/// One row of a file or an upload.
+#[derive(Debug)]
+pub enum Row {
+    Edit(Edit),
+    /// A [`Catalogue`] turns these into attributes.
+    Tagging {
+        user: Id,
+        item: Id,
+        tag: String,
+    },
+}
 
 const TAGS: &str = "tags";
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Result, writer::unguarded};
+use super::Result;
 use crate::domain::{Id, Invalid, Limits, quoted};
 
 /// How databases write a missing value. Without quotes these are no ids.
@@ -144,4 +144,13 @@ impl<'a> Cell<'a> {
 pub(super) fn is_blank(text: &str) -> bool {
     let text = text.trim();
     BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text))
+}
+
+/// Apostrophes in front are looked past, so that text which starts with one of its own reads back whole.
+pub(super) fn could_run(text: &str) -> bool {
+    text.trim_start_matches('\'').trim_start().starts_with(['=', '+', '-', '@'])
+}
+
+fn unguarded(text: &str) -> &str {
+    text.strip_prefix('\'').filter(|rest| could_run(rest)).unwrap_or(text)
 }

@@ -3,30 +3,24 @@
 use serde_json::Value;
 
 use super::{
-    Content, Result, Rules, Table,
-    catalogue::unite,
+    Content, Hints, Result, Rules,
+    catalogue::{Row, unite},
     cell::{Cell, Form, Record},
     columns::{Layout, Role},
     dates,
+    types::Typed,
 };
 use crate::domain::{AttributeMap, Edge, Edit, Entity, Id, Interaction, Invalid, Patch, Rating, Time, quoted};
-
-#[derive(Debug)]
-pub enum Row {
-    Edit(Edit),
-    /// A [`super::Catalogue`] turns these into attributes.
-    Tagging {
-        user: Id,
-        item: Id,
-        tag: String,
-    },
-}
 
 /// An error, with the column that caused it if one did.
 type Fault = (Option<usize>, Invalid);
 
 pub(super) struct Cells<'a> {
-    pub table: &'a Table<'a>,
+    pub content: Content,
+    /// Whether times and attributes must be written as documented.
+    pub is_strict: bool,
+    pub hints: &'a Hints,
+    pub typed: &'a [Typed],
     pub layout: &'a Layout,
     pub record: &'a Record,
     pub rules: &'a Rules<'a>,
@@ -34,8 +28,8 @@ pub(super) struct Cells<'a> {
 
 impl Cells<'_> {
     pub fn row(&self) -> Result<Row, Fault> {
-        let edit = match self.table.content {
-            Content::Ratings if !self.table.is_unrated(self.cell(Role::Rating)) => Edit::Rate(Rating {
+        let edit = match self.content {
+            Content::Ratings if !self.hints.is_unrated(self.cell(Role::Rating)) => Edit::Rate(Rating {
                 user: self.id(Role::User)?,
                 item: self.id(Role::Item)?,
                 value: self
@@ -45,7 +39,7 @@ impl Cells<'_> {
             Content::Ratings | Content::Interactions => Edit::Interact(Interaction {
                 user: self.id(Role::User)?,
                 item: self.id(Role::Item)?,
-                kind: self.take(Role::Kind, |cell| match (self.layout.place(Role::Kind), &self.table.hints.kind) {
+                kind: self.take(Role::Kind, |cell| match (self.layout.place(Role::Kind), &self.hints.kind) {
                     (Some(_), _) => self.rules.kinds.check(cell.plain()),
                     (None, Some(kind)) => self.rules.kinds.check(kind),
                     (None, None) => Err(Invalid::new("missing_field", "column \"kind\" is missing")),
@@ -85,9 +79,9 @@ impl Cells<'_> {
         self.take(Role::Time, |cell| {
             let time = match cell.text {
                 _ if cell.is_blank() => return Ok(None),
-                text if self.table.is_strict => text.parse(),
+                text if self.is_strict => text.parse(),
                 "" | "NA" => return Ok(None),
-                text => dates::read(text, self.table.hints.date_order),
+                text => dates::read(text, self.hints.date_order),
             };
             time?.not_after(self.rules.now, self.rules.limits).map(Some)
         })
@@ -107,13 +101,13 @@ impl Cells<'_> {
     fn description(&self, entity: Entity, role: Role) -> Result<Edit, Fault> {
         let id = self.id(role)?;
         let mut map = self.take(Role::Attributes, |cell| match serde_json::from_str(cell.text) {
-            Ok(map) if cell.form == Form::Json || !self.table.is_strict => Ok(map),
-            _ if self.layout.place(Role::Attributes).is_none() || (cell.is_blank() && !self.table.is_strict) => {
+            Ok(map) if cell.form == Form::Json || !self.is_strict => Ok(map),
+            _ if self.layout.place(Role::Attributes).is_none() || (cell.is_blank() && !self.is_strict) => {
                 Ok(AttributeMap::new())
             }
             _ => Err(Invalid::new("invalid_attribute", format!("attributes {} are no JSON object", quoted(cell.text)))),
         })?;
-        for typed in &self.table.typed {
+        for typed in self.typed {
             let value = typed.read(self.record.cell(typed.column)).map_err(|error| (Some(typed.column), error))?;
             if let Some(value) = value {
                 unite(&mut map, &typed.attribute, value);

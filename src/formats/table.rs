@@ -2,20 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
-    Content, DateOrder, DeclaredType, Format, Group, Histogram, Result, Rules, Source,
+    Content, DateOrder, Format, Hints, Histogram, Result, Row, Rules, Source,
     cell::{Cell, Form, Record, TOTALS},
-    columns::{ColumnNames, Layout, Role, unclear},
+    columns::{Layout, Role, unclear},
     dates,
     delimited::Records,
     header::{self, Shape},
     json,
-    row::{Cells, Row},
-    types::{Evidence, Type},
-    upload::check_body,
+    row::Cells,
+    types::{Evidence, Type, Typed},
 };
 use crate::domain::{AttributeTypes, Invalid, Limits, quoted};
 
@@ -24,30 +22,6 @@ const END_MARK: &[u8] = b"\\.";
 /// A column with more values than this, or longer ones, holds something other than kinds of interaction.
 const MOST_KINDS: usize = 100;
 const KIND_BYTES: usize = 64;
-
-/// What the user has said about a file.
-#[derive(Debug, Clone, Default)]
-pub struct Hints {
-    pub columns: Option<ColumnNames>,
-    pub date_order: Option<DateOrder>,
-    pub types: Vec<DeclaredType>,
-    pub groups: Vec<Group>,
-    /// The "rating" that stands for an interaction.
-    pub unrated: Option<String>,
-    /// The kind of the interactions that state none.
-    pub kind: Option<SmolStr>,
-}
-
-impl Hints {
-    fn declared(&self, name: &str) -> Option<&DeclaredType> {
-        self.types.iter().find(|declared| declared.column.eq_ignore_ascii_case(name))
-    }
-
-    /// Whether the user has left the column's type open.
-    fn is_open(&self, typed: &Typed) -> bool {
-        self.declared(&typed.attribute).is_none() && !matches!(typed.kind, Ok(Type::Member(_)))
-    }
-}
 
 pub struct BadRow {
     /// Counts from 1, without the header.
@@ -59,39 +33,16 @@ pub struct BadRow {
     pub text: String,
 }
 
-/// An attribute column of separated text.
-pub(super) struct Typed {
-    pub column: usize,
-    pub attribute: String,
-    /// An unclear one is an error only when rows are read, since the store may yet settle it.
-    pub kind: Result<Type>,
-    /// Whether the store's type decided.
-    is_stored: bool,
-    evidence: Evidence,
-}
-
-impl Typed {
-    pub fn read(&self, cell: Cell) -> Result<Option<Value>> {
-        self.kind.as_ref().map_err(Invalid::clone)?.read(cell).map_err(|error| match self.is_stored {
-            true => Invalid::new(
-                "attribute_type",
-                format!("{error}, as the stored values of {} are", quoted(&self.attribute)),
-            ),
-            false => error,
-        })
-    }
-}
-
 pub struct Table<'a> {
     source: Source<'a>,
     pub(super) content: Content,
     pub(super) format: Format,
     line_bytes: usize,
-    pub(super) hints: Hints,
+    hints: Hints,
     /// Whether JSON must have the documented fields and no others.
-    pub(super) is_strict: bool,
+    is_strict: bool,
     shape: Option<Shape>,
-    pub(super) typed: Vec<Typed>,
+    typed: Vec<Typed>,
     /// The columns of the first row.
     columns: String,
     ending: Ending,
@@ -153,7 +104,7 @@ impl<'a> Table<'a> {
             let Ok(layout) = layout else { return Ok(()) };
             columns.get_or_insert_with(|| layout.describe(self.content));
             let cell = |role| layout.place(role).map(|column| record.cell(column));
-            if let Some(rating) = cell(Role::Rating).filter(|&cell| !self.is_unrated(cell)).and_then(Cell::number) {
+            if let Some(rating) = cell(Role::Rating).filter(|&cell| !self.hints.is_unrated(cell)).and_then(Cell::number) {
                 ratings.add(rating);
             }
             if let Some(kind) = self.kind_of(record, layout).filter(|kind| !kinds.contains(*kind)) {
@@ -179,7 +130,7 @@ impl<'a> Table<'a> {
         let name = match (self.content, cell(Role::Kind)) {
             (Content::Interactions, Some(cell)) if !cell.is_blank() && cell.form != Form::Json => cell.plain(),
             (Content::Interactions, None) => self.hints.kind.as_deref()?,
-            (Content::Ratings, _) if self.is_unrated(cell(Role::Rating)?) => self.hints.kind.as_deref()?,
+            (Content::Ratings, _) if self.hints.is_unrated(cell(Role::Rating)?) => self.hints.kind.as_deref()?,
             _ => return None,
         };
         let is_name =
@@ -205,13 +156,6 @@ impl<'a> Table<'a> {
             typed.kind = typed.evidence.conclude(&typed.attribute, None, stored);
             typed.is_stored = stored.is_some();
         }
-    }
-
-    pub(super) fn is_unrated(&self, cell: Cell) -> bool {
-        let is_same = |text| {
-            cell.text == text || cell.number().is_some_and(|n| Some(n) == Cell { text, form: Form::Bare }.number())
-        };
-        self.hints.unrated.as_deref().is_some_and(is_same)
     }
 
     /// Visits each row of data with its columns, or with the reason that it has none.
@@ -265,7 +209,8 @@ impl<'a> Table<'a> {
             row += 1;
             let bad = |column, error| BadRow { row, line: record.line, column, error, text: record.as_written() };
             visit(layout.map_err(|error| bad(None, error)).and_then(|layout| {
-                let cells = Cells { table: self, layout, record, rules };
+                let Self { content, is_strict, ref hints, ref typed, .. } = *self;
+                let cells = Cells { content, is_strict, hints, typed, layout, record, rules };
                 cells.row().map_err(|(column, error)| bad(column.map(|column| layout.names[column].clone()), error))
             }))
         };
@@ -339,6 +284,17 @@ impl<'a> Table<'a> {
         lines.extend((!attributes.is_empty()).then(|| format!("attributes: {}", attributes.join(", "))));
         lines
     }
+}
+
+fn check_body(body: &[u8], format: Format) -> Result<()> {
+    if body.trim_ascii().is_empty() {
+        return Err(Invalid::new("empty_body", "the body is empty"));
+    }
+    // Read as a headerless table, its brackets would end up in ids.
+    if format == Format::Csv && serde_json::from_slice::<Vec<serde::de::IgnoredAny>>(body).is_ok() {
+        return Err(Invalid::new("invalid_content", "the body is JSON, but its Content-Type says CSV"));
+    }
+    Ok(())
 }
 
 fn typed(layout: &Layout, evidence: Vec<Evidence>, hints: &Hints) -> Result<Vec<Typed>> {

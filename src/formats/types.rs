@@ -263,6 +263,29 @@ fn bracketed(text: &str) -> Option<Vec<String>> {
     Some(members)
 }
 
+/// An attribute column of separated text.
+pub(super) struct Typed {
+    pub column: usize,
+    pub attribute: String,
+    /// An unclear one is an error only when rows are read, since the store may yet settle it.
+    pub kind: Result<Type>,
+    /// Whether the store's type decided.
+    pub is_stored: bool,
+    pub evidence: Evidence,
+}
+
+impl Typed {
+    pub fn read(&self, cell: Cell) -> Result<Option<Value>> {
+        self.kind.as_ref().map_err(Invalid::clone)?.read(cell).map_err(|error| match self.is_stored {
+            true => Invalid::new(
+                "attribute_type",
+                format!("{error}, as the stored values of {} are", quoted(&self.attribute)),
+            ),
+            false => error,
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -5,17 +5,6 @@ use foldhash::HashMap;
 use super::{BadRow, Catalogue, Format, Result, Row, Rules, Table};
 use crate::domain::{Edit, Invalid, Limits};
 
-pub(super) fn check_body(body: &[u8], format: Format) -> Result<()> {
-    if body.trim_ascii().is_empty() {
-        return Err(Invalid::new("empty_body", "the body is empty"));
-    }
-    // Read as a headerless table, its brackets would end up in ids.
-    if format == Format::Csv && serde_json::from_slice::<Vec<serde::de::IgnoredAny>>(body).is_ok() {
-        return Err(Invalid::new("invalid_content", "the body is JSON, but its Content-Type says CSV"));
-    }
-    Ok(())
-}
-
 /// One edit for each row of a [`Table::upload`], in order.
 pub fn read_upload(table: &Table, rules: &Rules) -> Result<Vec<Edit>> {
     let limits = rules.limits;

@@ -5,7 +5,7 @@ use std::{
     io::{self, BufWriter, Write},
 };
 
-use super::cell::{SQL_NULLS, TOTALS};
+use super::cell::{SQL_NULLS, TOTALS, could_run};
 
 /// Write a row's cells in order, then call [`Self::end_row`].
 pub struct CsvWriter<W: Write> {
@@ -56,13 +56,4 @@ impl<W: Write> CsvWriter<W> {
     pub fn finish(self) -> io::Result<W> {
         Ok(self.out.into_inner()?)
     }
-}
-
-/// Apostrophes in front are looked past, so that text which starts with one of its own reads back whole.
-fn could_run(text: &str) -> bool {
-    text.trim_start_matches('\'').trim_start().starts_with(['=', '+', '-', '@'])
-}
-
-pub(super) fn unguarded(text: &str) -> &str {
-    text.strip_prefix('\'').filter(|rest| could_run(rest)).unwrap_or(text)
 }
