@@ -3,9 +3,10 @@
 use super::{
     ModelKey, Result, Store,
     connection::{Arg, Purpose, Tx, int, text},
+    mentions::{INSERT_MENTIONS, mentions},
     versions::ACTIVE,
 };
-use crate::domain::{Change, Id, Invalid, Scale, Time};
+use crate::domain::{Change, Invalid, Scale, Time};
 
 /// A follower further behind than either of these reloads instead.
 const KEEP_COMMITS: i64 = 100_000;
@@ -86,33 +87,6 @@ impl Tx {
         let scale = scale.map(|text| text.parse()).transpose()?;
         Ok(Counter { position: position + 1, token: rand::random(), last_token, now: Time::now(), scale })
     }
-
-    /// Takes a user out of earlier entries. A follower that has yet to read those is about to erase the user anyway.
-    pub(super) async fn purge_log(&mut self, user: &Id) -> Result<()> {
-        let quoted = serde_json::to_string(user)?;
-        let naming = "SELECT position, changes FROM tastemaker_log WHERE replace(changes, $1, '') <> changes";
-        for (position, json) in self.all::<(i64, String)>(naming, &[text(&quoted)]).await? {
-            let changes = without(serde_json::from_str(&json)?, user);
-            let json = serde_json::to_string(&changes)?;
-            self.execute("UPDATE tastemaker_log SET changes = $1 WHERE position = $2", &[text(&json), int(position)])
-                .await?;
-        }
-        Ok(())
-    }
-}
-
-/// Drops the changes that name `user`, but still creates the items and the other users that they created.
-pub(super) fn without(changes: Vec<Change>, user: &Id) -> Vec<Change> {
-    use crate::domain::Entity::{Item, User};
-    let named = |entity, id: &Id| Some(Change::Named { entity, id: id.clone() });
-    let scrub = |change: Change| match &change {
-        _ if change.users().all(|named| named != user) => Some(change),
-        Change::Rated(rating) => named(Item, &rating.item),
-        Change::Interacted(interaction) => named(Item, &interaction.item),
-        Change::Trusted(edge) => named(User, if edge.truster == *user { &edge.trustee } else { &edge.truster }),
-        _ => None,
-    };
-    changes.into_iter().filter_map(scrub).collect()
 }
 
 impl Store {
@@ -135,9 +109,11 @@ impl Store {
             Arg::Text(json.as_deref()),
         ];
         let state = [int(counter.position), int(count as i64), Arg::Text(scale.as_deref())];
+        let mentions = mentions(counter.position, changes.unwrap_or_default())?;
         let own = [
             ("INSERT INTO tastemaker_log VALUES ($1, $2, $3, $4, $5)", &entry[..]),
             ("UPDATE tastemaker_state SET position = $1, changes = changes + $2, scale = $3", &state),
+            (INSERT_MENTIONS, &[text(&mentions)]),
         ];
         tx.execute_together(&[along, &own].concat()).await
     }
@@ -201,6 +177,7 @@ impl Store {
             let sql = "DELETE FROM tastemaker_log WHERE position < (SELECT min(position) - 1 FROM tastemaker_log, (SELECT position AS last FROM tastemaker_state) s
                        WHERE position = last OR (position > last - $1 AND committed_at > {now} - $2))";
             tx.execute(sql, &[int(KEEP_COMMITS), int(KEEP_MILLISECONDS)]).await?;
+            tx.prune_mentions().await?;
             tx.commit().await
         })
         .await

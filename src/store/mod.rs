@@ -10,6 +10,7 @@ mod import;
 mod kinds;
 mod known_rows;
 mod log;
+mod mentions;
 mod migrate;
 mod read;
 mod types;

@@ -7,7 +7,8 @@ use foldhash::{HashMap, HashSet};
 use super::{
     Commit, Error, KnownRows, Mark, Result, Store,
     connection::{Arg, Purpose, Tx, int, rows, text},
-    log::{self, Counter},
+    log::Counter,
+    mentions::without,
 };
 use crate::domain::{
     Attributes, Change, Edge, Edit, Entity, Erasure, Id, Interaction, Invalid, Patch, Rating, Scale, Time,
@@ -131,7 +132,7 @@ impl<'a> Writing<'a> {
                 Some(Edit::Delete { entity, id }) => {
                     let outcome = self.delete(*entity, id).await?;
                     if *entity == Entity::User {
-                        changes = log::without(changes, id);
+                        changes = without(changes, id);
                     }
                     vec![outcome]
                 }
@@ -315,9 +316,9 @@ impl<'a> Writing<'a> {
         let mut found = self.tx.execute(&format!("DELETE FROM {} WHERE id = $1", table(entity)), &key).await?;
         if entity == Entity::User {
             // These may name a user whom `import --replace` has dropped. The erasure takes their place.
-            let sql =
-                "DELETE FROM tastemaker_removals WHERE user_id = $1 OR (other_id = $1 AND removed_from = 'trust')";
-            found += self.tx.execute(sql, &key).await?;
+            for naming in ["user_id = $1", "other_id = $1 AND removed_from = 'trust'"] {
+                found += self.tx.execute(&format!("DELETE FROM tastemaker_removals WHERE {naming}"), &key).await?;
+            }
         }
         if found == 0 {
             return Ok(None);
@@ -330,7 +331,9 @@ impl<'a> Writing<'a> {
             self.note_removal("items", ["", id.as_str()], time).await?;
             return Ok(Some(Change::ItemDeleted(id.clone())));
         }
-        self.tx.execute("DELETE FROM tastemaker_trust WHERE truster = $1 OR trustee = $1", &key).await?;
+        for end in ["truster", "trustee"] {
+            self.tx.execute(&format!("DELETE FROM tastemaker_trust WHERE {end} = $1"), &key).await?;
+        }
         self.tx.purge_log(id).await?;
         let erasure = Erasure { digest: id.digest(), time, position: self.counter.position };
         let sql = "INSERT INTO tastemaker_erasures VALUES ($1, $2, $3) ON CONFLICT (digest) DO UPDATE SET erased_at = $2, position = $3";

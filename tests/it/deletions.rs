@@ -1,7 +1,7 @@
 //! A deletion outlasts the events from before it, and the answer says so.
 
 use serde_json::{Value, json};
-use tastemaker::domain::{Edit, Entity, Id, Time};
+use tastemaker::domain::{Edge, Edit, Entity, Id, Time};
 
 use crate::{
     app::ratings,
@@ -93,4 +93,45 @@ async fn no_record_of_a_deletion_names_an_erased_user() {
     let manifest: Value = serde_json::from_str(&database.load("last/manifest.json")).unwrap();
     let users: Vec<_> = manifest["removals"].as_array().unwrap().iter().map(|removal| &removal["user"]).collect();
     assert_eq!(users, [&Value::Null]);
+}
+
+/// Moves the store on as if that many commits had passed.
+async fn skip_positions(database: &Database, count: i64) {
+    database.execute(&format!("INSERT INTO tastemaker_log SELECT position + {count}, 0, 0, 0, '[]' FROM tastemaker_state")).await;
+    database.execute(&format!("UPDATE tastemaker_state SET position = position + {count}")).await;
+}
+
+#[tokio::test]
+async fn deleting_a_user_clears_every_log_entry_that_names_them_and_reads_no_other() {
+    let database = Database::new().await;
+    let [gone, friend, y] = ["gone", "friend", "y"].map(Id::trusted);
+    for edit in [
+        rate("gone", "x", 1.0, Some(1)),
+        rate("gone", "x", 2.0, Some(2)),
+        rate("gone", "y", 2.0, Some(2)),
+        Edit::Delete { entity: Entity::Item, id: y },
+        Edit::Trust(Edge::new(friend.clone(), gone.clone(), None).unwrap()),
+        Edit::Untrust { truster: friend, trustee: gone },
+    ] {
+        database.request(&[edit]).await;
+        skip_positions(&database, 700).await;
+    }
+    database.pipe("gone,z,4\nfriend,z,4\n", &["import", "--ratings", "-"]).unwrap();
+    // A search of the log's text would fail on this entry.
+    database.execute(r#"UPDATE tastemaker_log SET changes = 'damaged "gone"' WHERE position = 0"#).await;
+    database.request(&[erase("gone")]).await;
+    let log = database.texts("SELECT changes FROM tastemaker_log WHERE position > 0").await.concat();
+    assert!(!log.contains("gone") && log.contains("friend"), "{log}");
+    assert_eq!(database.texts("SELECT other_id FROM tastemaker_removals").await, ["y"]);
+}
+
+#[tokio::test]
+async fn the_index_of_the_log_is_pruned_with_it() {
+    let database = Database::new().await;
+    database.request(&[rate("old", "x", 1.0, None)]).await;
+    database.execute("UPDATE tastemaker_log SET committed_at = 0").await;
+    skip_positions(&database, 5000).await;
+    database.request(&[rate("new", "x", 1.0, None)]).await;
+    database.open().await.prune_log().await.unwrap();
+    assert_eq!(database.texts("SELECT CAST(position AS TEXT) FROM tastemaker_mentions").await, ["5002"]);
 }

@@ -63,6 +63,9 @@ async fn the_unknown_kinds_and_recent_deletions_of_a_first_format_store_count() 
     database.request(&[rate("b", "x", 4.0, None), erase("b")]).await;
     for sql in [
         "DROP TABLE tastemaker_kinds",
+        "DROP TABLE tastemaker_mentions",
+        "DROP INDEX tastemaker_removals_trustee",
+        "CREATE INDEX tastemaker_removals_other ON tastemaker_removals (other_id)",
         "ALTER TABLE tastemaker_removals DROP COLUMN removed_at",
         "DELETE FROM tastemaker_migrations WHERE number = 2",
         "INSERT INTO tastemaker_users VALUES ('a', '{}', 1)",
