@@ -13,6 +13,7 @@ mod log;
 mod mentions;
 mod migrate;
 mod read;
+mod rows;
 mod types;
 mod url;
 mod versions;

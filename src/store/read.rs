@@ -8,6 +8,7 @@ use sqlx::{AssertSqlSafe, Row};
 use super::{
     Error, Mark, Result, Store,
     connection::{Purpose, Tx, either, patiently},
+    rows,
     write::table,
 };
 use crate::{
@@ -183,27 +184,14 @@ impl Store {
 
     /// A user's ratings by item id, starting after `cursor`.
     pub async fn ratings_of(&self, user: &Id, cursor: &str, count: usize) -> Result<Vec<Rating>> {
-        let sql = "SELECT item_id, rating, rated_at FROM tastemaker_ratings WHERE user_id = $1 AND item_id > $2 ORDER BY item_id LIMIT $3";
-        let rows: Vec<(String, f64, Option<i64>)> = self.page(sql, user, cursor, count).await?;
-        Ok(rows
-            .into_iter()
-            .map(|(item, value, time)| Rating {
-                user: user.clone(),
-                item: Id::trusted(&item),
-                value,
-                time: time.map(Time),
-            })
-            .collect())
+        let sql = "SELECT user_id, item_id, rating, rated_at FROM tastemaker_ratings WHERE user_id = $1 AND item_id > $2 ORDER BY item_id LIMIT $3";
+        Ok(self.page(sql, user, cursor, count).await?.into_iter().map(rows::rating).collect())
     }
 
     /// The edges from a user by trustee id, starting after `cursor`.
     pub async fn edges_of(&self, user: &Id, cursor: &str, count: usize) -> Result<Vec<Edge>> {
-        let sql = "SELECT trustee, weight FROM tastemaker_trust WHERE truster = $1 AND trustee > $2 ORDER BY trustee LIMIT $3";
-        let rows: Vec<(String, f64)> = self.page(sql, user, cursor, count).await?;
-        Ok(rows
-            .into_iter()
-            .map(|(trustee, weight)| Edge { truster: user.clone(), trustee: Id::trusted(&trustee), weight })
-            .collect())
+        let sql = "SELECT truster, trustee, weight FROM tastemaker_trust WHERE truster = $1 AND trustee > $2 ORDER BY trustee LIMIT $3";
+        Ok(self.page(sql, user, cursor, count).await?.into_iter().map(rows::edge).collect())
     }
 
     /// A user's interactions with `count` items by item id, starting after `cursor`.

@@ -47,20 +47,6 @@ async fn the_later_time_wins_and_an_undated_rating_never_replaces_a_dated_one() 
 }
 
 #[tokio::test]
-async fn servers_reload_after_an_import_unless_it_changed_nothing() {
-    let database = Database::new().await;
-    let store = database.open().await;
-    let import =
-        || database.pipe("a,x,4\n", &[&IMPORT[..], &["--items", &fixture("items-lists.csv")]].concat()).unwrap();
-    let before = store.snapshot(None).await.unwrap().mark;
-    import();
-    assert!(!store.commits_after(before, 1).await.unwrap().unwrap()[0].is_whole);
-    let after = store.snapshot(None).await.unwrap().mark;
-    import();
-    assert!(store.commits_after(after, 1).await.unwrap().unwrap().is_empty());
-}
-
-#[tokio::test]
 async fn the_scale_stays_until_it_is_changed_to_one_that_every_rating_fits() {
     let database = Database::new().await;
     let with_scale = |rows, scale| database.pipe(rows, &[&IMPORT[..], &["--scale", scale]].concat());

@@ -27,6 +27,7 @@ mod replace;
 mod retraining;
 mod secrets;
 mod serving;
+mod small_imports;
 mod stored;
 mod swaps;
 mod types;

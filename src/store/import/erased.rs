@@ -1,32 +1,42 @@
 //! Keeps an import from bringing deleted users back.
 
-use foldhash::HashMap;
-
 use super::Merging;
 use crate::{
     domain::{Entity, Erasure, Id},
     store::{
         Result,
-        connection::{int, rows, text},
+        connection::{Tx, int, rows, text},
     },
 };
+
+/// Users looked up in one statement.
+const BATCH: usize = 50_000;
+
+impl Tx {
+    /// Those of the users who were erased, and when.
+    async fn erased_among(&mut self, users: &[Id]) -> Result<Vec<(String, i64)>> {
+        let sql = "SELECT value->>0, erased_at FROM {rows} CROSS JOIN tastemaker_erasures WHERE digest = CAST(value->>1 AS BIGINT)";
+        let mut erased = Vec::new();
+        for batch in users.chunks(BATCH) {
+            erased.extend(self.all(sql, &[text(&rows(batch.iter().map(|id| (id, id.digest())))?)]).await?);
+        }
+        Ok(erased)
+    }
+}
 
 impl Merging<'_> {
     /// Drops an erased user's rows from before the erasure, and their undated ones unless the user exists again.
     pub(super) async fn leave_out_erased(&mut self) -> Result<()> {
         let tx = &mut self.writing.tx;
-        let erasures = tx.all("SELECT digest, erased_at FROM tastemaker_erasures", &[]).await?;
-        let erasures: HashMap<i64, i64> = erasures.into_iter().collect();
-        if erasures.is_empty() {
+        if tx.is_empty("tastemaker_erasures").await? {
             return Ok(());
         }
-        let erased = |id: &Id| Some((id.clone(), *erasures.get(&id.digest().0)?));
         let is_gone = "NOT EXISTS (SELECT 1 FROM tastemaker_users u WHERE u.id = value->>0)";
         for staged in &mut self.staged {
             let name = &staged.name;
             for column in staged.shape.naming(Entity::User) {
-                let users: Vec<(String,)> = tx.all(&format!("SELECT DISTINCT {column} FROM {name}"), &[]).await?;
-                let users: Vec<_> = users.iter().filter_map(|(id,)| erased(&Id::trusted(id))).collect();
+                let users = staged.ids(tx, column).await?;
+                let users = tx.erased_among(&users).await?;
                 if users.is_empty() {
                     continue;
                 }
@@ -40,7 +50,7 @@ impl Merging<'_> {
             }
         }
         let [users, _] = &mut self.sides;
-        let described = rows(users.patches.keys().filter_map(erased))?;
+        let described = rows(tx.erased_among(&Vec::from_iter(users.patches.keys().cloned())).await?)?;
         let sql = format!("SELECT value->>0 FROM {{rows}} WHERE {is_gone}");
         for (id,) in tx.all::<(String,)>(&sql, &[text(&described)]).await? {
             users.patches.remove(&Id::trusted(&id));

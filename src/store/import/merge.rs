@@ -1,6 +1,6 @@
 //! Moves an import's waiting rows into the real tables.
 
-use super::{Merging, Side, stage::Staged};
+use super::{Merging, Side, journal::Journal, stage::Staged};
 use crate::{
     domain::{Id, Patch},
     store::{
@@ -20,7 +20,7 @@ const UNDATED: i64 = i64::MIN + 1;
 impl Merging<'_> {
     pub(super) async fn merge(&mut self) -> Result<()> {
         for side in &mut self.sides {
-            side.describe(&mut self.writing, false).await?;
+            side.describe(&mut self.writing, &mut self.journal, false).await?;
         }
         self.create_named().await?;
         for staged in &mut self.staged {
@@ -49,13 +49,15 @@ impl Merging<'_> {
 }
 
 impl Side {
-    pub(super) async fn describe(&mut self, writing: &mut Writing<'_>, replace: bool) -> Result<()> {
+    pub(super) async fn describe(&mut self, writing: &mut Writing<'_>, journal: &mut Journal, replace: bool) -> Result<()> {
         let patches: Vec<(&Id, &str)> = self.patches.iter().map(|(id, json)| (id, &**json)).collect();
         for batch in patches.chunks(BATCH) {
             let parse = |(_, json): &(_, &str)| Ok(Patch::new(serde_json::from_str(json)?, &writing.store.limits)?);
             let parsed: Vec<Patch> = batch.iter().map(parse).collect::<Result<_>>()?;
             let batch: Vec<_> = batch.iter().map(|(id, _)| *id).zip(&parsed).collect();
-            self.tally.written += writing.describe(self.entity, replace, &batch).await?.iter().flatten().count() as u64;
+            let changes = writing.describe(self.entity, replace, &batch).await?;
+            self.tally.written += changes.iter().flatten().count() as u64;
+            journal.extend(changes.into_iter().flatten());
         }
         Ok(())
     }
@@ -120,9 +122,13 @@ impl Staged {
 }
 
 impl Tx {
+    pub(super) async fn is_empty(&mut self, table: &str) -> Result<bool> {
+        Ok(self.all::<(i64,)>(&format!("SELECT position FROM {table} LIMIT 1"), &[]).await?.is_empty())
+    }
+
     /// Returns the statements that build them again, or `None` if the indexes stay.
     async fn drop_indexes_if_empty(&mut self, table: &str) -> Result<Option<Vec<String>>> {
-        if !self.all::<(i64,)>(&format!("SELECT position FROM {table} LIMIT 1"), &[]).await?.is_empty() {
+        if !self.is_empty(table).await? {
             return Ok(None);
         }
         let listing = match self.is_postgres() {

@@ -1,6 +1,7 @@
 //! Bulk import: rows wait in temporary tables, then one transaction takes the counter and merges them.
 
 mod erased;
+mod journal;
 mod merge;
 mod removed;
 mod replace;
@@ -12,7 +13,7 @@ use smol_str::SmolStr;
 
 pub use replace::{Dumped, Replace};
 
-use self::stage::{INTERACTIONS, RATINGS, Staged, TRUST};
+use self::{journal::Journal, stage::{INTERACTIONS, RATINGS, Staged, TRUST}};
 use super::{
     Result, Store,
     connection::{Purpose, Tx, int},
@@ -89,6 +90,7 @@ struct Merging<'a> {
     writing: Writing<'a>,
     staged: [Staged; 3],
     sides: [Side; 2],
+    journal: Journal,
 }
 
 /// The users or the items of an import.
@@ -143,7 +145,7 @@ impl Import<'_> {
         Ok(())
     }
 
-    /// Stores everything or nothing. Running servers then reload, unless nothing changed.
+    /// Stores everything or nothing. Running servers follow a few changes through the log, and reload after many.
     pub async fn commit(self, options: &ImportOptions) -> Result<Imported> {
         let Self { store, mut tx, staged, users, items, range } = self;
         if tx.is_postgres() {
@@ -172,28 +174,34 @@ impl Import<'_> {
             tally: Tally { given: patches.len() as u64, ..Tally::default() },
             patches,
         });
-        let mut merging = Merging { writing: Writing::new(store, tx, counter), staged, sides };
+        let mut merging = Merging { writing: Writing::new(store, tx, counter), staged, sides, journal: Journal::new() };
         merging.leave_out_erased().await?;
         merging.leave_out_older_than_removals(options).await?;
         match &options.replace {
             Some(replace) => merging.replace(replace).await?,
             None => merging.merge().await?,
         }
-        let remembered =
-            merging.remember_erasures(&options.erasures).await? + merging.remember_removals(&options.removals).await?;
+        let erasures = merging.remember_erasures(&options.erasures).await?;
+        let remembered = erasures + merging.remember_removals(&options.removals).await?;
 
-        let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items] } = merging;
+        let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items], mut journal } = merging;
         let [ratings, interactions, trust] = staged.each_ref().map(|staged| staged.tally);
         let imported = Imported { ratings, interactions, trust, users: users.tally, items: items.tally };
         let mut count: u64 = imported.tallies().iter().map(|(_, tally)| tally.written + tally.deleted).sum();
         if let Some(scale) = scale {
             count += u64::from(tx.rescale(&mut counter, scale).await?);
         }
-        count += tx.change_kinds(|kinds| kinds.extend(options.kinds.clone())).await?;
+        let kinds = tx.change_kinds(|kinds| kinds.extend(options.kinds.clone())).await?;
+        count += kinds;
         if options.dry_run || (count + remembered == 0 && scale == stored_scale) {
             return Ok(imported);
         }
-        store.append(&mut tx, &counter, count, None, &[]).await?;
+        // Another store's erasure deletes nobody here, as one in the log would.
+        if scale != stored_scale || kinds + erasures > 0 {
+            journal.require_reload();
+        }
+        journal.add_written(&mut tx, &staged, counter.position).await?;
+        store.append(&mut tx, &counter, count, journal.changes(), &[]).await?;
         tx.execute("INSERT INTO tastemaker_history VALUES ($1, {now}, 1)", &[int(counter.position)]).await?;
         for staged in &staged {
             tx.execute(&format!("DROP TABLE {}", staged.name), &[]).await?;

@@ -1,5 +1,7 @@
 //! Keeps an import from bringing deleted ratings, interactions and items back.
 
+use foldhash::HashSet;
+
 use super::{ImportOptions, Merging};
 use crate::{
     domain::{Entity, Id, Removal},
@@ -9,7 +11,7 @@ use crate::{
     },
 };
 
-/// Removals in one statement.
+/// Removals stored or looked up in one statement.
 const BATCH: usize = 50_000;
 
 impl Merging<'_> {
@@ -17,13 +19,22 @@ impl Merging<'_> {
     /// unless its item is listed again, or it is in a dump, which has a time of its own.
     pub(super) async fn leave_out_older_than_removals(&mut self, options: &ImportOptions) -> Result<()> {
         let (tx, [_, items]) = (&mut self.writing.tx, &mut self.sides);
-        if tx.all::<(i64,)>("SELECT position FROM tastemaker_removals LIMIT 1", &[]).await?.is_empty() {
+        if tx.is_empty("tastemaker_removals").await? {
             return Ok(());
         }
-        let sql = "SELECT other_id, removed_at, (SELECT count(*) FROM tastemaker_items WHERE id = other_id)
-                   FROM tastemaker_removals WHERE user_id = '' AND removed_from = 'items'";
-        let mut deleted_items = Vec::new();
-        for (id, removed_at, stored) in tx.all::<(String, i64, i64)>(sql, &[]).await? {
+        let mut named: HashSet<Id> = items.patches.keys().cloned().collect();
+        for staged in &self.staged {
+            for column in staged.shape.naming(Entity::Item) {
+                named.extend(staged.ids(tx, column).await?);
+            }
+        }
+        let sql = "SELECT other_id, removed_at, (SELECT count(*) FROM tastemaker_items i WHERE i.id = other_id)
+                   FROM {rows} CROSS JOIN tastemaker_removals WHERE user_id = '' AND other_id = value->>0 AND removed_from = 'items'";
+        let (mut found, mut deleted_items) = (Vec::<(String, i64, i64)>::new(), Vec::new());
+        for batch in Vec::from_iter(named).chunks(BATCH) {
+            found.extend(tx.all(sql, &[text(&rows(batch.iter().map(|id| [id]))?)]).await?);
+        }
+        for (id, removed_at, stored) in found {
             let id = Id::trusted(&id);
             if stored == 0 && options.exported_at.is_some_and(|exported| exported.0 <= removed_at) {
                 items.tally.erased += u64::from(items.patches.remove(&id).is_some());
@@ -35,12 +46,12 @@ impl Merging<'_> {
         for staged in self.staged.iter_mut().filter(|staged| staged.shape.second == Entity::Item) {
             let (shape, name) = (staged.shape, &staged.name);
             // A row that was stored since the deletion holds its own against this one.
-            let same = shape.keys.iter().map(|key| format!("t.{key} = s.{key}")).collect::<Vec<_>>().join(" AND ");
-            let is_new = format!("NOT EXISTS (SELECT 1 FROM {} t WHERE {same})", shape.table());
+            let is_new = format!("NOT EXISTS (SELECT 1 FROM {} t WHERE {})", shape.table(), shape.same_key());
             let by_pair = format!(
                 "DELETE FROM {name} WHERE turn IN
-                   (SELECT turn FROM {name} s JOIN tastemaker_removals r ON r.user_id = s.user_id AND r.other_id = s.item_id
-                    WHERE removed_from = $1 AND coalesce(moment <= removed_at, {is_merge}) AND {is_new})"
+                   (SELECT turn FROM {name} s CROSS JOIN tastemaker_removals r
+                    WHERE r.user_id = s.user_id AND r.other_id = s.item_id AND removed_from = $1
+                      AND coalesce(moment <= removed_at, {is_merge}) AND {is_new})"
             );
             let by_item = format!(
                 "WITH deleted AS MATERIALIZED

@@ -138,7 +138,7 @@ impl Merging<'_> {
                 // SQLite has no hash join.
                 tx.execute(&format!("CREATE INDEX {name}_key ON {name} ({keys})"), &[]).await?;
             }
-            let same = shape.keys.iter().map(|key| format!("s.{key} = t.{key}")).collect::<Vec<_>>().join(" AND ");
+            let same = shape.same_key();
             let sql = format!(
                 "CREATE TEMPORARY TABLE tastemaker_staged_missing AS SELECT {keys}, {is_late} AS late FROM {table} t
                  WHERE NOT EXISTS (SELECT 1 FROM {name} s WHERE {same})"
@@ -148,6 +148,15 @@ impl Merging<'_> {
             staged.tally.kept = tx.count("tastemaker_staged_missing WHERE late").await?;
             staged.tally.deleted = tx.count(doomed).await?;
             replace.check(shape.name, staged.tally, tx.count(&table).await?)?;
+            if self.journal.make_room(staged.tally.deleted) {
+                match shape.deletion {
+                    Some(deletion) => {
+                        let ids: Vec<(String, String)> = tx.all(&format!("SELECT {keys} FROM {doomed}"), &[]).await?;
+                        self.journal.extend(ids.iter().map(|(one, other)| deletion(Id::trusted(one), Id::trusted(other))));
+                    }
+                    None => self.journal.require_reload(),
+                }
+            }
             for entity in [Entity::User, Entity::Item] {
                 for column in shape.naming(entity) {
                     let sql = format!(
@@ -201,7 +210,10 @@ impl Merging<'_> {
             side.tally.deleted += tx.execute(&sql, &[int(self.writing.counter.position)]).await?;
             replace.check(name, side.tally, stored)?;
         }
-        side.describe(&mut self.writing, is_whole).await
+        if side.tally.deleted > 0 {
+            self.journal.require_reload();
+        }
+        side.describe(&mut self.writing, &mut self.journal, is_whole).await
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Tally;
 use crate::{
-    domain::{Edit, Entity},
+    domain::{Change, Edit, Entity, Id},
     store::{
         Result,
         connection::{Tx, rows, text},
@@ -28,6 +28,8 @@ pub(super) struct Shape {
     pub second: Entity,
     pub value: Option<&'static str>,
     pub time: Option<&'static str>,
+    /// The change that deletes one row by its two ids, if they are its whole key.
+    pub deletion: Option<fn(Id, Id) -> Change>,
     cells: fn(&Edit) -> Option<[Cell<'_>; 4]>,
 }
 
@@ -47,6 +49,7 @@ pub(super) const RATINGS: Shape = Shape {
     second: Entity::Item,
     value: Some("rating"),
     time: Some("rated_at"),
+    deletion: Some(|user, item| Change::Unrated { user, item }),
     cells: |edit| {
         let Edit::Rate(row) = edit else { return None };
         Some([Text(row.user.as_str()), Text(row.item.as_str()), Real(row.value), Int(row.time.map(|time| time.0))])
@@ -59,6 +62,7 @@ pub(super) const INTERACTIONS: Shape = Shape {
     second: Entity::Item,
     value: None,
     time: Some("happened_at"),
+    deletion: None,
     cells: |edit| {
         let Edit::Interact(row) = edit else { return None };
         Some([Text(row.user.as_str()), Text(row.item.as_str()), Text(&row.kind), Int(row.time.map(|time| time.0))])
@@ -71,6 +75,7 @@ pub(super) const TRUST: Shape = Shape {
     second: Entity::User,
     value: Some("weight"),
     time: None,
+    deletion: Some(|truster, trustee| Change::Untrusted { truster, trustee }),
     cells: |edit| {
         let Edit::Trust(row) = edit else { return None };
         Some([Text(row.truster.as_str()), Text(row.trustee.as_str()), Real(row.weight), Int(None)])
@@ -80,6 +85,16 @@ pub(super) const TRUST: Shape = Shape {
 impl Shape {
     pub fn table(&self) -> String {
         format!("tastemaker_{}", self.name)
+    }
+
+    /// In the table's order, without `position`.
+    pub fn columns(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.keys.iter().copied().chain(self.value).chain(self.time)
+    }
+
+    /// SQL for whether the given row `s` and the stored row `t` have one key.
+    pub fn same_key(&self) -> String {
+        self.keys.iter().map(|key| format!("t.{key} = s.{key}")).collect::<Vec<_>>().join(" AND ")
     }
 
     /// The columns that hold ids of users, or of items.
@@ -116,6 +131,12 @@ impl Staged {
         self.fingerprints.sort_unstable();
         self.fingerprints.len() as u64 != self.tally.given
             || self.fingerprints.windows(2).any(|pair| pair[0] == pair[1])
+    }
+
+    /// The different ids in one of its columns.
+    pub async fn ids(&self, tx: &mut Tx, column: &str) -> Result<Vec<Id>> {
+        let ids: Vec<(String,)> = tx.all(&format!("SELECT DISTINCT {column} FROM {}", self.name), &[]).await?;
+        Ok(ids.iter().map(|(id,)| Id::trusted(id)).collect())
     }
 
     /// Stages those of the edits that belong here.
