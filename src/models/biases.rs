@@ -13,6 +13,8 @@ pub struct Biases {
     items: Vec<f32>,
     /// Of the training errors.
     pub variance: f32,
+    /// How much heavier their tails are than a Gaussian's.
+    pub excess_kurtosis: f32,
 }
 
 impl Biases {
@@ -29,14 +31,18 @@ impl Biases {
             items = shrunk_means(&data.ratings.items, &users, 4.0);
             users = shrunk_means(&data.ratings.users, &items, 6.0);
         }
-        let mut biases = Self { mean: data.mean, users, items, variance: 0.0 };
+        let mut biases = Self { mean: data.mean, users, items, variance: 0.0, excess_kurtosis: 0.0 };
         let errors = data
             .ratings
             .users
             .rows
             .cells()
             .map(|(user, entry)| f64::from(entry.stars - biases.predict(user, entry.other as usize)).powi(2));
-        biases.variance = ((errors.sum::<f64>() + 1.0) / (data.ratings.count() as f64 + 1.0)) as f32;
+        let (squares, fourths) =
+            errors.fold((1.0, 3.0), |(squares, fourths), square| (squares + square, fourths + square * square));
+        let count = data.ratings.count() as f64 + 1.0;
+        (biases.variance, biases.excess_kurtosis) =
+            ((squares / count) as f32, (count * fourths / squares.powi(2) - 3.0) as f32);
         biases
     }
 

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     dataset::Dataset,
     engine::Engine,
-    models::{Biases, Model, Ranker, RatingModel, Stopped},
+    models::{Model, Ranker, RatingModel, Stopped},
 };
 
 /// The share of the usual sweeps that validation rests on.
@@ -46,7 +46,7 @@ fn tune(job: &Job, holdout: &Holdout) -> Result<(Model, Validation), Stopped> {
     let (ratings, ranker) = (RatingModel::new(tables, &data, members?), Ranker::new(tables, &data));
     let mut engine = Engine::new(Model { ratings: ratings.into(), ranker: ranker.into() }, tables);
     lists::tune(&mut engine, links?, data.activity(), holdout, job.progress)?;
-    let held_out = validate::HeldOut::predict(&mut engine, holdout, &Biases::fit(&data));
+    let held_out = validate::HeldOut::predict(&mut engine, holdout, &fit.biases);
     let (blend, validation) = held_out.fit_blend(&engine.ratings.model);
     Arc::make_mut(&mut engine.ratings.model).blend = blend;
     Ok((engine.model(), validation))

@@ -40,8 +40,8 @@ pub enum Origin<'a> {
 }
 
 /// One pass of fitting.
-#[derive(Clone, Copy)]
 pub struct Fit<'a> {
+    pub biases: Biases,
     settings: &'a Settings,
     tables: &'a Tables,
     data: &'a Dataset<'a>,
@@ -66,7 +66,16 @@ fn rank(settings: &Settings, data: &Dataset) -> usize {
 
 impl<'a> Fit<'a> {
     pub(super) fn new(job: &'a Job, tables: &'a Tables, data: &'a Dataset, origin: Origin<'a>, seed: Seed) -> Self {
-        Self { settings: job.settings, tables, data, origin, length: 1.0, seed, progress: job.progress }
+        Self {
+            biases: Biases::fit(data),
+            settings: job.settings,
+            tables,
+            data,
+            origin,
+            length: 1.0,
+            seed,
+            progress: job.progress,
+        }
     }
 
     pub fn lasting(self, length: f32) -> Self {
@@ -162,7 +171,7 @@ impl<'a> Fit<'a> {
         let (settings, data, seed) = (&self.settings.sampler, self.data, self.seed.named(name.as_str()));
         if self.settings.solver == Solver::Paper {
             let vectors = paper::fit(data, method, &self.settings.paper, seed, self.progress)?;
-            let learned = Learned { noise_precision: 1.0 / Biases::fit(data).variance, ..Learned::default() };
+            let learned = Learned { noise_precision: 1.0 / self.biases.variance, ..Learned::default() };
             return Ok(Factors::new(data, Fitted { name, mean: 0.0, vectors, learned, tensor: None }));
         }
         let logistic = |(theta, c)| Similarity::Logistic {
@@ -174,6 +183,7 @@ impl<'a> Fit<'a> {
         let earlier = self.earlier(name);
 
         let plan = sampler::Plan {
+            biases: &self.biases,
             method,
             rank: earlier.map_or_else(|| rank(self.settings, data), |(_, factors)| factors.learned.rank),
             burn_in: self.burn_in(),
@@ -187,7 +197,7 @@ impl<'a> Fit<'a> {
             history: settings.history,
             trust: match earlier {
                 Some((_, factors)) => factors.learned.priors[0].groups.len() > usize::from(settings.history),
-                None => settings.trust.0.unwrap_or_else(|| trust_tells(data)),
+                None => settings.trust.0.unwrap_or_else(|| trust_tells(data, &self.biases)),
             },
             time: settings.time,
             seed,
@@ -249,6 +259,7 @@ impl<'a> Fit<'a> {
             choices: self.tensor_choices(),
             validation: self.validation(),
             teacher,
+            biases: &self.biases,
             found: self.earlier(ModelName::McaBtd).filter(|_| matches!(self.origin, Origin::Tuned { .. })).and_then(
                 |(model, factors)| {
                     Some(tensor::Found { similar: &factors.tensor.as_ref()?.context.similar, users: &model.users })
@@ -273,8 +284,8 @@ fn average(vectors: &mut Matrix, side: &Side, earlier: &Matrix, known: &Known, k
 }
 
 /// Whether users rate more like those whom they trust than chance would have it, by four standard errors.
-fn trust_tells(data: &Dataset) -> bool {
-    let (biases, users) = (Biases::fit(data), &data.ratings.users.rows);
+fn trust_tells(data: &Dataset, biases: &Biases) -> bool {
+    let users = &data.ratings.users.rows;
     let lean = |user: usize| f64::from(biases.predict(user, usize::MAX) - data.mean);
     let centre = (0..users.len()).map(lean).sum::<f64>() / users.len().max(1) as f64;
     let agreement = |(user, edges): (usize, &[Link])| {
@@ -302,21 +313,21 @@ mod tests {
         let (data, progress) = (Dataset::new(&tables, described.each_ref()), Progress::default());
         let settings =
             Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..fixtures::settings("training") };
-        let cold = Fit {
+        let fit = |origin| Fit {
+            biases: Biases::fit(&data),
             settings: &settings,
             tables: &tables,
             data: &data,
-            origin: Origin::Scratch { validation: &[] },
+            origin,
             length: 1.0,
             seed: Seed::new(1),
             progress: &progress,
         };
-        let mut earlier = RatingModel::new(&tables, &data, cold.members().unwrap());
+        let mut earlier = RatingModel::new(&tables, &data, fit(Origin::Scratch { validation: &[] }).members().unwrap());
         earlier.users.counts[0] /= 2;
         let earlier = Model { ratings: earlier.into(), ..Model::untrained(tables.scale) };
-        let [alone, together] = [0.0, 0.4].map(|kept| {
-            Fit { origin: Origin::Tuned { model: &earlier, kept }, ..cold }.members().unwrap().remove(0).users
-        });
+        let [alone, together] =
+            [0.0, 0.4].map(|kept| fit(Origin::Tuned { model: &earlier, kept }).members().unwrap().remove(0).users);
         let expected = 0.6 * &alone.row(1) + 0.4 * &earlier.ratings.lead().users.row(1);
         assert!(together.row(0) == alone.row(0) && together.row(1) != alone.row(1));
         assert!((expected - together.row(1)).iter().all(|gap| gap.abs() < 1e-5));

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     dataset::Dataset,
     engine::Engine,
-    models::{Biases, Model, Stopped},
+    models::{Model, Stopped},
 };
 
 /// The share of the usual sweeps.
@@ -24,7 +24,6 @@ pub(super) fn train(job: &Job, in_service: &Model, holdout: &Holdout) -> Result<
     let fit = Fit::new(job, tables, &data, Origin::InService(in_service), seed).lasting(LENGTH);
     job.progress.plan(fit.steps() + lists::STEPS);
     let mut engine = Engine::new(fit.whole_model()?, tables);
-    let validation =
-        validate::HeldOut::predict(&mut engine, holdout, &Biases::fit(&data)).scores(&engine.ratings.model);
+    let validation = validate::HeldOut::predict(&mut engine, holdout, &fit.biases).scores(&engine.ratings.model);
     Ok(Candidate { model: engine.model(), validation: Some(validation) })
 }

@@ -94,7 +94,7 @@ async fn one_trainer_holds_the_lease_and_one_that_lost_it_cannot_publish() {
     let second = start(&store).await.unwrap();
     let ending =
         Ending { state: State::Ready, changes: Some(0), reason: None, report: None, model: Some(vec![7; 9 << 20]) };
-    assert!(matches!(store.finish_training(frozen, &ending).await, Err(Error::LeaseLost)));
+    std::assert_matches!(store.finish_training(frozen, &ending).await, Err(Error::LeaseLost));
     store.finish_training(second, &ending).await.unwrap();
     let key = store.head().await.unwrap().active.unwrap();
     let mut saved = Vec::new();

@@ -97,8 +97,7 @@ impl Explorer<'_> {
     async fn user(&self) -> Result<Markup> {
         let (view, id) = (self.view, Id::new(&self.view.user, self.app.limits())?);
         let list = self.list(Request { user: Some(id.clone()), explain: true, ..Request::default() }).await;
-        let scale =
-            Some(self.app.service.read().engine.state.scale).filter(|_| self.caller.role() >= Some(Role::Write));
+        let scale = (self.caller.role() >= Some(Role::Write)).then(|| self.app.service.read().engine.state.scale);
         let was = list.iter().flat_map(|list| &list.items).map(|listed| listed.item.to_string()).collect();
         let after_rating = View { was, title: String::new(), ..view.clone() };
         let rows = Rows { view, rating: scale.map(|scale| (scale, &after_rating)) };

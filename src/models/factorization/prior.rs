@@ -40,6 +40,8 @@ pub struct Prior {
     groups: Vec<Features>,
     pub centroid: Option<(Centroid, f32)>,
     blocks: Vec<PriorBlock>,
+    /// Of the factors, but not of the bias.
+    least_precision: f32,
 }
 
 struct PriorBlock {
@@ -53,7 +55,7 @@ struct PriorBlock {
 }
 
 impl Prior {
-    pub fn new(count: usize, width: usize, groups: Vec<Features>, start: &Precisions) -> Self {
+    pub fn new(count: usize, width: usize, groups: Vec<Features>, start: &Precisions, least_precision: f32) -> Self {
         let block = |block: usize| {
             let of = |saved: Option<&Vec<f32>>, fresh| {
                 saved.and_then(|saved| saved.as_chunks().0.get(block).copied()).unwrap_or([fresh; LANES])
@@ -70,7 +72,7 @@ impl Prior {
                 mean: zeros,
             }
         };
-        Self { blocks: (0..width / LANES).map(block).collect(), groups, centroid: None }
+        Self { blocks: (0..width / LANES).map(block).collect(), groups, centroid: None, least_precision }
     }
 
     pub fn precisions(&self) -> Precisions {
@@ -113,6 +115,9 @@ impl Prior {
             );
             if learn {
                 block.precision = draw_precision(&residuals, &mut random);
+                for precision in &mut block.precision[usize::from(index == 0)..] {
+                    *precision = precision.max(self.least_precision);
+                }
             }
             block.mean = vectors.column_block(index);
             add_scaled(block.mean.as_flattened_mut(), -1.0, residuals.as_flattened());

@@ -18,16 +18,19 @@ use crate::{
     },
 };
 
-/// A user's own noise level is believed as if the common one had been seen in this many ratings.
+/// A user's own noise level is believed as if the common one had been seen in this many ratings. One who has few gets the
+/// second over their count on top, since a few ratings of 5 look quiet only because the scale ends there.
 const NOISE_BELIEF: f64 = 12.0;
+const NEWCOMER_BELIEF: f64 = 100.0;
 /// Draws of the prior that recover Y from a warm start's vectors.
 const RECOVERY_DRAWS: usize = 4;
 /// Ratings of the next user or item to bring into the cache while this one's system is solved.
 const FETCHED: usize = 32;
 
 /// What one run of the sampler does.
-#[derive(Debug, Clone)]
-pub struct Plan {
+pub struct Plan<'a> {
+    /// Of the same data.
+    pub biases: &'a Biases,
     pub method: Method,
     pub rank: usize,
     pub burn_in: usize,
@@ -60,9 +63,8 @@ struct Chain<'a> {
     vectors: Matrix,
     /// The same as the other side multiplies them: a one, then factors.
     design: Matrix,
-    /// What the other side needs of each finest time bin: the bias plus offsets, and the root of its ratings' relative
-    /// precision. Each entity's first is for ratings without offsets.
-    terms: Rows<(f32, f32)>,
+    /// One for each finest time bin. Each entity's first is for ratings without offsets.
+    terms: Rows<Term>,
     /// Each rating's place in the other side's terms.
     other_terms: Vec<u32>,
     /// Each rating's time offsets on this side.
@@ -72,6 +74,15 @@ struct Chain<'a> {
     prior: Prior,
     offset_precisions: Vec<f32>,
     has_own_noise: bool,
+}
+
+/// What the other side needs of a time bin.
+#[derive(Clone, Copy)]
+struct Term {
+    /// With the bin's offsets.
+    bias: f32,
+    /// Of its ratings' relative precision.
+    root: f32,
 }
 
 #[derive(Clone, Copy)]
@@ -102,9 +113,8 @@ pub fn fit(
     let [users, items] = match start {
         Some((start, _)) => start,
         None => {
-            let biases = Biases::fit(data);
-            (learned.rank, learned.noise_precision) = (plan.rank, 1.0 / biases.variance);
-            biases.with_random_factors(plan.rank, plan.seed)
+            (learned.rank, learned.noise_precision) = (plan.rank, 1.0 / plan.biases.variance);
+            plan.biases.with_random_factors(plan.rank, plan.seed)
         }
     };
     let begin = |index, vectors| {
@@ -153,6 +163,18 @@ pub fn fit(
     Ok((chains.map(|chain| chain.sum / plan.sweeps as f32), learned))
 }
 
+/// Products of factors have heavy tails. Where the noise has too, as when most ratings are the top one, and there are few
+/// ratings to a vector, free factors would fit each rare low rating. This floor on their precision keeps them small there.
+fn least_precision(data: &Dataset, plan: &Plan) -> f32 {
+    const FLOOR_PER_ROOT_OF_RANK: f32 = 8.7;
+    const HARMLESS_KURTOSIS: f32 = 0.7;
+    const FEW_RATINGS: f32 = 8.0;
+    let heaviness = (plan.biases.excess_kurtosis - HARMLESS_KURTOSIS).clamp(0.0, 1.0);
+    let vectors = data.ratings.users.rows.len() + data.ratings.items.rows.len();
+    let sparseness = (FEW_RATINGS * vectors as f32 / data.ratings.count().max(1) as f32).min(1.0);
+    FLOOR_PER_ROOT_OF_RANK * (plan.rank as f32).sqrt() * heaviness * sparseness
+}
+
 impl<'a> Chain<'a> {
     fn new(data: &'a Dataset, index: usize, vectors: Matrix, plan: &Plan, learned: &Learned) -> Self {
         let (side, activity, spans) = match index {
@@ -188,7 +210,7 @@ impl<'a> Chain<'a> {
             design,
             shifts: vec![0.0; side.mirror.len()],
             sum: Matrix::zeros((count, width)),
-            prior: Prior::new(count, width, groups, &learned.priors[index]),
+            prior: Prior::new(count, width, groups, &learned.priors[index], least_precision(data, plan)),
             offset_precisions,
             has_own_noise: index == 0,
         }
@@ -203,7 +225,10 @@ impl<'a> Chain<'a> {
             zeros.resize(1 + entries.len(), [0.0; 2]);
             bins.gather(entries, self.spans, &self.offset_precisions, &zeros);
             bins.owning(places[start..].iter_mut()).for_each(|(place, bin)| *place += 1 + bin as u32);
-            self.terms.push(std::iter::repeat_n((self.vectors[[entity, 0]], 1.0), 1 + bins.finest().len()));
+            self.terms.push(std::iter::repeat_n(
+                Term { bias: self.vectors[[entity, 0]], root: 1.0 },
+                1 + bins.finest().len(),
+            ));
         }
         places
     }
@@ -270,7 +295,7 @@ struct Run<'a> {
     vectors: &'a mut [f32],
     design: &'a mut [f32],
     sum: &'a mut [f32],
-    terms: Vec<&'a mut [(f32, f32)]>,
+    terms: Vec<&'a mut [Term]>,
     shifts: &'a mut [f32],
 }
 
@@ -309,7 +334,7 @@ impl Step<'_> {
             let (span, next) = (self.side.rows.span(entity), self.side.rows.span(entity + 1));
             let (entries, places) = (&self.side.rows[entity], &self.other_terms[span.clone()]);
             let shifts = run.shifts.split_off_mut(..entries.len()).unwrap_or_default();
-            let (numbers, own_root) = (place * width..(place + 1) * width, run.terms[place][0].1);
+            let (numbers, own_root) = (place * width..(place + 1) * width, run.terms[place][0].root);
             observed.resize(observed.len().max(entries.len()), (0.0, 0.0));
             running.resize(observed.len() + 1, [0.0; 2]);
             let observed = &mut observed[..entries.len()];
@@ -320,9 +345,9 @@ impl Step<'_> {
                 entries.len(),
                 #[inline(always)]
                 move |index, row| {
-                    let (entry, (term, root)) = (&entries[index], other_terms[places[index] as usize]);
+                    let (entry, Term { bias, root }) = (&entries[index], other_terms[places[index] as usize]);
                     row.copy_from_slice(&others[entry.other as usize * row.len()..][..row.len()]);
-                    let (residual, root) = (entry.stars - mean - term, root * own_root * noise_root);
+                    let (residual, root) = (entry.stars - mean - bias, root * own_root * noise_root);
                     slots[index] = (residual, root);
                     (residual - old_shifts[index], root)
                 },
@@ -359,17 +384,18 @@ impl Step<'_> {
             errors -= finest.iter().map(|bin| bin.total * (2.0 * bin.sum - bin.total * bin.weight)).sum::<f32>();
 
             squares.errors += f64::from(errors / noise_precision);
+            let belief = NOISE_BELIEF + NEWCOMER_BELIEF / (entries.len() as f64 + 1.0);
             let mut own_noise = || {
                 random
-                    .precision(
-                        NOISE_BELIEF + entries.len() as f64,
-                        NOISE_BELIEF + f64::from(errors / (own_root * own_root)),
-                    )
+                    .precision(belief + entries.len() as f64, belief + f64::from(errors / (own_root * own_root)))
                     .sqrt()
             };
             let root = if self.has_own_noise { own_noise() } else { 1.0 };
-            run.terms[place][0] = (vector[0], root);
-            run.terms[place][1..].iter_mut().zip(finest).for_each(|(term, bin)| *term = (vector[0] + bin.total, root));
+            run.terms[place][0] = Term { bias: vector[0], root };
+            run.terms[place][1..]
+                .iter_mut()
+                .zip(finest)
+                .for_each(|(term, bin)| *term = Term { bias: vector[0] + bin.total, root });
             run.design[numbers.clone()][1..].copy_from_slice(&vector[1..]);
             if kept {
                 add_scaled(&mut run.sum[numbers], 1.0, expected);

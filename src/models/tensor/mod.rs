@@ -68,6 +68,7 @@ pub struct Plan<'a> {
     pub choices: Vec<Choice>,
     pub validation: &'a [RatingRow],
     pub teacher: &'a Factors,
+    pub biases: &'a Biases,
     pub found: Option<Found<'a>>,
     pub sweeps: usize,
     pub seed: Seed,
@@ -117,7 +118,7 @@ pub fn fit(
             Decomposition { mean: data.mean, vectors, blocks: earlier.blocks.clone(), offsets: earlier.offsets.clone() }
         }
         None => {
-            let vectors = Biases::fit(data).with_random_factors(shape.blocks * shape.rank, plan.seed);
+            let vectors = plan.biases.with_random_factors(shape.blocks * shape.rank, plan.seed);
             Decomposition { mean: data.mean, vectors, blocks: origin.clone(), offsets: vec![0.0; origin.cells()] }
         }
     };
