@@ -194,7 +194,7 @@ mod tests {
         let [tested, _] = ["a", "b"].map(Id::trusted).map(|item| {
             let rating = Rating { user: user.clone(), item: item.clone(), value: 5.0, time: None };
             tables.add_rating(&rating);
-            tables.add_interaction(&Interaction { user: user.clone(), item, kind: "view".into(), time: None });
+            tables.add_interaction(&Interaction::new(user.clone(), item, "view".into(), None));
             rating
         });
         let train = apart(&tables, &[tested]).train;

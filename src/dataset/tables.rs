@@ -33,6 +33,16 @@ pub struct InteractionRow {
     /// A place in [`Tables::kind_names`].
     pub kind: u32,
     pub time: Seconds,
+    /// Past the second. They tell one event from another.
+    pub millis: u16,
+    pub is_return: bool,
+}
+
+impl InteractionRow {
+    pub fn new(user: UserIx, item: ItemIx, kind: u32, interaction: &Interaction) -> Self {
+        let millis = interaction.time.map_or(0, |time| time.0.rem_euclid(1000) as u16);
+        Self { user, item, kind, time: seconds(interaction.time), millis, is_return: interaction.is_return() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -129,7 +139,7 @@ impl Tables {
     pub fn add_interaction(&mut self, interaction: &Interaction) {
         let (user, item) = (self.user(&interaction.user), self.item(&interaction.item));
         let kind = self.kind_names.add(&interaction.kind);
-        self.interactions.push(InteractionRow { user, item, kind, time: seconds(interaction.time) });
+        self.interactions.push(InteractionRow::new(user, item, kind, interaction));
     }
 
     pub fn add_edge(&mut self, edge: &Edge) {
@@ -170,7 +180,7 @@ impl Tables {
     /// Keeps one row per key as the store would: the later time wins, and on a tie the later row.
     pub fn drop_repeats(&mut self) {
         keep_latest(&mut self.ratings, |row| (row.user, row.item), |row| row.time);
-        keep_latest(&mut self.interactions, |row| (row.user, row.item, row.kind), |row| row.time);
+        keep_latest(&mut self.interactions, |row| (row.user, row.item, row.kind, row.time, row.millis), |_| UNDATED);
         keep_latest(&mut self.trust, |row| (row.truster, row.trustee), |_| UNDATED);
     }
 
@@ -178,8 +188,9 @@ impl Tables {
     pub fn sort(&mut self) {
         self.renumber();
         self.ratings.par_sort_unstable_by_key(|row| (row.user, row.time, row.item));
-        self.interactions
-            .par_sort_unstable_by_key(|row| (row.user, row.time, row.item, &self.kind_names[row.kind as usize]));
+        self.interactions.par_sort_unstable_by_key(|row| {
+            (row.user, row.time, row.millis, row.item, &self.kind_names[row.kind as usize])
+        });
         self.trust.par_sort_unstable_by_key(|row| (row.truster, row.trustee));
     }
 

@@ -17,12 +17,48 @@ pub struct Kind {
     /// A liked rating weighs 1. Below zero pushes similar items down.
     #[serde(deserialize_with = "weight")]
     pub weight: f32,
-    pub hides: bool,
+    pub hides: Hides,
+}
+
+/// Whether an interaction takes its item out of that user's lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hides {
+    Never,
+    Always,
+    /// Unless this store's users often come back to an item.
+    Auto,
+}
+
+impl Hides {
+    pub const ALL: [Self; 3] = [Self::Never, Self::Always, Self::Auto];
+
+    fn name(self) -> &'static str {
+        ["false", "true", "auto"][self as usize]
+    }
+}
+
+impl Serialize for Hides {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if *self == Self::Auto {
+            self.name().serialize(serializer)
+        } else {
+            (*self == Self::Always).serialize(serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Hides {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let given = serde_json::Value::deserialize(deserializer)?;
+        let hides = super::boolean(&given).map(|hides| if hides { Self::Always } else { Self::Never });
+        let refusal = || serde::de::Error::custom(format!("hides must be true, false or \"auto\", not {given}"));
+        hides.or((given == Self::Auto.name()).then_some(Self::Auto)).ok_or_else(refusal)
+    }
 }
 
 impl Kind {
     /// Also what a new kind means, until a setting says otherwise.
-    const VIEW: Self = Self { weight: 0.3, hides: false };
+    pub const VIEW: Self = Self { weight: 0.3, hides: Hides::Never };
 
     /// Whether it shows interest in the item.
     pub fn is_welcome(self) -> bool {
@@ -32,7 +68,7 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "weight = {}, hides = {}", self.weight, self.hides)
+        write!(f, "weight = {}, hides = {}", self.weight, self.hides.name())
     }
 }
 
@@ -52,7 +88,7 @@ pub struct KindSettings(BTreeMap<SmolStr, KindSetting>);
 struct KindSetting {
     #[serde(default, deserialize_with = "weight")]
     weight: Option<f32>,
-    hides: Option<bool>,
+    hides: Option<Hides>,
 }
 
 impl KindSettings {
@@ -69,8 +105,8 @@ impl Default for Kinds {
     fn default() -> Self {
         Self(BTreeMap::from([
             ("view".into(), Kind::VIEW),
-            ("purchase".into(), Kind { weight: 1.0, hides: true }),
-            ("dismiss".into(), Kind { weight: -0.25, hides: true }),
+            ("purchase".into(), Kind { weight: 1.0, hides: Hides::Auto }),
+            ("dismiss".into(), Kind { weight: -0.25, hides: Hides::Always }),
         ]))
     }
 }

@@ -14,7 +14,7 @@ pub use attributes::{
 };
 pub use change::{Change, Edit, Erasure, Removal};
 pub use id::{Digest, Entity, Id};
-pub use kinds::{Kind, KindSettings, Kinds};
+pub use kinds::{Hides, Kind, KindSettings, Kinds};
 pub use limits::Limits;
 pub use rows::{Edge, Interaction, Rating};
 pub use scale::Scale;

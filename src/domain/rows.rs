@@ -31,7 +31,7 @@ impl Rating {
     }
 }
 
-/// Something that a user did with an item, short of rating it. The latest of each kind is kept.
+/// Something that a user did with an item, short of rating it. The same user, item, kind and time is the same event.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Interaction {
     pub user: Id,
@@ -39,6 +39,23 @@ pub struct Interaction {
     /// From [`super::Kinds::check`].
     pub kind: SmolStr,
     pub time: Option<Time>,
+    /// Below zero, it is a return.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quantity: Option<f64>,
+    /// The line's revenue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
+}
+
+impl Interaction {
+    /// With no quantity or value.
+    pub fn new(user: Id, item: Id, kind: SmolStr, time: Option<Time>) -> Self {
+        Self { user, item, kind, time, quantity: None, value: None }
+    }
+
+    pub fn is_return(&self) -> bool {
+        self.quantity.is_some_and(|quantity| quantity < 0.0)
+    }
 }
 
 /// One user's trust in another.

@@ -43,6 +43,8 @@ impl Cells<'_> {
                 time: self.time()?,
             }),
             Content::Ratings | Content::Interactions => Edit::Interact(Interaction {
+                quantity: None,
+                value: None,
                 user: self.id(Role::User)?,
                 item: self.id(Role::Item)?,
                 kind: self.take(Role::Kind, |cell| match (self.layout.place(Role::Kind), &self.table.hints.kind) {

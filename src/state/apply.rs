@@ -1,10 +1,8 @@
 //! Applies one change from the log.
 
-use smol_str::SmolStr;
-
 use super::{Event, State, Update, User};
 use crate::{
-    dataset::{Entry, ItemIx, Link, Seconds, UserIx, seconds, strongest_first},
+    dataset::{Entry, InteractionRow, ItemIx, Link, UserIx, seconds, strongest_first},
     domain::{Attributes, Change, Entity, Erasure, Id, Kind},
 };
 
@@ -30,10 +28,9 @@ impl State {
         index
     }
 
-    /// A kind that is newer than the state counts for nothing until the reload that it brings.
-    pub(super) fn event(&self, item: ItemIx, name: &SmolStr, time: Seconds) -> Event {
-        let kind = self.kinds.get(name).unwrap_or(Kind { weight: 0.0, hides: false });
-        Event { item, name: name.clone(), kind, time }
+    /// A kind that is newer than the state counts as a new kind does, until the reload that it brings.
+    pub(super) fn kind(&self, name: &str) -> Kind {
+        self.kinds.get(name).unwrap_or(Kind::VIEW)
     }
 }
 
@@ -56,9 +53,13 @@ impl Applying<'_> {
             }
             Change::Interacted(interaction) => {
                 let (item, user) = (self.name_item(&interaction.item), self.name_user(&interaction.user));
+                let row = InteractionRow::new(user, item, self.state.kind_names.add(&interaction.kind), interaction);
+                let event = Event::new(&row, self.state.kind(&interaction.kind));
                 self.change_pair(user, item, |state| {
-                    state.remove_events(user, item, |event| event.name == interaction.kind);
-                    state.add_event(user, state.event(item, &interaction.kind, seconds(interaction.time)));
+                    state.remove_events(user, item, |other| {
+                        (other.name, other.moment()) == (event.name, event.moment())
+                    });
+                    state.add_event(user, event);
                 });
             }
             Change::Trusted(edge) => {
@@ -194,7 +195,7 @@ impl State {
     fn add_event(&mut self, user: UserIx, event: Event) {
         insert_sorted(&mut self.catalogue.items[event.item.get()].audience, user);
         let events = &mut self.users[user.get()].events;
-        events.insert(events.partition_point(|other| other.time <= event.time), event);
+        events.insert(events.partition_point(|other| other.moment() <= event.moment()), event);
         self.counts.interactions += 1;
     }
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Counts, Rater, State, User, catalogue::Catalogue, raters::Raters};
+use super::{Counts, Event, Rater, State, User, catalogue::Catalogue, raters::Raters};
 use crate::dataset::{Entry, Link, Tables, UserIx, strongest_first};
 
 impl State {
@@ -12,6 +12,7 @@ impl State {
         let mut state = Self {
             scale: tables.scale,
             kinds: tables.kinds.clone(),
+            kind_names: tables.kind_names.clone(),
             user_ids: Default::default(),
             users: Vec::with_capacity(tables.users.ids.len()),
             by_digest: Default::default(),
@@ -47,8 +48,9 @@ impl State {
         for row in &tables.ratings {
             self.users[row.user.get()].ratings.push(Entry { other: row.item.0, stars: row.stars, time: row.time });
         }
+        let kinds: Vec<_> = tables.kind_names.iter().map(|name| self.kind(name)).collect();
         for row in &tables.interactions {
-            let event = self.event(row.item, &tables.kind_names[row.kind as usize], row.time);
+            let event = Event::new(row, kinds[row.kind as usize]);
             self.users[row.user.get()].events.push(event);
         }
         for edge in &tables.trust {
@@ -56,7 +58,7 @@ impl State {
         }
         self.users.par_iter_mut().for_each(|user| {
             user.ratings.sort_unstable_by_key(|entry| (entry.time, entry.other));
-            user.events.sort_unstable_by_key(|event| event.time);
+            user.events.sort_unstable_by_key(Event::moment);
             user.trusts.sort_unstable_by(|a, b| strongest_first(a, b, &self.user_ids));
             user.trusts.shrink_to_fit();
         });

@@ -29,6 +29,7 @@ use crate::{
 pub struct State {
     pub scale: Scale,
     pub kinds: Kinds,
+    kind_names: Register<smol_str::SmolStr>,
     user_ids: Register,
     users: Vec<User>,
     /// The log names an erased user only by this.

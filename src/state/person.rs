@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::OnceLock};
 use super::{Event, State, User};
 use crate::{
     dataset::{Entry, ItemIx, UNDATED, UserIx},
-    domain::{Attributes, Id, Kind},
+    domain::{Attributes, Hides, Id, Kind},
 };
 
 /// What a request says of someone, beyond what is stored.
@@ -25,7 +25,7 @@ pub struct Person<'a> {
 impl Person<'_> {
     /// The items that stay out of their lists.
     pub fn seen(&self) -> impl Iterator<Item = ItemIx> {
-        let hidden = self.rows.events.iter().filter(|event| event.kind.hides).map(|event| event.item);
+        let hidden = self.rows.events.iter().filter(|event| event.kind.hides != Hides::Never).map(|event| event.item);
         self.rows.ratings.iter().map(|entry| ItemIx(entry.other)).chain(hidden)
     }
 
@@ -59,7 +59,7 @@ impl State {
         let rated: BTreeMap<u32, f32> = visitor.ratings.iter().filter_map(stars).collect();
         rows.ratings.retain(|entry| !rated.contains_key(&entry.other));
         rows.ratings.splice(..0, rated.into_iter().map(|(other, stars)| Entry { other, stars, time: UNDATED }));
-        let seed = |item| Event { item, name: "seed".into(), kind: Kind { weight: 1.0, hides: true }, time: UNDATED };
+        let seed = |item| Event::unstored(item, Kind { weight: 1.0, hides: Hides::Always }, UNDATED);
         rows.events.splice(..0, visitor.seeds.iter().filter_map(|item| self.find_item(item)).map(seed));
         if let Some(attributes) = &visitor.attributes {
             rows.attributes = attributes.clone();

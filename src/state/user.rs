@@ -1,10 +1,8 @@
 //! One user's rows.
 
-use smol_str::SmolStr;
-
 use super::Pair;
 use crate::{
-    dataset::{Entry, ItemIx, Link, STRONGEST_EDGES, Seconds, UserIx},
+    dataset::{Entry, InteractionRow, ItemIx, Link, STRONGEST_EDGES, Seconds, UserIx},
     domain::{Attributes, Digest, Kind},
 };
 
@@ -25,12 +23,34 @@ pub struct User {
 }
 
 /// An interaction, seen from its user.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Copy)]
 pub struct Event {
     pub item: ItemIx,
-    pub name: SmolStr,
+    /// What it means, which for a return is not what its kind does.
     pub kind: Kind,
     pub time: Seconds,
+    pub millis: u16,
+    /// Its kind's place among the state's names.
+    pub(super) name: u32,
+}
+
+impl Event {
+    /// A return counts against the item, as a dismissal does.
+    const RETURN_WEIGHT: f32 = -0.25;
+
+    pub fn new(row: &InteractionRow, kind: Kind) -> Self {
+        let kind = if row.is_return { Kind { weight: Self::RETURN_WEIGHT, ..kind } } else { kind };
+        Self { item: row.item, kind, time: row.time, millis: row.millis, name: row.kind }
+    }
+
+    /// One that a request tells of, which is never stored.
+    pub(super) fn unstored(item: ItemIx, kind: Kind, time: Seconds) -> Self {
+        Self { item, kind, time, millis: 0, name: u32::MAX }
+    }
+
+    pub(super) fn moment(&self) -> (Seconds, u16) {
+        (self.time, self.millis)
+    }
 }
 
 impl User {

@@ -4,15 +4,18 @@ use super::{
     Result, Store,
     connection::{Arg, Purpose, Tx, int, text},
 };
-use crate::domain::{Kind, KindSettings, Kinds};
+use crate::domain::{Hides, Kind, KindSettings, Kinds};
 
 const KINDS: &str = "SELECT name, weight, hides FROM tastemaker_kinds";
 
 fn kinds_of(rows: Vec<(String, f64, i64)>) -> Kinds {
     let mut kinds = Kinds::default();
-    kinds.extend(
-        rows.into_iter().map(|(name, weight, hides)| (name.into(), Kind { weight: weight as f32, hides: hides != 0 })),
-    );
+    kinds.extend(rows.into_iter().map(|(name, weight, hides)| {
+        (
+            name.into(),
+            Kind { weight: weight as f32, hides: Hides::ALL.get(hides as usize).copied().unwrap_or(Hides::Always) },
+        )
+    }));
     kinds
 }
 
@@ -30,7 +33,7 @@ impl Tx {
             "INSERT INTO tastemaker_kinds VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET weight = $2, hides = $3";
         let changed: Vec<_> = kinds.changed_from(&stored).collect();
         for (name, kind) in &changed {
-            self.execute(sql, &[text(name), Arg::Real(kind.weight.into()), int(kind.hides.into())]).await?;
+            self.execute(sql, &[text(name), Arg::Real(kind.weight.into()), int(kind.hides as i64)]).await?;
         }
         Ok(changed.len() as u64)
     }

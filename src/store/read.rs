@@ -88,6 +88,8 @@ impl Tx {
         }
         self.scan_ratings(is_paced, &mut visit).await?;
         scan!(self, is_paced, BATCH, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", row => visit(Change::Interacted(Interaction {
+            quantity: None,
+            value: None,
             user: Id::trusted(row.try_get(1)?),
             item: Id::trusted(row.try_get(2)?),
             kind: row.try_get::<&str, _>(3)?.into(),
@@ -216,6 +218,8 @@ impl Store {
             user: user.clone(),
             item: Id::trusted(&item),
             kind: kind.into(),
+            quantity: None,
+            value: None,
             time: time.map(Time),
         };
         Ok(rows.into_iter().map(interaction).collect())

@@ -112,7 +112,7 @@ mod tests {
         let (mut tables, ..) = fixtures::sample();
         let oldest = *tables.ratings.iter().min_by_key(|row| row.time).unwrap();
         let (user, item, kind) = (oldest.user, oldest.item, tables.kind_names.add(&"view".into()));
-        tables.interactions.push(InteractionRow { user, item, kind, time: Seconds::MAX });
+        tables.interactions.push(InteractionRow { user, item, kind, time: Seconds::MAX, millis: 0, is_return: false });
         let Holdout { train, newest, .. } = Holdout::of_all(&tables, Seed::new(1)).unwrap();
         assert!(newest.ratings.len() > 50 && !newest.ratings.contains(&oldest) && !train.ratings.contains(&oldest));
     }

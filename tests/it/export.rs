@@ -24,7 +24,7 @@ fn random_edit(random: &mut StdRng, limits: &Limits) -> Edit {
     let (user, item) = (Id::trusted(&one), Id::trusted(&other));
     let time = random.random_bool(0.7).then(|| random.random_range(-1_000_000_000_000..1_700_000_000_000));
     match random.random_range(0..4) {
-        0 => Edit::Interact(Interaction { user, item, kind: "view".into(), time: time.map(Time) }),
+        0 => Edit::Interact(Interaction::new(user, item, "view".into(), time.map(Time))),
         1 if user != item => Edit::Trust(Edge::new(user, item, Some(random.random_range(0.001..1.0))).unwrap()),
         2 => {
             let values = [

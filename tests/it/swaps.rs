@@ -48,9 +48,7 @@ fn random_change(random: &mut Random, position: i64) -> Change {
     let time = Some(Time(1_750_000_000_000 + 1000 * random.below(5000) as i64));
     match random.below(12) {
         0..5 => Change::Rated(Rating { user, item, value: 1.0 + random.below(5) as f64, time }),
-        5 | 6 => {
-            Change::Interacted(Interaction { user, item, kind: ["view", "purchase"][random.below(2)].into(), time })
-        }
+        5 | 6 => Change::Interacted(Interaction::new(user, item, ["view", "purchase"][random.below(2)].into(), time)),
         7 if user != other => Change::Trusted(Edge { truster: user, trustee: other, weight: 1.0 }),
         8 => Change::Unrated { user, item },
         9 => Change::ItemDeleted(item),
