@@ -21,7 +21,7 @@ pub struct Files {
     /// Rows of user, item, rating and perhaps a time. Any FILE may be - for standard input
     #[arg(long, value_name = "FILE")]
     pub ratings: Option<PathBuf>,
-    /// Rows of user, item, and perhaps a kind and a time
+    /// Rows of user, item, and perhaps a kind, a time, a quantity and a value
     #[arg(long, value_name = "FILE")]
     pub interactions: Option<PathBuf>,
     /// Rows of truster, trustee and perhaps a weight
@@ -48,7 +48,7 @@ pub struct Files {
     /// The ratings' columns in order, as user,item,-,rating, or by their headers, as user=Buyer,rating=Mark
     #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
     pub columns: Option<ColumnNames>,
-    /// The same for --interactions: user, item, kind, timestamp
+    /// The same for --interactions: user, item, kind, timestamp, quantity, value
     #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
     pub interaction_columns: Option<ColumnNames>,
     /// The same for --trust: truster, trustee, weight

@@ -163,7 +163,14 @@ impl Import {
 fn summary((name, tally): (&str, Tally)) -> Option<String> {
     let counts = [
         (tally.written, "written"),
-        (tally.given - tally.written - tally.erased, "repeated, older or unchanged"),
+        (
+            tally.given - tally.written - tally.erased,
+            if name == "interactions" {
+                "summed into another line or unchanged"
+            } else {
+                "repeated, older or unchanged"
+            },
+        ),
         (tally.erased, "left out because of a later deletion"),
         (tally.named, "created by the rows that name them"),
         (tally.deleted, "deleted"),

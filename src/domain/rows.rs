@@ -5,6 +5,9 @@ use smol_str::SmolStr;
 
 use super::{Id, Invalid, Time, quoted, scale::six_decimals};
 
+/// Of a quantity or a value. The store's constraints say the same.
+const LARGEST_AMOUNT: f64 = 1e12;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rating {
     pub user: Id,
@@ -51,6 +54,30 @@ impl Interaction {
     /// With no quantity or value.
     pub fn new(user: Id, item: Id, kind: SmolStr, time: Option<Time>) -> Self {
         Self { user, item, kind, time, quantity: None, value: None }
+    }
+
+    /// Checks a quantity or a value, and keeps six decimals of it.
+    pub fn amount(name: &str, number: f64) -> Result<f64, Invalid> {
+        let refusal = || {
+            Invalid::new(
+                "invalid_amount",
+                format!("{name} {number:e} is not a number from -{LARGEST_AMOUNT:e} to {LARGEST_AMOUNT:e}"),
+            )
+        };
+        (number.abs() <= LARGEST_AMOUNT).ok_or_else(refusal).map(|()| six_decimals(number))
+    }
+
+    /// The one event that lines with the same user, item, kind and time make. Beside a quantity, a line without one counts as 1.
+    pub fn sum_of(lines: &[&Self]) -> Result<Self, Invalid> {
+        let sum = |name, field: fn(&Self) -> Option<f64>, missing| {
+            let total = || Self::amount(name, lines.iter().map(|line| field(line).unwrap_or(missing)).sum());
+            lines.iter().any(|line| field(line).is_some()).then(total).transpose()
+        };
+        Ok(Self {
+            quantity: sum("summed quantity", |line| line.quantity, 1.0)?,
+            value: sum("summed value", |line| line.value, 0.0)?,
+            ..lines[0].clone()
+        })
     }
 
     pub fn is_return(&self) -> bool {

@@ -15,6 +15,8 @@ pub(super) enum Role {
     Rating,
     Time,
     Kind,
+    Quantity,
+    Value,
     Truster,
     Trustee,
     Weight,
@@ -31,6 +33,8 @@ impl Role {
             Self::Rating => "rating",
             Self::Time => "timestamp",
             Self::Kind => "kind",
+            Self::Quantity => "quantity",
+            Self::Value => "value",
             Self::Truster => "truster",
             Self::Trustee => "trustee",
             Self::Weight => "weight",
@@ -54,6 +58,11 @@ impl Role {
                  occurredat reviewdate ratingdate daterated unixreviewtime purchasedat orderdate updatedat"
             }
             Self::Kind => "kind event eventtype action interaction interactiontype type",
+            Self::Quantity => "quantity qty units itemquantity orderquantity quantityordered",
+            // A price is that of one unit, and a plain total may be the whole order's.
+            Self::Value => {
+                "value revenue linetotal linevalue lineamount itemrevenue eventvalue salesvalue sales amount"
+            }
             Self::Truster => "truster trustor follower source from fromuser user1 user",
             Self::Trustee => "trustee followee followed following friend trusted target to touser user2 user",
             Self::Weight => "weight trust trustvalue strength value",
@@ -82,7 +91,7 @@ impl Content {
         use Role::*;
         match self {
             Self::Ratings => (&[User, Item, Rating], &[Time]),
-            Self::Interactions => (&[User, Item], &[Kind, Time]),
+            Self::Interactions => (&[User, Item], &[Kind, Time, Quantity, Value]),
             Self::Trust => (&[Truster, Trustee], &[Weight]),
             Self::Items => (&[Item], &[Attributes]),
             Self::Users => (&[User], &[Attributes]),
@@ -165,7 +174,8 @@ impl Layout {
                 return Err(Invalid::new("invalid_json", format!("field {} comes twice", quoted(name))));
             }
         }
-        let is_required = |role: &Role| !matches!(role, Role::Time | Role::Weight | Role::Attributes);
+        let is_required =
+            |role: &Role| !matches!(role, Role::Time | Role::Quantity | Role::Value | Role::Weight | Role::Attributes);
         match content.all_roles().filter(is_required).find(|&role| layout.place(role).is_none()) {
             Some(role) => Err(Invalid::new("missing_field", format!("field \"{}\" is missing", role.name()))),
             None => Ok(Self { names: names.to_vec(), ..layout }),

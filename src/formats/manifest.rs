@@ -80,7 +80,10 @@ impl ExportFolder {
         let file = |content| File::create(draft.path().join(Manifest::file_of(content)));
         Ok(Self {
             ratings: CsvWriter::new(file(Ratings)?, &["user", "item", "rating", "timestamp"])?,
-            interactions: CsvWriter::new(file(Interactions)?, &["user", "item", "kind", "timestamp"])?,
+            interactions: CsvWriter::new(
+                file(Interactions)?,
+                &["user", "item", "kind", "timestamp", "quantity", "value"],
+            )?,
             trust: CsvWriter::new(file(Trust)?, &["truster", "trustee", "weight"])?,
             items: BufWriter::new(file(Items)?),
             users: BufWriter::new(file(Users)?),
@@ -100,7 +103,7 @@ impl ExportFolder {
             }
             Change::Interacted(row) => {
                 let cells = self.interactions.text(row.user.as_str())?.text(row.item.as_str())?;
-                cells.text(&row.kind)?.optional(row.time)?.end_row()?;
+                cells.text(&row.kind)?.optional(row.time)?.optional(row.quantity)?.optional(row.value)?.end_row()?;
                 Content::Interactions
             }
             Change::Trusted(row) => {

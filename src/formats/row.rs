@@ -8,7 +8,7 @@ use super::{
     cell::{Cell, Form, Record},
     columns::{Layout, Role},
     dates,
-    types::Typed,
+    types::{self, Typed},
 };
 use crate::domain::{AttributeMap, Edge, Edit, Entity, Id, Interaction, Invalid, Patch, Rating, Time, quoted};
 
@@ -37,8 +37,6 @@ impl Cells<'_> {
                 time: self.time()?,
             }),
             Content::Ratings | Content::Interactions => Edit::Interact(Interaction {
-                quantity: None,
-                value: None,
                 user: self.id(Role::User)?,
                 item: self.id(Role::Item)?,
                 kind: self.take(Role::Kind, |cell| match (self.layout.place(Role::Kind), &self.hints.kind) {
@@ -47,6 +45,8 @@ impl Cells<'_> {
                     (None, None) => Err(Invalid::new("missing_field", "column \"kind\" is missing")),
                 })?,
                 time: self.time()?,
+                quantity: self.amount(Role::Quantity)?,
+                value: self.amount(Role::Value)?,
             }),
             Content::Trust => Edit::Trust(self.edge()?),
             Content::Items => self.description(Entity::Item, Role::Item)?,
@@ -86,6 +86,24 @@ impl Cells<'_> {
                 text => dates::read(text, self.hints.date_order),
             };
             time?.not_after(self.rules.now, self.rules.limits).map(Some)
+        })
+    }
+
+    /// Unlike a rating, it may have a currency's sign and marks between thousands.
+    fn amount(&self, role: Role) -> Result<Option<f64>, Fault> {
+        self.take(role, |cell| {
+            let text = cell.plain().trim();
+            if cell.is_blank() || (!cell.is_json() && text == "NA") {
+                return Ok(None);
+            }
+            let refuse = |why| Err(Invalid::new("invalid_amount", format!("{} {} {why}", role.name(), quoted(text))));
+            let read = |decimal| types::number(text, decimal)?.as_f64();
+            let number = match text.parse().map_err(|_| (read('.'), read(','))) {
+                Err((Some(one), Some(other))) if one != other => return refuse("may hold thousands or decimals"),
+                Ok(number) | Err((Some(number), _) | (_, Some(number))) => number,
+                Err(_) => return refuse("is not a number"),
+            };
+            Interaction::amount(role.name(), number).map(Some)
         })
     }
 

@@ -104,7 +104,8 @@ impl<'a> Table<'a> {
             let Ok(layout) = layout else { return Ok(()) };
             columns.get_or_insert_with(|| layout.describe(self.content));
             let cell = |role| layout.place(role).map(|column| record.cell(column));
-            if let Some(rating) = cell(Role::Rating).filter(|&cell| !self.hints.is_unrated(cell)).and_then(Cell::number) {
+            if let Some(rating) = cell(Role::Rating).filter(|&cell| !self.hints.is_unrated(cell)).and_then(Cell::number)
+            {
                 ratings.add(rating);
             }
             if let Some(kind) = self.kind_of(record, layout).filter(|kind| !kinds.contains(*kind)) {

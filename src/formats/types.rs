@@ -226,7 +226,7 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 /// Reads a number with this decimal mark, and the other mark between thousands. A code such as 007 is none.
-fn number(text: &str, decimal: char) -> Option<Number> {
+pub(super) fn number(text: &str, decimal: char) -> Option<Number> {
     let thousands = [if decimal == '.' { ',' } else { '.' }, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
     let text = text.trim_matches(CURRENCIES).trim();
     let unsigned = text.trim_prefix('-');

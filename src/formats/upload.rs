@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{BadRow, Catalogue, Format, Result, Row, Rules, Table};
-use crate::domain::{Edit, Invalid, Limits};
+use super::{BadRow, Catalogue, Content, Format, Result, Row, Rules, Table};
+use crate::domain::{Edit, Interaction, Invalid, Limits, quoted};
 
 /// One edit for each row of a [`Table::upload`], in order.
 pub fn read_upload(table: &Table, rules: &Rules) -> Result<Vec<Edit>> {
@@ -25,7 +25,26 @@ pub fn read_upload(table: &Table, rules: &Rules) -> Result<Vec<Edit>> {
     if table.format == Format::Csv && table.content.entity().is_some() {
         gather_on_first_rows(&mut edits, limits)?;
     }
+    if table.content == Content::Interactions {
+        sum_lines_of_each_event(&mut edits)?;
+    }
     Ok(edits)
+}
+
+/// An order may list an item twice. Each of those lines gets their sum, so that none replaces another.
+fn sum_lines_of_each_event(edits: &mut [Edit]) -> Result<()> {
+    let mut events: HashMap<_, Vec<&mut Interaction>> = HashMap::default();
+    for edit in edits {
+        if let Edit::Interact(line) = edit {
+            events.entry((line.user.clone(), line.item.clone(), line.kind.clone(), line.time)).or_default().push(line);
+        }
+    }
+    for ((_, item, ..), lines) in events.into_iter().filter(|(_, lines)| lines.len() > 1) {
+        let sum = Interaction::sum_of(&Vec::from_iter(lines.iter().map(|line| &**line)))
+            .map_err(|error| error.at(format_args!("item {}", quoted(item.as_str()))))?;
+        lines.into_iter().for_each(|line| line.clone_from(&sum));
+    }
+    Ok(())
 }
 
 /// A table may spread one id's values over several rows. Its first row gets them all, so that none replaces another.

@@ -50,7 +50,12 @@ impl Service {
         self.until_served(ticket).await.map(|()| receipt)
     }
 
-    async fn commit<'a>(&self, store: &Store, group: &'a [Pending], known: KnownRows<'a>) -> Result<Vec<(Receipt, u64)>> {
+    async fn commit<'a>(
+        &self,
+        store: &Store,
+        group: &'a [Pending],
+        known: KnownRows<'a>,
+    ) -> Result<Vec<(Receipt, u64)>> {
         let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
         // A large write may rightly take long, so the follower's short reads are what tells a hung link.
         let mut status = self.status.subscribe();

@@ -37,7 +37,8 @@ impl Tx {
         let sql = "DELETE FROM tastemaker_mentions
                    WHERE (segment, digest) IN (SELECT CAST(value->>0 AS BIGINT), $2 FROM {rows}) RETURNING position";
         let positions: Vec<(i64,)> = self.all(sql, &[text(&segments), int(user.digest().0)]).await?;
-        let sql = "SELECT position, changes FROM {rows} CROSS JOIN tastemaker_log WHERE position = CAST(value->>0 AS BIGINT)";
+        let sql =
+            "SELECT position, changes FROM {rows} CROSS JOIN tastemaker_log WHERE position = CAST(value->>0 AS BIGINT)";
         for (position, json) in self.all::<(i64, String)>(sql, &[text(&rows(positions)?)]).await? {
             let json = serde_json::to_string(&without(serde_json::from_str(&json)?, user))?;
             self.execute("UPDATE tastemaker_log SET changes = $1 WHERE position = $2", &[text(&json), int(position)])

@@ -15,7 +15,7 @@ struct Migration {
 
 const MIGRATIONS: &[Migration] = &[
     Migration { sql: include_str!("../../migrations/0001_tables.sql"), only_adds: false },
-    // The release before would forget deletions and pass over the kinds.
+    // The release before would forget deletions, pass over the kinds and fail to store an interaction.
     Migration { sql: include_str!("../../migrations/0002_deletions_and_kinds.sql"), only_adds: false },
 ];
 
@@ -40,12 +40,7 @@ impl Store {
         .await?;
         let applied = tx.all(APPLIED, &[]).await?;
         for (number, migration) in (applied.len() as i64 + 1..).zip(pending(&applied)?) {
-            let sql = match tx.is_postgres() {
-                true => migration.sql.to_owned(),
-                false => {
-                    migration.sql.replace(" COLLATE \"C\"", "").replace("/*sqlite:", "/**/").replace("ROWID*/", "ROWID")
-                }
-            };
+            let sql = if tx.is_postgres() { migration.sql.to_owned() } else { for_sqlite(migration.sql) };
             either!(&mut tx, connection => sqlx::raw_sql(AssertSqlSafe(sql)).execute(connection).await.map(drop))?;
             tx.execute(
                 "INSERT INTO tastemaker_migrations VALUES ($1, $2)",
@@ -66,6 +61,19 @@ impl Tx {
         }
         Ok(())
     }
+}
+
+/// A migration is written for Postgres. This opens its `sqlite` comments, and comments out its `postgres` parts.
+fn for_sqlite(sql: &str) -> String {
+    let edits = [
+        (" COLLATE \"C\"", ""),
+        ("/*sqlite:", ""),
+        (":sqlite*/", ""),
+        ("ROWID*/", "ROWID"),
+        ("/*postgres:*/", "/*"),
+        ("/*:postgres*/", "*/"),
+    ];
+    edits.iter().fold(sql.to_owned(), |sql, (from, to)| sql.replace(from, to))
 }
 
 fn pending(applied: &[(i64, i64)]) -> Result<&'static [Migration]> {

@@ -4,6 +4,7 @@ mod admit;
 mod connection;
 mod drift;
 mod error;
+mod events;
 mod export;
 mod grants;
 mod import;

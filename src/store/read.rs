@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use sqlx::{AssertSqlSafe, Row};
+use sqlx::{AssertSqlSafe, FromRow, Row};
 
 use super::{
     Error, Mark, Result, Store,
-    connection::{Purpose, Tx, either, patiently},
-    rows,
+    connection::{Purpose, Tx, either, int, patiently, text},
+    rows::{self, INTERACTION_COLUMNS},
     write::table,
 };
 use crate::{
@@ -88,14 +88,8 @@ impl Tx {
             }, row.try_get(0)?));
         }
         self.scan_ratings(is_paced, &mut visit).await?;
-        scan!(self, is_paced, BATCH, "SELECT position, user_id, item_id, kind, happened_at FROM tastemaker_interactions", row => visit(Change::Interacted(Interaction {
-            quantity: None,
-            value: None,
-            user: Id::trusted(row.try_get(1)?),
-            item: Id::trusted(row.try_get(2)?),
-            kind: row.try_get::<&str, _>(3)?.into(),
-            time: row.try_get::<Option<i64>, _>(4)?.map(Time),
-        }), row.try_get(0)?));
+        let sql = format!("SELECT {INTERACTION_COLUMNS}, position FROM tastemaker_interactions");
+        scan!(self, is_paced, BATCH, sql, row => visit(Change::Interacted(rows::interaction::<&str>(FromRow::from_row(&row)?)), row.try_get(6)?));
         scan!(self, is_paced, BATCH, "SELECT position, truster, trustee, weight FROM tastemaker_trust", row => visit(Change::Trusted(Edge {
             truster: Id::trusted(row.try_get(1)?),
             trustee: Id::trusted(row.try_get(2)?),
@@ -196,21 +190,20 @@ impl Store {
         Ok(self.page(sql, user, cursor, count).await?.into_iter().map(rows::edge).collect())
     }
 
-    /// A user's interactions with `count` items by item id, starting after `cursor`.
-    pub async fn interactions_of(&self, user: &Id, cursor: &str, count: usize) -> Result<Vec<Interaction>> {
-        let sql = "SELECT item_id, kind, happened_at FROM tastemaker_interactions WHERE user_id = $1 AND item_id IN
-                   (SELECT DISTINCT item_id FROM tastemaker_interactions WHERE user_id = $1 AND item_id > $2 ORDER BY item_id LIMIT $3)
-                   ORDER BY item_id, kind";
-        let rows: Vec<(String, String, Option<i64>)> = self.page(sql, user, cursor, count).await?;
-        let interaction = |(item, kind, time): (String, String, Option<i64>)| Interaction {
-            user: user.clone(),
-            item: Id::trusted(&item),
-            kind: kind.into(),
-            quantity: None,
-            value: None,
-            time: time.map(Time),
-        };
-        Ok(rows.into_iter().map(interaction).collect())
+    /// A user's interactions by item id, kind and time, starting after the event `cursor`.
+    pub async fn interactions_of(
+        &self,
+        user: &Id,
+        cursor: Option<&Interaction>,
+        count: usize,
+    ) -> Result<Vec<Interaction>> {
+        let sql = format!(
+            "SELECT {INTERACTION_COLUMNS} FROM tastemaker_interactions WHERE user_id = $1 AND (item_id, kind, happened_at) > ($2, $3, $4)
+             ORDER BY item_id, kind, happened_at LIMIT $5"
+        );
+        let (item, kind, time) = cursor.map_or(("", "", None), |last| (last.item.as_str(), &last.kind, last.time));
+        let args = [text(user.as_str()), text(item), text(kind), int(rows::time_key(time)), int(count as i64)];
+        Ok(self.fetch(&sql, &args).await?.into_iter().map(rows::interaction::<String>).collect())
     }
 
     async fn page<T: super::connection::Row>(
@@ -220,7 +213,6 @@ impl Store {
         cursor: &str,
         count: usize,
     ) -> Result<Vec<T>> {
-        use super::connection::{int, text};
         self.fetch(sql, &[text(user.as_str()), text(cursor), int(count as i64)]).await
     }
 }

@@ -49,7 +49,7 @@ pub(super) struct Writing<'a> {
 }
 
 /// For each edit of a run, what it changed.
-type Outcomes = Vec<Option<Change>>;
+pub(super) type Outcomes = Vec<Option<Change>>;
 
 /// Deletions and replacements go alone, since they decide whether later edits of their user count.
 fn same_run(a: &&Edit, b: &&Edit) -> bool {
@@ -189,31 +189,6 @@ impl<'a> Writing<'a> {
         let again: Vec<_> = found.iter().filter_map(|(user, item, ..)| writes.remove(&(&**user, &**item))).collect();
         self.upsert(&format!("{insert} {replace}"), again.into_iter())?;
         self.upsert(insert, writes.into_values())?;
-        Ok(outcomes)
-    }
-
-    async fn interact(&mut self, interactions: &[&Interaction]) -> Result<Outcomes> {
-        let sql = "SELECT user_id, item_id, kind, happened_at FROM {rows} CROSS JOIN tastemaker_interactions
-                   WHERE user_id = value->>0 AND item_id = value->>1 AND kind = value->>2";
-        let keys = rows(interactions.iter().map(|i| (&i.user, &i.item, &i.kind)))?;
-        let found: Vec<(String, String, String, Option<i64>)> = self.tx.all(sql, &[text(&keys)]).await?;
-        let mut stored: HashMap<_, _> =
-            found.iter().map(|(user, item, kind, time)| ((&**user, &**item, &**kind), time.map(Time))).collect();
-        let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
-        for interaction in interactions {
-            let key = (interaction.user.as_str(), interaction.item.as_str(), interaction.kind.as_str());
-            let time = interaction.time.or(Some(self.counter.now));
-            let later = stored.get(&key).is_none_or(|stored| *stored < time);
-            if later {
-                stored.insert(key, time);
-                writes.insert(key, (key.0, key.1, key.2, time));
-            }
-            outcomes.push(later.then(|| Change::Interacted(Interaction { time, ..(*interaction).clone() })));
-        }
-        let sql = "INSERT INTO tastemaker_interactions (user_id, item_id, kind, happened_at, position)
-                   SELECT value->>0, value->>1, value->>2, CAST(value->>3 AS BIGINT), $2 FROM {rows} WHERE true
-                   ON CONFLICT (user_id, item_id, kind) DO UPDATE SET happened_at = excluded.happened_at, position = $2";
-        self.upsert(sql, writes.into_values())?;
         Ok(outcomes)
     }
 
@@ -363,7 +338,11 @@ impl<'a> Writing<'a> {
         Ok(())
     }
 
-    fn upsert(&mut self, sql: &str, writes: impl ExactSizeIterator<Item = impl serde::Serialize>) -> Result<()> {
+    pub(super) fn upsert(
+        &mut self,
+        sql: &str,
+        writes: impl ExactSizeIterator<Item = impl serde::Serialize>,
+    ) -> Result<()> {
         if writes.len() > 0 {
             self.upserts.push((sql.into(), rows(writes)?));
         }

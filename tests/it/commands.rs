@@ -75,7 +75,11 @@ impl Database {
         let exported = store.export(|change| {
             rows.push(match change {
                 Change::Rated(row) => format!("rating {} {} {} {}", row.user, row.item, row.value, when(row.time)),
-                Change::Interacted(row) => format!("{} {} {} {}", row.kind, row.user, row.item, when(row.time)),
+                Change::Interacted(row) => {
+                    let quantity = row.quantity.map(|quantity| format!(" x{quantity}")).unwrap_or_default();
+                    let value = row.value.map(|value| format!(" ${value}")).unwrap_or_default();
+                    format!("{} {} {} {}{quantity}{value}", row.kind, row.user, row.item, when(row.time))
+                }
                 Change::Trusted(row) => format!("trust {} {} {}", row.truster, row.trustee, row.weight),
                 Change::Described { entity, id, attributes } => {
                     format!("{} {id} {}", entity.name(), attributes.as_json())

@@ -97,7 +97,9 @@ async fn no_record_of_a_deletion_names_an_erased_user() {
 
 /// Moves the store on as if that many commits had passed.
 async fn skip_positions(database: &Database, count: i64) {
-    database.execute(&format!("INSERT INTO tastemaker_log SELECT position + {count}, 0, 0, 0, '[]' FROM tastemaker_state")).await;
+    database
+        .execute(&format!("INSERT INTO tastemaker_log SELECT position + {count}, 0, 0, 0, '[]' FROM tastemaker_state"))
+        .await;
     database.execute(&format!("UPDATE tastemaker_state SET position = position + {count}")).await;
 }
 

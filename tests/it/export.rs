@@ -24,7 +24,11 @@ fn random_edit(random: &mut StdRng, limits: &Limits) -> Edit {
     let (user, item) = (Id::trusted(&one), Id::trusted(&other));
     let time = random.random_bool(0.7).then(|| random.random_range(-1_000_000_000_000..1_700_000_000_000));
     match random.random_range(0..4) {
-        0 => Edit::Interact(Interaction::new(user, item, "view".into(), time.map(Time))),
+        0 => {
+            let mut amount = || random.random_bool(0.5).then(|| f64::from(random.random::<i32>()) / 1e3);
+            let event = Interaction::new(user, item, "view".into(), time.map(Time));
+            Edit::Interact(Interaction { quantity: amount(), value: amount(), ..event })
+        }
         1 if user != item => Edit::Trust(Edge::new(user, item, Some(random.random_range(0.001..1.0))).unwrap()),
         2 => {
             let values = [
@@ -116,4 +120,31 @@ async fn a_mailing_holds_the_lists_that_the_server_gives_and_no_formula() {
     let rows: Vec<Vec<&str>> = mailing.lines().map(|line| line.split(',').collect()).collect();
     assert_eq!((rows.len(), &rows[1][..4]), (1 + 3 * crate::app::USERS, &["1", "1", &top[0], "'=1+1"][..]));
     assert_eq!(rows[1..4].iter().map(|row| row[2]).collect::<Vec<_>>(), top);
+}
+
+/// The folder was written by release 0.1.0, and is never made anew.
+#[tokio::test]
+async fn an_export_of_the_first_format_imports_whole() {
+    let database = Database::new().await;
+    let folder = fixture("../stored/1-export");
+    let manifest: Value = serde_json::from_str(include_str!("../stored/1-export/manifest.json")).unwrap();
+    let erasure = format!("erasure {} {}", Id::trusted("gone").digest().0, manifest["erasures"][0]["time"]);
+    let expected = [
+        "dismiss bo y undated",
+        &erasure,
+        r#"item x {"genres":["Drama","War"],"title":"The Paper Comet","year":1999}"#,
+        r#"item y {"available":false}"#,
+        "purchase al x 1700000100000",
+        "rating al x 4.5 1700000000000",
+        "rating bo y 2 undated",
+        "scale 0..10",
+        "trust al bo 0.5",
+        r#"user al {"club":"Drama"}"#,
+        "user bo {}",
+        "view al x 1700000050000",
+    ];
+    for _ in 0..2 {
+        database.pipe("", &["import", &folder]).unwrap();
+        assert_eq!(database.rows("").await, expected);
+    }
 }

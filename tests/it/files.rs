@@ -173,7 +173,7 @@ async fn made_up_rows_in_the_layouts_of_movielens_import_by_the_documented_flags
 #[tokio::test]
 async fn interactions_and_edges_need_no_header() {
     let rows = imported("--interactions", "a\tx\tView\t2021-03-14\na\tx\tview\t2020-01-01\n", "view").await;
-    assert_eq!(rows.unwrap(), ["view a x 1615680000000"]);
+    assert_eq!(rows.unwrap(), ["view a x 1577836800000", "view a x 1615680000000"]);
     assert_eq!(
         imported("--interactions", "a,x\n", "").await.unwrap(),
         ["item x {}", "purchase a x undated", "user a {}"]

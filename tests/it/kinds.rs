@@ -1,7 +1,7 @@
 //! The store keeps the kinds of interaction, so that no command needs to be given them twice.
 
 use serde_json::json;
-use tastemaker::domain::Kind;
+use tastemaker::domain::{Hides, Kind};
 
 use crate::{
     app::eventually,
@@ -27,7 +27,7 @@ async fn a_kind_that_an_import_was_given_holds_for_a_server_that_was_not() {
 
     let mut train = database.command(&["train"]);
     assert!(train.env("TASTEMAKER_INTERACTIONS_LISTEN_HIDES", "true").output().unwrap().status.success());
-    assert_eq!(kind(&database, "listen").await, Some(Kind { weight: 1.0, hides: true }));
+    assert_eq!(kind(&database, "listen").await, Some(Kind { weight: 1.0, hides: Hides::Always }));
     eventually("the server hides it", async || (app.list("/recommend/a").await == ["y"]).then_some(())).await;
 }
 
@@ -39,8 +39,8 @@ async fn a_changed_kind_outlives_its_setting_and_travels_in_an_export() {
     from.pipe("", &["export", to.folder.path().join("moved").to_str().unwrap()]).unwrap();
     to.serve(&["interactions.skip.weight=-2"]).await.stop().await;
     to.run("import moved").unwrap();
-    assert_eq!(kind(&to, "view").await, Some(Kind { weight: 0.5, hides: false }));
-    assert_eq!(kind(&to, "skip").await, Some(Kind { weight: -2.0, hides: false }));
+    assert_eq!(kind(&to, "view").await, Some(Kind { weight: 0.5, hides: Hides::Never }));
+    assert_eq!(kind(&to, "skip").await, Some(Kind { weight: -2.0, hides: Hides::Never }));
 }
 
 #[tokio::test]
@@ -64,6 +64,9 @@ async fn the_unknown_kinds_and_recent_deletions_of_a_first_format_store_count() 
     for sql in [
         "DROP TABLE tastemaker_kinds",
         "DROP TABLE tastemaker_mentions",
+        "DROP TABLE tastemaker_interactions",
+        "CREATE TABLE tastemaker_interactions
+         (user_id TEXT, item_id TEXT, kind TEXT, happened_at BIGINT, position BIGINT, PRIMARY KEY (user_id, item_id, kind))",
         "DROP INDEX tastemaker_removals_trustee",
         "CREATE INDEX tastemaker_removals_other ON tastemaker_removals (other_id)",
         "ALTER TABLE tastemaker_removals DROP COLUMN removed_at",
@@ -74,10 +77,26 @@ async fn the_unknown_kinds_and_recent_deletions_of_a_first_format_store_count() 
     ] {
         database.execute(sql).await;
     }
-    assert_eq!(kind(&database, "listen").await, Some(Kind { weight: 0.3, hides: false }));
+    assert_eq!(database.rows("listen").await, ["listen a x undated"]);
+    assert_eq!(kind(&database, "listen").await, Some(Kind { weight: 0.3, hides: Hides::Never }));
     let app = database.serve(&[]).await;
     app.until_serving(1).await;
     assert_eq!(app.get("/recommend/a").await["basis"], "interactions");
     let late = json!({"user": "a", "item": "x", "rating": 4, "timestamp": 1_700_000_000});
     assert_eq!(app.post("/ratings", late).await["ignored"], 1);
+}
+
+#[tokio::test]
+async fn hides_may_be_auto_in_a_setting_in_the_store_and_in_an_export() {
+    let (from, to) = (Database::new().await, Database::new().await);
+    from.save("interactions.csv", "a,x,listen\n");
+    from.save("settings.toml", "[interactions]\nlisten = { hides = \"auto\" }\npurchase = { hides = true }\n");
+    from.run("import . --config settings.toml --set interactions.view.hides=auto").unwrap();
+    from.pipe("", &["export", to.folder.path().join("moved").to_str().unwrap()]).unwrap();
+    to.run("import moved").unwrap();
+    for (name, hides) in [("listen", Hides::Auto), ("view", Hides::Auto), ("purchase", Hides::Always)] {
+        assert_eq!(kind(&to, name).await.unwrap().hides, hides, "{name}");
+    }
+    let error = from.run("import . --set interactions.view.hides=often").unwrap_err();
+    assert_says(&error, &["hides must be true, false or \"auto\""]);
 }

@@ -11,6 +11,7 @@ mod database;
 mod deletions;
 mod docs;
 mod drift;
+mod events;
 mod export;
 mod faults;
 mod files;

@@ -21,7 +21,7 @@ impl Site {
         let table = random.random_range(0..5);
         let (key, rest) = match table {
             0 => (format!("{user},{item}"), format!("{number},{time}")),
-            1 => (format!("{user},{item},{}", ["view", "purchase"][number % 2]), time.to_string()),
+            1 => (format!("{user},{item},{},{time}", ["view", "purchase"][number % 2]), number.to_string()),
             2 => (format!("{user},{friend}"), format!("0.{number}")),
             _ => (item.to_string(), if number % 2 == 0 { format!("c{number},") } else { format!(",s{number}") }),
         };
@@ -35,7 +35,7 @@ impl Site {
     fn dump(&self, database: &Database) {
         let files = [
             ("ratings", "user,item,rating,time"),
-            ("interactions", "user,item,kind,time"),
+            ("interactions", "user,item,kind,time,quantity"),
             ("trust", "truster,trustee,weight"),
             ("items", "item,colour,size"),
             ("users", "user,colour,size"),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tastemaker::domain::{Change, Edit, Entity, Id};
 
 use crate::{
-    app::{App, eventually, trained},
+    app::{App, trained},
     commands::{erase, rate},
     database::Database,
 };
@@ -63,7 +63,8 @@ async fn answers(app: &App) -> Vec<Value> {
 async fn a_server_that_followed_small_imports_answers_as_a_fresh_one() {
     let (database, app) = trained(&[]).await;
     database.request(&[erase("5"), Edit::Delete { entity: Entity::Item, id: Id::trusted("9") }]).await;
-    database.save("ratings.csv", "user,item,rating,time\nnew,1,5,\nnew,7,1,100\nnew,7,4,200\n1,fresh,5,\n5,1,1,\n2,9,1,\n");
+    database
+        .save("ratings.csv", "user,item,rating,time\nnew,1,5,\nnew,7,1,100\nnew,7,4,200\n1,fresh,5,\n5,1,1,\n2,9,1,\n");
     database.save("interactions.csv", "user,item,kind,time\n2,fresh,purchase,\nnew,13,view,100\nnew,13,view,200\n");
     database.save("trust.csv", "truster,trustee,weight\nfriend,1,0.5\nfriend,2,1\n");
     database.save("items.csv", "item,title\n1,Renamed\nfresh,Fresh\n");
@@ -79,8 +80,8 @@ async fn a_server_that_followed_small_imports_answers_as_a_fresh_one() {
     let deletions = logged(&database, replace).await.unwrap();
     assert!(matches!(deletions[..], [Change::Unrated { .. }, Change::Untrusted { .. }]), "{deletions:?}");
 
-    let last = app.service.store.last_mark().await.unwrap();
-    eventually("the server has followed", async || (app.service.read().place.mark == last).then_some(())).await;
+    // A server answers a write once it has applied every commit up to that one.
+    assert_eq!(app.rate("last", "1").await, Some(200));
     let fresh = database.serve(&["server.role=serve"]).await;
     assert_eq!(answers(&app).await, answers(&fresh).await);
 }

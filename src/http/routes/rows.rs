@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{entities::delete, listing::length};
 use crate::{
-    domain::{Edit, Id, Time, quoted},
+    domain::{Edit, Id, Interaction, Time, quoted},
     http::{
         App, Error, Result,
         access::{Caller, Reader, Writer},
@@ -26,7 +26,7 @@ pub struct Page {
 }
 
 impl Page {
-    /// The id to start after, and the page's length. A token's own user always exists for it.
+    /// The key to start after, and the page's length. A token's own user always exists for it.
     fn open(&self, app: &App, caller: &Caller, user: &Id) -> Result<(String, usize)> {
         caller.act_as(user)?;
         if matches!(caller, Caller::Key(_)) && app.service.read().engine.state.find_user(user).is_none() {
@@ -36,20 +36,32 @@ impl Page {
         let bytes: Option<Vec<u8>> =
             (0..cursor.len()).step_by(2).map(|at| u8::from_str_radix(cursor.get(at..at + 2)?, 16).ok()).collect();
         let after = bytes.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|id| !id.contains('\0'));
-        let after = after
-            .ok_or_else(|| Error::new("invalid_parameter", format!("cursor {} is no next_cursor", quoted(cursor))))?;
-        Ok((after, length(app.limits(), self.n, 100)?))
+        Ok((after.ok_or_else(|| self.bad_cursor())?, length(app.limits(), self.n, 100)?))
+    }
+
+    fn bad_cursor(&self) -> Error {
+        let cursor = quoted(self.cursor.as_deref().unwrap_or_default());
+        Error::new("invalid_parameter", format!("cursor {cursor} is no next_cursor"))
     }
 }
 
-/// Cuts rows that were read for `n + 1` ids down to `n`, and gives the cursor if that left any out.
-/// It is the last id in hexadecimal, which needs no escaping in a URL.
-fn cut<T>(rows: &mut Vec<T>, n: usize, id: impl Fn(&T) -> &Id) -> Option<String> {
-    let kept: usize = rows.chunk_by(|a, b| id(a) == id(b)).take(n).map(<[T]>::len).sum();
-    let cursor =
-        (kept < rows.len()).then(|| id(&rows[kept - 1]).as_str().bytes().map(|byte| format!("{byte:02x}")).collect());
-    rows.truncate(kept);
+/// Cuts `n + 1` rows down to `n`, and gives the cursor if that left one out.
+/// It is the last row's key in hexadecimal, which needs no escaping in a URL.
+fn cut<T>(rows: &mut Vec<T>, n: usize, key: impl Fn(&T) -> String) -> Option<String> {
+    let cursor = (n < rows.len()).then(|| key(&rows[n - 1]).bytes().map(|byte| format!("{byte:02x}")).collect());
+    rows.truncate(n);
     cursor
+}
+
+/// No id or kind holds a line end.
+fn event_key(event: &Interaction) -> String {
+    format!("{}\n{}\n{}", event.item, event.kind, event.time.map(|time| time.0.to_string()).unwrap_or_default())
+}
+
+fn event_of(user: &Id, key: &str) -> Option<Interaction> {
+    let [item, kind, time] = Vec::from_iter(key.split('\n'))[..] else { return None };
+    let time = if time.is_empty() { None } else { Some(Time(time.parse().ok()?)) };
+    Some(Interaction::new(user.clone(), Id::trusted(item), kind.into(), time))
 }
 
 fn stamp(time: Option<Time>) -> Option<String> {
@@ -85,7 +97,7 @@ pub async fn list_ratings(
 ) -> Result<Json<RatingPage>> {
     let (after, n) = page.open(&app, &caller, &user)?;
     let mut rows = app.service.store.ratings_of(&user, &after, n + 1).await?;
-    let next_cursor = cut(&mut rows, n, |row| &row.item);
+    let next_cursor = cut(&mut rows, n, |row| row.item.to_string());
     let ratings = rows
         .into_iter()
         .map(|row| StoredRating { item: row.item.to_string(), rating: row.value, timestamp: stamp(row.time) })
@@ -105,14 +117,18 @@ pub struct InteractionPage {
 struct StoredInteraction {
     item: String,
     kind: String,
-    /// Of the latest of this kind.
+    /// RFC 3339. Null for an imported event that had no time.
     #[schema(required)]
     timestamp: Option<String>,
+    /// Below zero for a return.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quantity: Option<f64>,
+    /// The line's revenue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<f64>,
 }
 
-/// A user's interactions, by item id
-///
-/// `n` counts items.
+/// A user's interactions, by item id, kind and time
 #[utoipa::path(get, path = "/users/{user}/interactions", tag = "data", params(("user" = String, Path, example = "42"), Page),
     responses((status = OK, description = "One page", body = InteractionPage)))]
 pub async fn list_interactions(
@@ -122,11 +138,18 @@ pub async fn list_interactions(
     Params(page): Params<Page>,
 ) -> Result<Json<InteractionPage>> {
     let (after, n) = page.open(&app, &caller, &user)?;
-    let mut rows = app.service.store.interactions_of(&user, &after, n + 1).await?;
-    let next_cursor = cut(&mut rows, n, |row| &row.item);
+    let after = (!after.is_empty()).then(|| event_of(&user, &after).ok_or_else(|| page.bad_cursor())).transpose()?;
+    let mut rows = app.service.store.interactions_of(&user, after.as_ref(), n + 1).await?;
+    let next_cursor = cut(&mut rows, n, event_key);
     let interactions = rows
         .into_iter()
-        .map(|row| StoredInteraction { item: row.item.to_string(), kind: row.kind.into(), timestamp: stamp(row.time) })
+        .map(|row| StoredInteraction {
+            item: row.item.to_string(),
+            kind: row.kind.into(),
+            timestamp: stamp(row.time),
+            quantity: row.quantity,
+            value: row.value,
+        })
         .collect();
     Ok(Json(InteractionPage { user: user.to_string(), interactions, next_cursor }))
 }
@@ -156,7 +179,7 @@ pub async fn list_trust(
 ) -> Result<Json<TrustPage>> {
     let (after, n) = page.open(&app, &caller, &user)?;
     let mut rows = app.service.store.edges_of(&user, &after, n + 1).await?;
-    let next_cursor = cut(&mut rows, n, |row| &row.trustee);
+    let next_cursor = cut(&mut rows, n, |row| row.trustee.to_string());
     let trust =
         rows.into_iter().map(|row| StoredEdge { trustee: row.trustee.to_string(), weight: row.weight }).collect();
     Ok(Json(TrustPage { user: user.to_string(), trust, next_cursor }))

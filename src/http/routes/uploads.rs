@@ -127,10 +127,12 @@ upload!(
 upload!(
     /// Store views, purchases and dismissals
     ///
-    /// They shape lists at once, and never count as ratings.
+    /// They shape lists at once, and never count as ratings. Every event is kept: the same user, item, kind and time is the
+    /// same event, and an undated one within a minute of an equal one is a retry. A negative `quantity` is a return, and
+    /// `value` is the line's revenue.
     post_interactions, "/interactions", Writer, Interactions, InteractionRows, "user,item,kind\n42,2,purchase\n",
-    #[schema(example = json!({"user": "42", "item": "2", "kind": "purchase"}))]
-    InteractionRow { user: WireId, item: WireId, kind: String, timestamp: Option<WireTime> }
+    #[schema(example = json!({"user": "42", "item": "2", "kind": "purchase", "quantity": 2, "value": 19.8}))]
+    InteractionRow { user: WireId, item: WireId, kind: String, timestamp: Option<WireTime>, quantity: Option<f64>, value: Option<f64> }
 );
 
 upload!(

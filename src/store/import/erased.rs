@@ -33,7 +33,7 @@ impl Merging<'_> {
         }
         let is_gone = "NOT EXISTS (SELECT 1 FROM tastemaker_users u WHERE u.id = value->>0)";
         for staged in &mut self.staged {
-            let name = &staged.name;
+            let (name, time) = (&staged.name, staged.shape.given_time());
             for column in staged.shape.naming(Entity::User) {
                 let users = staged.ids(tx, column).await?;
                 let users = tx.erased_among(&users).await?;
@@ -43,8 +43,8 @@ impl Merging<'_> {
                 let sql = format!(
                     "WITH erased AS MATERIALIZED
                        (SELECT value->>0 AS id, CAST(value->>1 AS BIGINT) AS erased_at, {is_gone} AS gone FROM {{rows}})
-                     DELETE FROM {name} WHERE turn IN (SELECT turn FROM {name} JOIN erased ON erased.id = {column}
-                                                       WHERE coalesce(moment <= erased_at, gone))"
+                     DELETE FROM {name} WHERE turn IN (SELECT turn FROM {name} s JOIN erased ON erased.id = {column}
+                                                       WHERE coalesce({time} <= erased_at, gone))"
                 );
                 staged.tally.erased += tx.execute(&sql, &[text(&rows(users)?)]).await?;
             }

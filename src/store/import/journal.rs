@@ -58,7 +58,9 @@ impl Journal {
         if self.make_room(staged.iter().map(|staged| staged.tally.written).sum()) {
             let [ratings, interactions, trust] = staged;
             self.extend(ratings.written(tx, position).await?.map(rows::rating).map(Change::Rated));
-            self.extend(interactions.written(tx, position).await?.map(rows::interaction).map(Change::Interacted));
+            self.extend(
+                interactions.written(tx, position).await?.map(rows::interaction::<String>).map(Change::Interacted),
+            );
             self.extend(trust.written(tx, position).await?.map(rows::edge).map(Change::Trusted));
         }
         Ok(())

@@ -1,11 +1,16 @@
 //! Moves an import's waiting rows into the real tables.
 
-use super::{Merging, Side, journal::Journal, stage::Staged};
+use super::{
+    Merging, Side,
+    journal::Journal,
+    stage::{Staged, TimeColumn},
+};
 use crate::{
     domain::{Id, Patch},
     store::{
         Result,
         connection::{Tx, int, text},
+        rows::UNDATED,
         write::{Writing, table},
     },
 };
@@ -14,8 +19,6 @@ use crate::{
 const BATCH: usize = 2000;
 /// From this many rows into an empty table, building its indexes afterwards is worth keeping its readers waiting.
 const REBUILD_ROWS: u64 = 100_000;
-/// Earlier than any time, for a row without one.
-const UNDATED: i64 = i64::MIN + 1;
 
 impl Merging<'_> {
     pub(super) async fn merge(&mut self) -> Result<()> {
@@ -49,7 +52,12 @@ impl Merging<'_> {
 }
 
 impl Side {
-    pub(super) async fn describe(&mut self, writing: &mut Writing<'_>, journal: &mut Journal, replace: bool) -> Result<()> {
+    pub(super) async fn describe(
+        &mut self,
+        writing: &mut Writing<'_>,
+        journal: &mut Journal,
+        replace: bool,
+    ) -> Result<()> {
         let patches: Vec<(&Id, &str)> = self.patches.iter().map(|(id, json)| (id, &**json)).collect();
         for batch in patches.chunks(BATCH) {
             let parse = |(_, json): &(_, &str)| Ok(Patch::new(serde_json::from_str(json)?, &writing.store.limits)?);
@@ -66,13 +74,39 @@ impl Side {
 impl Staged {
     /// SQL for whether the given row's time, or its lack of one, compares so with that of the stored row `t`.
     pub(super) fn is_newer(&self, comparison: &str) -> String {
-        match self.shape.time {
+        match self.shape.version() {
             Some(time) => format!("coalesce(excluded.{time}, {UNDATED}) {comparison} coalesce(t.{time}, {UNDATED})"),
             None => format!("0 {comparison} 0"),
         }
     }
 
-    /// Writes each key's latest row, if it is new, or differs from the stored row `t` and `wins` over it.
+    /// A query for each key's latest row, or for the sum of an event's lines as `Interaction::sum_of` makes it.
+    fn one_for_each_key(&self, tx: &Tx) -> String {
+        let (name, keys) = (&self.name, self.shape.keys.join(", "));
+        let order = match self.shape.time {
+            TimeColumn::Key(_) => {
+                let total =
+                    |cell| format!("CASE count(*) WHEN 1 THEN sum({cell}) ELSE round(sum({cell}) * 1e6) / 1e6 END");
+                return format!(
+                    "SELECT {keys}, CASE WHEN count(quantity) > 0 THEN {} END AS quantity, {} AS revenue
+                     FROM {name} GROUP BY {keys} ORDER BY {keys}",
+                    total("coalesce(quantity, 1)"),
+                    total("revenue")
+                );
+            }
+            TimeColumn::Version(time) => format!("coalesce({time}, {UNDATED}) DESC, turn DESC"),
+            TimeColumn::None => "turn DESC".into(),
+        };
+        match tx.is_postgres() {
+            true => format!("SELECT DISTINCT ON ({keys}) * FROM {name} ORDER BY {keys}, {order}"),
+            false => format!(
+                "SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY {order}) AS place
+                                FROM {name}) WHERE place = 1"
+            ),
+        }
+    }
+
+    /// Writes each key's one row, if it is new, or differs from the stored row `t` and `wins` over it.
     pub(super) async fn upsert(&mut self, writing: &mut Writing<'_>, wins: &str) -> Result<()> {
         if self.tally.given == 0 {
             return Ok(());
@@ -80,21 +114,10 @@ impl Staged {
         let Writing { tx, counter, .. } = writing;
         let (shape, name, table) = (self.shape, &self.name, self.shape.table());
         let keys = shape.keys.join(", ");
-        let pairs = [shape.value.zip(Some("amount")), shape.time.zip(Some("moment"))];
-        let (targets, sources): (Vec<&str>, Vec<&str>) = pairs.into_iter().flatten().unzip();
-        let order = format!("coalesce(moment, {UNDATED}) DESC, turn DESC");
-        let latest = match tx.is_postgres() {
-            true => format!("SELECT DISTINCT ON ({keys}) * FROM {name} ORDER BY {keys}, {order}"),
-            false => format!(
-                "SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY {order}) AS place
-                                FROM {name}) WHERE place = 1"
-            ),
-        };
-        let (columns, cells) = (targets.join(", "), sources.join(", "));
-        let insert = |from: &str| {
-            format!("INSERT INTO {table} AS t ({keys}, {columns}, position) SELECT {keys}, {cells}, $1 FROM {from}")
-        };
-        let (sorted, unsorted) = (insert(&format!("({latest}) latest")), insert(name));
+        let columns = Vec::from_iter(shape.columns()).join(", ");
+        let insert =
+            |from: &str| format!("INSERT INTO {table} AS t ({columns}, position) SELECT {columns}, $1 FROM {from}");
+        let (sorted, unsorted) = (insert(&format!("({}) merged", self.one_for_each_key(tx))), insert(name));
         let position = [int(counter.position)];
         if self.tally.given >= REBUILD_ROWS
             && let Some(rebuild) = tx.drop_indexes_if_empty(&table).await?
@@ -107,11 +130,13 @@ impl Staged {
             }
             return Ok(());
         }
-        let assignments: String = targets.iter().map(|column| format!("{column} = excluded.{column}, ")).collect();
+        let assignments: String =
+            shape.columns().skip(shape.keys.len()).map(|column| format!("{column} = excluded.{column}, ")).collect();
+        let differs = shape.values.iter().map(|column| format!("excluded.{column} IS DISTINCT FROM t.{column}"));
         // The same value without a time is no news.
-        let differs = targets
-            .iter()
-            .map(|column| format!("coalesce(excluded.{column} <> t.{column}, excluded.{column} IS NOT NULL)"));
+        let differs = differs.chain(
+            shape.version().map(|time| format!("coalesce(excluded.{time} <> t.{time}, excluded.{time} IS NOT NULL)")),
+        );
         let sql = format!(
             "{sorted} WHERE true ON CONFLICT ({keys}) DO UPDATE SET {assignments}position = $1 WHERE ({}) AND ({wins})",
             differs.collect::<Vec<_>>().join(" OR ")

@@ -13,7 +13,10 @@ use smol_str::SmolStr;
 
 pub use replace::{Dumped, Replace};
 
-use self::{journal::Journal, stage::{INTERACTIONS, RATINGS, Staged, TRUST}};
+use self::{
+    journal::Journal,
+    stage::{INTERACTIONS, RATINGS, Staged, TRUST},
+};
 use super::{
     Result, Store,
     connection::{Purpose, Tx, int},
@@ -184,7 +187,8 @@ impl Import<'_> {
         let erasures = merging.remember_erasures(&options.erasures).await?;
         let remembered = erasures + merging.remember_removals(&options.removals).await?;
 
-        let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items], mut journal } = merging;
+        let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items], mut journal } =
+            merging;
         let [ratings, interactions, trust] = staged.each_ref().map(|staged| staged.tally);
         let imported = Imported { ratings, interactions, trust, users: users.tally, items: items.tally };
         let mut count: u64 = imported.tallies().iter().map(|(_, tally)| tally.written + tally.deleted).sum();

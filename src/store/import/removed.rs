@@ -44,21 +44,21 @@ impl Merging<'_> {
         }
         let (deleted_items, is_merge) = (rows(deleted_items)?, options.replace.is_none());
         for staged in self.staged.iter_mut().filter(|staged| staged.shape.second == Entity::Item) {
-            let (shape, name) = (staged.shape, &staged.name);
+            let (shape, name, time) = (staged.shape, &staged.name, staged.shape.given_time());
             // A row that was stored since the deletion holds its own against this one.
             let is_new = format!("NOT EXISTS (SELECT 1 FROM {} t WHERE {})", shape.table(), shape.same_key());
             let by_pair = format!(
                 "DELETE FROM {name} WHERE turn IN
                    (SELECT turn FROM {name} s CROSS JOIN tastemaker_removals r
                     WHERE r.user_id = s.user_id AND r.other_id = s.item_id AND removed_from = $1
-                      AND coalesce(moment <= removed_at, {is_merge}) AND {is_new})"
+                      AND coalesce({time} <= removed_at, {is_merge}) AND {is_new})"
             );
             let by_item = format!(
                 "WITH deleted AS MATERIALIZED
                    (SELECT value->>0 AS id, CAST(value->>1 AS BIGINT) AS removed_at, CAST(value->>2 AS BIGINT) AS gone FROM {{rows}})
                  DELETE FROM {name} WHERE turn IN
                    (SELECT turn FROM {name} s JOIN deleted ON deleted.id = s.item_id
-                    WHERE coalesce(moment <= removed_at, gone = 1 AND {is_merge}) AND {is_new})"
+                    WHERE coalesce({time} <= removed_at, gone = 1 AND {is_merge}) AND {is_new})"
             );
             staged.tally.erased += tx.execute(&by_pair, &[text(shape.name)]).await?;
             staged.tally.erased += tx.execute(&by_item, &[text(&deleted_items)]).await?;

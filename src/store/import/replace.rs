@@ -152,7 +152,8 @@ impl Merging<'_> {
                 match shape.deletion {
                     Some(deletion) => {
                         let ids: Vec<(String, String)> = tx.all(&format!("SELECT {keys} FROM {doomed}"), &[]).await?;
-                        self.journal.extend(ids.iter().map(|(one, other)| deletion(Id::trusted(one), Id::trusted(other))));
+                        self.journal
+                            .extend(ids.iter().map(|(one, other)| deletion(Id::trusted(one), Id::trusted(other))));
                     }
                     None => self.journal.require_reload(),
                 }

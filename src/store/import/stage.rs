@@ -1,6 +1,6 @@
 //! The temporary tables in which an import's rows wait.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::quality::FixedState;
 use serde::Serialize;
@@ -11,6 +11,7 @@ use crate::{
     store::{
         Result,
         connection::{Tx, rows, text},
+        rows::{UNDATED, time_key},
     },
 };
 
@@ -26,46 +27,70 @@ pub(super) struct Shape {
     /// The first two are ids.
     pub keys: &'static [&'static str],
     pub second: Entity,
-    pub value: Option<&'static str>,
-    pub time: Option<&'static str>,
+    pub values: &'static [&'static str],
+    pub time: TimeColumn,
     /// The change that deletes one row by its two ids, if they are its whole key.
     pub deletion: Option<fn(Id, Id) -> Change>,
-    cells: fn(&Edit) -> Option<[Cell<'_>; 4]>,
+    /// Adds the edit's cells in the order of [`Self::columns`], if it is such a row.
+    cells: for<'a> fn(&'a Edit, &mut Vec<Cell<'a>>) -> Option<()>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum TimeColumn {
+    None,
+    /// It says which of a key's rows is the latest.
+    Version(&'static str),
+    /// It is the last of the keys, so each time has a row.
+    Key(&'static str),
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(untagged)]
 enum Cell<'a> {
     Text(&'a str),
-    Real(f64),
+    Real(Option<f64>),
     Int(Option<i64>),
 }
 
 use Cell::{Int, Real, Text};
 
+impl Hash for Cell<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Text(text) => text.hash(state),
+            Real(number) => number.map(f64::to_bits).hash(state),
+            Int(number) => number.hash(state),
+        }
+    }
+}
+
 pub(super) const RATINGS: Shape = Shape {
     name: "ratings",
     keys: &["user_id", "item_id"],
     second: Entity::Item,
-    value: Some("rating"),
-    time: Some("rated_at"),
+    values: &["rating"],
+    time: TimeColumn::Version("rated_at"),
     deletion: Some(|user, item| Change::Unrated { user, item }),
-    cells: |edit| {
+    cells: |edit, cells| {
         let Edit::Rate(row) = edit else { return None };
-        Some([Text(row.user.as_str()), Text(row.item.as_str()), Real(row.value), Int(row.time.map(|time| time.0))])
+        cells.extend([Text(row.user.as_str()), Text(row.item.as_str())]);
+        cells.extend([Real(Some(row.value)), Int(row.time.map(|time| time.0))]);
+        Some(())
     },
 };
 
 pub(super) const INTERACTIONS: Shape = Shape {
     name: "interactions",
-    keys: &["user_id", "item_id", "kind"],
+    keys: &["user_id", "item_id", "kind", "happened_at"],
     second: Entity::Item,
-    value: None,
-    time: Some("happened_at"),
+    values: &["quantity", "revenue"],
+    time: TimeColumn::Key("happened_at"),
     deletion: None,
-    cells: |edit| {
+    cells: |edit, cells| {
         let Edit::Interact(row) = edit else { return None };
-        Some([Text(row.user.as_str()), Text(row.item.as_str()), Text(&row.kind), Int(row.time.map(|time| time.0))])
+        cells.extend([Text(row.user.as_str()), Text(row.item.as_str()), Text(&row.kind)]);
+        cells.extend([Int(Some(time_key(row.time))), Real(row.quantity), Real(row.value)]);
+        Some(())
     },
 };
 
@@ -73,12 +98,13 @@ pub(super) const TRUST: Shape = Shape {
     name: "trust",
     keys: &["truster", "trustee"],
     second: Entity::User,
-    value: Some("weight"),
-    time: None,
+    values: &["weight"],
+    time: TimeColumn::None,
     deletion: Some(|truster, trustee| Change::Untrusted { truster, trustee }),
-    cells: |edit| {
+    cells: |edit, cells| {
         let Edit::Trust(row) = edit else { return None };
-        Some([Text(row.truster.as_str()), Text(row.trustee.as_str()), Real(row.weight), Int(None)])
+        cells.extend([Text(row.truster.as_str()), Text(row.trustee.as_str()), Real(Some(row.weight))]);
+        Some(())
     },
 };
 
@@ -87,9 +113,21 @@ impl Shape {
         format!("tastemaker_{}", self.name)
     }
 
-    /// In the table's order, without `position`.
     pub fn columns(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.keys.iter().copied().chain(self.value).chain(self.time)
+        self.keys.iter().chain(self.values).copied().chain(self.version())
+    }
+
+    pub fn version(&self) -> Option<&'static str> {
+        if let TimeColumn::Version(column) = self.time { Some(column) } else { None }
+    }
+
+    /// SQL for the time of the given row `s`, which is NULL if it has none.
+    pub fn given_time(&self) -> String {
+        match self.time {
+            TimeColumn::None => "CAST(NULL AS BIGINT)".into(),
+            TimeColumn::Version(column) => format!("s.{column}"),
+            TimeColumn::Key(column) => format!("nullif(s.{column}, {UNDATED})"),
+        }
     }
 
     /// SQL for whether the given row `s` and the stored row `t` have one key.
@@ -104,7 +142,7 @@ impl Shape {
     }
 }
 
-/// A temporary table with its target's keys, its value as `amount`, its time as `moment`, and each row's `turn`.
+/// A temporary table with its target's columns, and each row's `turn`.
 pub(super) struct Staged {
     pub shape: &'static Shape,
     pub name: String,
@@ -116,13 +154,17 @@ pub(super) struct Staged {
 impl Staged {
     pub async fn create(tx: &mut Tx, shape: &'static Shape) -> Result<Self> {
         let name = format!("tastemaker_staged_{}", shape.name);
-        let keys: String = shape.keys.iter().map(|key| format!("{key} {}, ", id_type(tx))).collect();
-        let amount = if shape.value.is_some() { "amount DOUBLE PRECISION, " } else { "" };
+        let type_of = |column| match shape.time {
+            TimeColumn::Version(time) | TimeColumn::Key(time) if column == time => "BIGINT",
+            _ if shape.values.contains(&column) => "DOUBLE PRECISION",
+            _ => id_type(tx),
+        };
+        let columns: String = shape.columns().map(|column| format!("{column} {}, ", type_of(column))).collect();
         if !tx.is_postgres() {
             // An import that failed on this connection may have left it.
             tx.execute(&format!("DROP TABLE IF EXISTS temp.{name}"), &[]).await?;
         }
-        tx.execute(&format!("CREATE TEMPORARY TABLE {name} ({keys}{amount}moment BIGINT, turn BIGINT)"), &[]).await?;
+        tx.execute(&format!("CREATE TEMPORARY TABLE {name} ({columns}turn BIGINT)"), &[]).await?;
         Ok(Self { shape, name, tally: Tally::default(), fingerprints: Vec::new() })
     }
 
@@ -141,13 +183,17 @@ impl Staged {
 
     /// Stages those of the edits that belong here.
     pub async fn add(&mut self, tx: &mut Tx, edits: &[Edit]) -> Result<()> {
+        let width = self.shape.columns().count() + 1;
         for edits in edits.chunks(BATCH) {
-            let numbered = edits.iter().filter_map(self.shape.cells).zip(self.tally.given as i64..);
-            let batch: Vec<[Cell; 5]> = numbered.map(|([a, b, c, d], turn)| [a, b, c, d, Int(Some(turn))]).collect();
-            self.tally.given += batch.len() as u64;
-            let key = |row: &[Cell; 5]| {
-                FixedState::default().hash_one(row.map(|cell| if let Text(key) = cell { key } else { "" }))
-            };
+            let mut cells = Vec::new();
+            for edit in edits {
+                if (self.shape.cells)(edit, &mut cells).is_some() {
+                    cells.push(Int(Some(self.tally.given as i64)));
+                    self.tally.given += 1;
+                }
+            }
+            let batch: Vec<&[Cell]> = cells.chunks(width).collect();
+            let key = |row: &&[Cell]| FixedState::default().hash_one(&row[..self.shape.keys.len()]);
             self.fingerprints.extend(batch.iter().map(key).take(FINGERPRINTS - self.fingerprints.len()));
             match tx {
                 _ if batch.is_empty() => {}
@@ -158,7 +204,7 @@ impl Staged {
                     copy.finish().await?;
                 }
                 Tx::Sqlite(_) => {
-                    let cells = "value->>0, value->>1, value->>2, value->>3, value->>4";
+                    let cells = Vec::from_iter((0..width).map(|cell| format!("value->>{cell}"))).join(", ");
                     tx.execute(
                         &format!("INSERT INTO {} SELECT {cells} FROM {{rows}}", self.name),
                         &[text(&rows(batch)?)],
@@ -177,16 +223,16 @@ pub(super) fn id_type(tx: &Tx) -> &'static str {
 }
 
 /// Postgres's binary COPY format, in which no text needs escaping.
-fn binary(batch: &[[Cell; 5]]) -> Vec<u8> {
+fn binary(batch: &[&[Cell]]) -> Vec<u8> {
     let mut bytes = COPY_HEADER.to_vec();
     for row in batch {
         bytes.extend((row.len() as i16).to_be_bytes());
-        for cell in row {
+        for cell in *row {
             let value: Option<&[u8]> = match *cell {
                 Text(text) => Some(text.as_bytes()),
-                Real(number) => Some(&number.to_be_bytes()),
+                Real(Some(number)) => Some(&number.to_be_bytes()),
                 Int(Some(number)) => Some(&number.to_be_bytes()),
-                Int(None) => None,
+                Real(None) | Int(None) => None,
             };
             bytes.extend(value.map_or(-1, |value| value.len() as i32).to_be_bytes());
             bytes.extend_from_slice(value.unwrap_or_default());
