@@ -81,7 +81,7 @@ fn a_hundred_retrains_on_a_trickle_of_ratings_each_have_their_own_scores_and_los
 
 #[test]
 fn warm_runs_are_as_good_as_cold_ones_and_few_follow_each_other() {
-    let mut site = Site::new(1500, 6);
+    let mut site = Site::new(2000, 6);
     for warm_runs in [1, 2, 3, 4, 5] {
         let report = site.retrain(1100, Time::now());
         assert_eq!((report.warm_start, report.warm_runs), (true, warm_runs));

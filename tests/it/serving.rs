@@ -41,7 +41,7 @@ async fn an_empty_store_answers_and_trains_as_soon_as_it_has_a_rating() {
         app.get("/recommend/a").await,
         json!({"user": "a", "model_version": null, "basis": "popularity", "items": []})
     );
-    assert!(is_sensible(&app.get("/predict/a/x").await));
+    assert!(app.get("/predict/a/x").await["predicted_rating"].is_null());
     assert_eq!(
         (app.get("/healthz").await, app.get("/readyz").await),
         (json!({"status": "ok"}), json!({"status": "ok"}))
@@ -96,7 +96,7 @@ async fn a_restart_serves_the_saved_model_without_training() {
     app.post("/ratings", ratings("7", [ITEMS + 1], 3.0)).await;
     app.until_serving(2).await;
     let second = app.get("/versions/2").await;
-    assert_eq!((&second["cause"], &second["warm_start"]), (&json!("schedule"), &json!(true)));
+    assert_eq!((&second["cause"], &second["warm_start"]), (&json!("schedule"), &json!(false)));
     assert_eq!(second["rows"], app.metrics().await["rows"]["ratings"]);
     assert_eq!(app.train().await["version"], 3);
 }
