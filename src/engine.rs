@@ -8,7 +8,7 @@ use crate::{
     domain::{Change, Invalid},
     models::Model,
     predict::Ratings,
-    recommend::{self, List, Lists, Request},
+    recommend::{List, Lists, Recommender, Request},
     state::{Binder, Binding, State, Update},
 };
 
@@ -44,7 +44,11 @@ impl Engine {
 
     /// The one way to make a list.
     pub fn list(&self, request: &Request) -> Result<List, Invalid> {
-        recommend::list(&self.state, &self.ratings, &self.lists, request)
+        self.recommender().list(request)
+    }
+
+    pub fn recommender(&self) -> Recommender<'_> {
+        Recommender { state: &self.state, ratings: &self.ratings, lists: &self.lists }
     }
 }
 

@@ -1,4 +1,4 @@
-//! `tastemaker evaluate`: trains on some ratings and scores on others.
+//! `tastemaker evaluate`: trains on some rows and scores on others.
 
 use std::path::PathBuf;
 
@@ -7,12 +7,12 @@ use foldhash::HashSet;
 
 use super::{Settings, files::Files, open_store};
 use crate::{
-    dataset::Tables,
-    domain::Rating,
-    evaluate::{Cut, Experiment, Group, Outcome, Scores, papers::Rerun, thinned},
+    dataset::{Tables, seconds},
+    domain::Change,
+    evaluate::{Cut, Experiment, Group, Outcome, Scores, next_item, papers::Rerun, thinned},
     math::Seed,
     models::ModelName,
-    training::{Solver, scoring::Split},
+    training::{Solver, scoring::{ListScores, Split}},
 };
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Evaluate {
     /// Ratings to train on [default: --ratings or DIR, else the store's]
     #[arg(long, value_name = "FILE")]
     train: Option<PathBuf>,
-    /// Ratings to score [default: a split of the others]
+    /// Ratings to score, or interactions if there are no ratings to train on [default: a split of the others]
     #[arg(long, value_name = "FILE")]
     test: Option<PathBuf>,
     /// How to hold ratings out when there is no --test [default: random, or time with --replay]
@@ -41,6 +41,9 @@ pub struct Evaluate {
     /// Score the test ratings in order of time, learning each once it is scored, as a server does
     #[arg(long)]
     replay: bool,
+    /// Score lists on what each user did next, beside simple methods [default where there are no ratings]
+    #[arg(long, conflicts_with_all = ["split", "folds", "replay", "model", "papers"])]
+    next_item: bool,
     /// Rerun the tables of both papers on this data
     #[arg(long, conflicts_with_all = ["replay", "model"])]
     papers: bool,
@@ -73,13 +76,16 @@ impl Evaluate {
         } else {
             self.files.read_tables(settings, self.train.as_deref(), self.test.as_deref())?
         };
-        ensure!(self.test.is_none() || !test.is_empty(), "the --test file holds no ratings");
+        ensure!(self.test.is_none() || !test.is_empty(), "the --test file holds no rows");
+        let rates = self.split.is_some() || self.folds.is_some() || self.replay || self.papers || !self.model.is_empty();
+        ensure!(!rates || !tables.ratings.is_empty(), "there are no ratings to score: use --next-item for lists");
+        let next_item = self.next_item || tables.ratings.is_empty();
         tables.kinds.apply(&settings.interactions);
         tables.sort();
         let seed = Seed::new(settings.training.seed);
         let cut = match (self.folds, self.split) {
             (Some(folds), _) => Cut::Folds(folds.into()),
-            (_, by) if by == Some(By::Time) || (by.is_none() && self.replay) => Cut::Time(self.test_share),
+            (_, by) if by == Some(By::Time) || (by.is_none() && (self.replay || next_item)) => Cut::Time(self.test_share),
             _ => Cut::Random(self.test_share),
         };
         let mut splits = (0..cut.folds()).map(|fold| {
@@ -90,6 +96,13 @@ impl Evaluate {
                 test,
             })
         });
+        if next_item {
+            let outcome = next_item::run(&settings.training, splits.next().context("there is no split")??)?;
+            ensure!(!outcome.next_items.is_empty(), "nothing to test: no test row follows an earlier row of its user");
+            let lists = outcome.next_items.iter().map(|(&name, &scores)| (name, scores));
+            let text = format!("Trained in {:.2} s.\n\n{}", outcome.train_seconds, describe_lists(lists));
+            return super::print(&if self.json { serde_json::to_string_pretty(&outcome)? } else { text });
+        }
         if self.papers {
             let split = splits.next().context("there is no split")??;
             let tables = Rerun { settings: &settings.training, split: &split }.tables()?;
@@ -112,18 +125,31 @@ impl Evaluate {
     }
 }
 
-/// Takes the test file's pairs out of training, with their interactions.
-fn apart(tables: &Tables, test: &[Rating]) -> Split {
-    let key = |rating: &Rating| Some((tables.users.ids.find(&rating.user)?, tables.items.ids.find(&rating.item)?));
+/// Takes the test file's rows out of training, and with a rating all of its pair's interactions.
+fn apart(tables: &Tables, test: &[Change]) -> Split {
+    let key = |row: &Change| {
+        let (user, item, time) = match row {
+            Change::Rated(rating) => (&rating.user, &rating.item, None),
+            Change::Interacted(event) => (&event.user, &event.item, Some(seconds(event.time))),
+            _ => return None,
+        };
+        Some((tables.users.ids.find(user)?, tables.items.ids.find(item)?, time))
+    };
     let tested: HashSet<_> = test.iter().filter_map(key).collect();
-    let train = tables.filtered(|user, item, _| !tested.contains(&(user.0, item.0)));
-    if train.ratings.len() < tables.ratings.len() {
-        tracing::warn!(
-            "left {} ratings out of training, since the test file has the same pairs",
-            tables.ratings.len() - train.ratings.len()
-        );
+    let train = tables.filtered(|user, item, time| [None, Some(time)].iter().all(|&time| !tested.contains(&(user.0, item.0, time))));
+    if train.rows() < tables.rows() {
+        tracing::warn!("left {} rows out of training, since the test file tells of them", tables.rows() - train.rows());
     }
     Split { train, test: test.to_vec() }
+}
+
+fn describe_lists<'a>(lists: impl Iterator<Item = (&'a str, ListScores)>) -> String {
+    let row = |(name, scores): (&str, ListScores)| {
+        let figures = [scores.ndcg, scores.recall, scores.recall_at_20.unwrap_or(0.0), scores.coverage];
+        [name.to_owned()].into_iter().chain(figures.map(|figure| format!("{figure:.4}"))).collect()
+    };
+    let header = ["Lists", "NDCG@10", "Recall@10", "Recall@20", "Coverage"].map(String::from).to_vec();
+    markdown(&[header].into_iter().chain(lists.map(row)).collect::<Vec<_>>())
 }
 
 fn markdown(rows: &[Vec<String>]) -> String {
@@ -160,10 +186,8 @@ fn describe(outcome: &Outcome, replayed: bool) -> String {
         table(&header, &mut all().map(|(name, scores)| (name, figures(scores)))),
     ];
     let lists = [("ranker", outcome.ranking), ("popularity (baseline)", outcome.popularity)];
-    let mut lists = lists.into_iter().filter_map(|(name, scores)| {
-        scores.map(|scores| (name.into(), [scores.ndcg, scores.recall, scores.coverage].map(Some).to_vec()))
-    });
-    parts.extend(outcome.ranking.map(|_| table(&["Lists", "NDCG@10", "Recall@10", "Coverage"], &mut lists)));
+    let lists = lists.into_iter().filter_map(|(name, scores)| Some((name, scores?)));
+    parts.extend(outcome.ranking.map(|_| describe_lists(lists)));
     type Groups = fn(&Scores) -> &[Group];
     let sides: [(&str, Groups); 2] = [
         ("RMSE by the user's ratings", |scores| &scores.by_user_ratings),
@@ -186,7 +210,7 @@ fn describe(outcome: &Outcome, replayed: bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::{Id, Interaction, Scale};
+    use crate::domain::{Id, Interaction, Rating, Scale};
 
     #[test]
     fn nothing_of_a_tested_pair_stays_in_training() {
@@ -197,7 +221,7 @@ mod tests {
             tables.add_interaction(&Interaction::new(user.clone(), item, "view".into(), None));
             rating
         });
-        let train = apart(&tables, &[tested]).train;
+        let train = apart(&tables, &[Change::Rated(tested)]).train;
         assert_eq!((&train.ratings[..], &train.interactions[..]), (&tables.ratings[1..], &tables.interactions[1..]));
     }
 }

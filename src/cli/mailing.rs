@@ -10,7 +10,7 @@ use super::{Settings, print};
 use crate::{domain::Time, engine::Engine, formats::CsvWriter, recommend::Request, service::Live, store::Store};
 
 pub async fn write(store: &Store, settings: &Settings, folder: &Path, n: usize) -> anyhow::Result<()> {
-    let Live { engine, version, .. } = Live::load(store, &settings.interactions).await?;
+    let Live { engine, version, .. } = Live::load(store, &settings.service()).await?;
     store.close().await;
     ensure!(version.is_some(), "the store has no model yet: run `tastemaker train` first");
     let path = folder.join("recommendations.csv");

@@ -65,11 +65,12 @@ impl Reading {
         Ok(Self { files: files.clone(), settings: settings.clone(), manifest, tables, bad_rows })
     }
 
-    /// Goes on to another file of ratings, laid out as the first was.
-    pub fn turn_to_ratings(&mut self, path: &Path) -> anyhow::Result<()> {
-        let files = Files { ratings: Some(path.to_owned()), ..self.files.clone() };
+    /// Goes on to another file of ratings or of interactions, laid out as the first was.
+    pub fn turn_to(&mut self, path: &Path, content: Content) -> anyhow::Result<()> {
+        let mut files = self.files.clone();
+        *if content == Content::Ratings { &mut files.ratings } else { &mut files.interactions } = Some(path.to_owned());
         let inputs =
-            files.inputs(self.manifest.as_ref())?.into_iter().filter(|input| input.content == Content::Ratings);
+            files.inputs(self.manifest.as_ref())?.into_iter().filter(|input| input.content == content);
         self.tables = inputs.map(|input| survey(input, &files, &self.settings)).collect::<Result<_, _>>()?;
         Ok(())
     }

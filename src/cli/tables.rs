@@ -4,18 +4,19 @@ use std::path::Path;
 
 use super::{Settings, files::Files, reading::Reading};
 use crate::{
+    formats::Content,
     dataset::Tables,
-    domain::{Edit, Kinds, Rating, Scale},
+    domain::{Change, Edit, Kinds, Scale},
 };
 
 impl Files {
-    /// The rows that an import into an empty store would give, with `train` for the ratings, and the ratings of `test`.
+    /// The rows that an import into an empty store would give, with `train` for the ratings, and the rows of `test`.
     pub fn read_tables(
         &self,
         settings: &Settings,
         train: Option<&Path>,
         test: Option<&Path>,
-    ) -> anyhow::Result<(Tables, Vec<Rating>)> {
+    ) -> anyhow::Result<(Tables, Vec<Change>)> {
         let files = Self { ratings: train.map(Path::to_owned).or(self.ratings.clone()), ..self.clone() };
         let mut reading = Reading::open(&files, settings)?;
         let mut tables = Tables::new(reading.scale(None)?.unwrap_or(Scale::STARS));
@@ -36,9 +37,13 @@ impl Files {
         tables.drop_repeats();
         let mut held_out = Vec::new();
         if let Some(test) = test {
-            reading.turn_to_ratings(test)?;
+            reading.turn_to(test, if tables.ratings.is_empty() { Content::Interactions } else { Content::Ratings })?;
             reading.read(tables.scale, &kinds, |edit| {
-                held_out.extend(if let Edit::Rate(rating) = edit { Some(rating) } else { None });
+                match edit {
+                    Edit::Rate(rating) => held_out.push(Change::Rated(rating)),
+                    Edit::Interact(interaction) => held_out.push(Change::Interacted(interaction)),
+                    _ => {}
+                }
                 Ok(())
             })?;
         }

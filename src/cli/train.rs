@@ -37,6 +37,10 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
             format!("  {name:8} validation RMSE {:.4}, MAE {:.4}", accuracy.rmse, accuracy.mae)
         }),
     );
+    lines.extend(report.validation.iter().filter_map(|validation| validation.lists.next_items).map(|next| {
+        format!("  lists    NDCG@10 {:.4} on the newest rows, where bestsellers have {:.4}", next.ranker.ndcg, next.bestsellers.ndcg)
+    }));
+    lines.extend(run.reason.map(|reason| format!("A part of it was refused: {reason}.")));
     lines.extend(pinned.then(|| "Another version is pinned, and serves until it is released.".into()));
     print(&lines.join("\n"))
 }

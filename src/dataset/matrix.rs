@@ -110,10 +110,8 @@ pub struct Dataset<'a> {
 impl<'a> Dataset<'a> {
     /// The tables must be sorted.
     pub fn new(tables: &Tables, [users, items]: [&'a Described; 2]) -> Self {
-        let welcome = tables.welcome();
-        let interactions = tables.interactions.iter().filter(|row| welcome[row.kind as usize]);
-        let mut active: Vec<_> =
-            interactions.map(|row| RatingRow { user: row.user, item: row.item, stars: 0.0, time: row.time }).collect();
+        let unrated = tables.welcome().map(|(row, _)| RatingRow { user: row.user, item: row.item, stars: 0.0, time: row.time });
+        let mut active: Vec<_> = unrated.collect();
         let activity = (!active.is_empty()).then(|| {
             active.extend(&tables.ratings);
             active.par_sort_unstable_by_key(|row| (row.user, row.item, row.time));

@@ -23,6 +23,11 @@ impl<T> Rows<T> {
         self.ends.push(self.entries.len());
     }
 
+    pub fn clear(&mut self) {
+        self.ends.clear();
+        self.entries.clear();
+    }
+
     /// Puts each entry in its row, keeping their order. There are as many rows as the last one needs.
     pub fn grouped(entries: impl Iterator<Item = (usize, T)> + Clone) -> Self
     where

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use smol_str::SmolStr;
 
 use super::{ItemIx, Register, UserIx};
-use crate::domain::{Attributes, Edge, Entity, Erasure, Id, Interaction, Kind, Kinds, Rating, Scale, Time};
+use crate::domain::{Attributes, Change, Edge, Entity, Erasure, Id, Interaction, Kind, Kinds, Rating, Scale, Time};
 
 /// Whole seconds since 1970, which is all that the models need of a time.
 pub type Seconds = u32;
@@ -16,6 +16,15 @@ pub const UNDATED: Seconds = 0;
 
 pub fn seconds(time: Option<Time>) -> Seconds {
     time.map_or(UNDATED, |time| (time.0 / 1000).clamp(1, i64::from(Seconds::MAX)) as Seconds)
+}
+
+/// Past the second.
+pub fn millis(time: Option<Time>) -> u16 {
+    time.map_or(0, |time| time.0.rem_euclid(1000) as u16)
+}
+
+fn moment(time: Seconds, millis: u16) -> Option<Time> {
+    (time != UNDATED).then(|| Time(i64::from(time) * 1000 + i64::from(millis)))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,7 +49,7 @@ pub struct InteractionRow {
 
 impl InteractionRow {
     pub fn new(user: UserIx, item: ItemIx, kind: u32, interaction: &Interaction) -> Self {
-        let millis = interaction.time.map_or(0, |time| time.0.rem_euclid(1000) as u16);
+        let millis = millis(interaction.time);
         Self { user, item, kind, time: seconds(interaction.time), millis, is_return: interaction.is_return() }
     }
 }
@@ -157,9 +166,11 @@ impl Tables {
         &mut entities.attributes[place as usize]
     }
 
-    /// For each of [`Self::kind_names`], whether it speaks for its item.
-    pub fn welcome(&self) -> Vec<bool> {
-        self.kind_names.iter().map(|name| self.kinds.get(name).is_some_and(Kind::is_welcome)).collect()
+    /// The interactions that show interest in their items, each with what its kind means.
+    pub fn welcome(&self) -> impl Iterator<Item = (&InteractionRow, Kind)> + Clone {
+        let kinds: Arc<[_]> = self.kind_names.iter().map(|name| self.kinds.get(name)).collect();
+        let kept = self.interactions.iter().filter(|row| !row.is_return);
+        kept.filter_map(move |row| Some((row, kinds[row.kind as usize].filter(|kind| kind.is_welcome())?)))
     }
 
     /// Ratings and interactions.
@@ -173,8 +184,24 @@ impl Tables {
             user: self.users.ids[row.user.get()].clone(),
             item: self.items.ids[row.item.get()].clone(),
             value: self.scale.to_rating(row.stars),
-            time: (row.time != UNDATED).then(|| Time(i64::from(row.time) * 1000)),
+            time: moment(row.time, 0),
         }
+    }
+
+    /// The ratings and interactions, as the log would tell them. Of a quantity, only its sign is known.
+    pub fn changes(&self) -> impl Iterator<Item = Change> {
+        let interaction = |row: &InteractionRow| {
+            let (user, item) = (self.users.ids[row.user.get()].clone(), self.items.ids[row.item.get()].clone());
+            let plain = Interaction::new(user, item, self.kind_names[row.kind as usize].clone(), moment(row.time, row.millis));
+            Change::Interacted(Interaction { quantity: row.is_return.then_some(-1.0), ..plain })
+        };
+        self.ratings.iter().map(|row| Change::Rated(self.rating(row))).chain(self.interactions.iter().map(interaction))
+    }
+
+    /// The user, item and time of every rating and interaction.
+    pub fn activity(&self) -> impl Iterator<Item = (UserIx, ItemIx, Seconds)> + Clone {
+        let rated = self.ratings.iter().map(|row| (row.user, row.item, row.time));
+        rated.chain(self.interactions.iter().map(|row| (row.user, row.item, row.time)))
     }
 
     /// Keeps one row per key as the store would: the later time wins, and on a tie the later row.

@@ -74,6 +74,12 @@ pub enum Change {
     UserErased(Erasure),
 }
 
+impl Change {
+    pub fn into_rating(self) -> Option<Rating> {
+        if let Self::Rated(rating) = self { Some(rating) } else { None }
+    }
+}
+
 /// All that remains of a deleted user, so that a late retry or an old token does not bring them back.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Erasure {

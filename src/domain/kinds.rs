@@ -60,6 +60,11 @@ impl Kind {
     /// Also what a new kind means, until a setting says otherwise.
     pub const VIEW: Self = Self { weight: 0.3, hides: Hides::Never };
 
+    /// What a return of this kind means: it counts against the item, as a dismissal does.
+    pub fn returned(self) -> Self {
+        Self { weight: -0.25, ..self }
+    }
+
     /// Whether it shows interest in the item.
     pub fn is_welcome(self) -> bool {
         self.weight > 0.0

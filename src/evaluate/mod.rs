@@ -1,10 +1,13 @@
 //! Experiments: train on some rows, score on the others, and set baselines beside the result.
 
+pub mod next_item;
 pub mod papers;
 mod scores;
 mod splits;
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
 
 use scores::Guess;
 pub use scores::{Group, Outcome, Scores};
@@ -12,12 +15,12 @@ pub use splits::{Cut, thinned};
 
 use crate::{
     dataset::{Dataset, Described, ItemIx, Tables},
-    domain::{Id, Rating},
+    domain::{Change, Rating},
     engine::Engine,
     math::{MatrixRows, Seed, dot},
     models::{Biases, Model, ModelName, Progress, Stopped, factorization::paper::truncated_svd},
     monitor::{Monitor, Scored, Standard},
-    training::scoring::{ListScores, Split, inputs_for, replay, score_lists, top_ten},
+    training::scoring::{ListScores, Marked, Split, Step, inputs_for, replay},
     training::{self, Report, Run},
 };
 
@@ -58,7 +61,9 @@ impl Experiment<'_> {
             (!folds.is_empty()).then(|| ListScores {
                 ndcg: mean(|fold| fold.ndcg),
                 recall: mean(|fold| fold.recall),
+                recall_at_20: Some(mean(|fold| fold.recall_at_20.unwrap_or(0.0))),
                 coverage: mean(|fold| fold.coverage),
+                lists: folds.iter().map(|fold| fold.lists).sum(),
             })
         });
         let train_seconds = sheet.seconds.iter().sum::<f64>() / sheet.seconds.len().max(1) as f64;
@@ -72,7 +77,8 @@ impl Experiment<'_> {
         })
     }
 
-    fn fold(&self, Split { mut train, mut test }: Split, sheet: &mut Sheet) -> Result<(), Stopped> {
+    fn fold(&self, Split { mut train, test }: Split, sheet: &mut Sheet) -> Result<(), Stopped> {
+        let mut test: Vec<Rating> = test.into_iter().filter_map(Change::into_rating).collect();
         let whole = self.models.contains(&ModelName::Blend);
         let members = if whole { self.settings.members.clone() } else { self.models.to_vec() };
         let settings = training::Settings { members, ..self.settings.clone() };
@@ -103,8 +109,9 @@ impl Experiment<'_> {
         let blanks: Vec<Guess> = test.iter().map(blank).collect();
         self.baselines(&train, &test, &blanks, sheet)?;
         if whole {
-            sheet.lists[0].extend(score_lists(&engine, &test, |user| top_ten(&engine, user)));
-            sheet.lists[1].extend(most_used(&engine, &train, &test));
+            let [served, most_used] = score_lists(&engine, &train, &test);
+            sheet.lists[0].extend(served);
+            sheet.lists[1].extend(most_used);
         }
         let (told, untold) = match self.replay {
             None => (inputs_for(&engine, &test, true), inputs_for(&engine, &test, false)),
@@ -161,14 +168,19 @@ impl Experiment<'_> {
     }
 }
 
-/// Scores lists of the most used items that each user has not seen. The engine's indexes are those of `train`.
-fn most_used(engine: &Engine, train: &Tables, test: &[Rating]) -> Option<ListScores> {
-    let mut uses: Vec<_> = (0..train.items.ids.len() as u32).map(|item| (Reverse(0), ItemIx(item))).collect();
-    let used = train.ratings.iter().map(|row| row.item).chain(train.interactions.iter().map(|row| row.item));
-    used.for_each(|item| uses[item.get()].0.0 += 1);
-    uses.sort_unstable();
-    score_lists(engine, test, |user: &Id| {
-        let seen: foldhash::HashSet<_> = engine.state.person(Some(user)).seen().collect();
-        uses.iter().map(|each| each.1).filter(|item| !seen.contains(item)).take(10).collect()
-    })
+/// Each user's list as it is served, and one of the most used items. The engine's indexes are those of `train`.
+fn score_lists(engine: &Engine, train: &Tables, test: &[Rating]) -> [Option<ListScores>; 2] {
+    let mut uses = vec![0; train.items.ids.len()];
+    train.activity().for_each(|(_, item, _)| uses[item.get()] += 1);
+    let mut most_used: Vec<ItemIx> = (0..uses.len() as u32).map(ItemIx).collect();
+    most_used.sort_by_key(|item| std::cmp::Reverse(uses[item.get()]));
+    let both = |step: &Step| {
+        let (request, state) = (step.request(), &engine.state);
+        let eligible = engine.recommender().eligible(&request).ok()?;
+        let popular = most_used.iter().copied().filter(|item| eligible[item.get()]).take(request.n);
+        Some([Marked::served(engine, step, Default::default()), Marked::new(popular.collect(), step, state)])
+    };
+    let steps = Step::by_user(test.iter().cloned().map(Change::Rated), &engine.state);
+    let lists: Vec<_> = steps.par_iter().filter(|step| !step.wanted.is_empty()).filter_map(both).collect();
+    [0, 1].map(|which| ListScores::of(lists.iter().map(|both| &both[which]), &engine.state))
 }

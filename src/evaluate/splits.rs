@@ -4,7 +4,7 @@ use crate::{
     dataset::Tables,
     domain::Invalid,
     math::Seed,
-    training::scoring::{Split, pair_fraction, time_cut},
+    training::scoring::{Split, newest_rows, pair_fraction},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,16 +31,14 @@ impl Cut {
                 Split::new(tables, |user, item, _| (fraction(user, item) * folds as f64) as usize == fold)
             }
             Self::Time(share) => {
-                let cut = time_cut(
-                    tables.ratings.iter().map(|row| row.time).collect(),
-                    (share * tables.ratings.len() as f64) as usize,
-                );
-                Split::new(tables, |_, _, time| time > cut)
+                let rows = tables.activity().map(|(user, _, time)| (user, time));
+                let is_newest = newest_rows(rows, (share * tables.rows() as f64) as usize, seed.named("test"));
+                Split::new(tables, |user, _, time| is_newest(user, time))
             }
         };
         if split.test.is_empty() {
             let cause = if matches!(self, Self::Time(_)) {
-                "too few ratings have times that differ"
+                "too few rows have times that differ"
             } else {
                 "there are too few ratings"
             };

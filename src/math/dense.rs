@@ -1,11 +1,28 @@
 //! Dense decompositions: on faer, or on ndarray-linalg with the `lapack` feature.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2};
 
 pub use backend::{invert, solve, svd};
 
 /// `U`, the singular values in falling order, and `V` of a thin decomposition.
 pub type Svd = (Array2<f64>, Array1<f64>, Array2<f64>);
+
+/// Sets `product` to `a` times `b`, on this thread alone. Each of those is a whole matrix, or the transpose of one.
+pub fn multiply(mut product: ArrayViewMut2<f32>, a: ArrayView2<f32>, b: ArrayView2<f32>) {
+    use faer::{Accum, MatMut, MatRef, Par};
+    fn transposed(matrix: ArrayView2<'_, f32>) -> MatRef<'_, f32> {
+        let ((rows, columns), is_by_rows) = (matrix.dim(), matrix.is_standard_layout());
+        let numbers = matrix.to_slice_memory_order().expect("the matrix is whole");
+        match is_by_rows {
+            true => MatRef::from_column_major_slice(numbers, columns, rows),
+            false => MatRef::from_row_major_slice(numbers, columns, rows),
+        }
+    }
+    // faer is at its fastest by columns, and the transpose of a product is that of the factors the other way round.
+    let (rows, columns) = product.dim();
+    let product = MatMut::from_column_major_slice_mut(product.as_slice_mut().expect("the matrix is whole"), columns, rows);
+    faer::linalg::matmul::matmul(product, Accum::Replace, transposed(b), transposed(a), 1.0, Par::Seq);
+}
 
 #[cfg(not(feature = "lapack"))]
 mod backend {

@@ -72,6 +72,17 @@ impl Random {
         self.0.random()
     }
 
+    #[inline(always)]
+    pub fn bytes<const N: usize>(&mut self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.0.fill_bytes(&mut bytes);
+        bytes
+    }
+
+    pub fn shuffle<T>(&mut self, values: &mut [T]) {
+        (1..values.len()).for_each(|place| values.swap(place, self.below(place + 1)));
+    }
+
     pub fn below(&mut self, end: usize) -> usize {
         self.0.random_range(0..end)
     }

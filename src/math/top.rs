@@ -15,6 +15,11 @@ impl<T, F: Fn(&T, &T) -> Ordering> Top<T, F> {
         Self { count, kept: Vec::new(), floor: if count == 0 { f32::INFINITY } else { f32::MIN }, before }
     }
 
+    /// Keeps only scores above zero.
+    pub fn positive(self) -> Self {
+        Self { floor: self.floor.max(f32::MIN_POSITIVE), ..self }
+    }
+
     /// Nothing below this can get in any more.
     #[inline]
     pub fn floor(&self) -> f32 {
@@ -31,6 +36,14 @@ impl<T, F: Fn(&T, &T) -> Ordering> Top<T, F> {
                 self.kept.truncate(self.count);
             }
         }
+    }
+
+    pub fn unordered(mut self) -> Vec<(f32, T)> {
+        if self.kept.len() > self.count {
+            self.kept.select_nth_unstable_by(self.count, |a, b| order(a, b, &self.before));
+            self.kept.truncate(self.count);
+        }
+        self.kept
     }
 
     /// Best first.

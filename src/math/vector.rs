@@ -58,14 +58,28 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum.reduce_add()
 }
 
+/// Of whole blocks.
 #[inline(always)]
-pub fn any_reaches(values: &[f32], floor: f32) -> bool {
-    let ((whole, rest), mut highest) = (values.as_chunks::<LANES>(), f32x4::splat(f32::NEG_INFINITY));
-    for block in 0..whole.len() {
-        let parts = quarters(&whole[block]);
-        highest = highest.fast_max(parts[0].fast_max(parts[1]).fast_max(parts[2].fast_max(parts[3])));
+pub fn sum(values: &[f32]) -> f32 {
+    let mut sums = [f32x4::ZERO; 4];
+    for block in blocks(values) {
+        let parts = quarters(block);
+        (0..4).for_each(|part| sums[part] += parts[part]);
     }
-    highest.simd_ge(f32x4::splat(floor)).any() || rest.iter().any(|&value| value >= floor)
+    ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_add()
+}
+
+/// A bit for each of up to 64 values, which is set if the value is at least `floor`.
+#[inline(always)]
+pub fn reaching(values: &[f32], floor: f32) -> u64 {
+    let bits = |values: &[f32]| values.iter().enumerate().fold(0, |bits, (place, &value)| bits | u64::from(value >= floor) << place);
+    let Ok(whole) = <&[f32; 64]>::try_from(values) else { return bits(values) };
+    let (parts, floors) = (bytemuck::cast::<_, [f32x4; 16]>(*whole), f32x4::splat(floor));
+    let pairs: [f32x4; 4] = std::array::from_fn(|part| parts[part].fast_max(parts[part + 4]).fast_max(parts[part + 8].fast_max(parts[part + 12])));
+    if !pairs[0].fast_max(pairs[1]).fast_max(pairs[2].fast_max(pairs[3])).simd_ge(floors).any() {
+        return 0;
+    }
+    (0..16).fold(0, |bits, part| bits | u64::from(parts[part].simd_ge(floors).to_bitmask()) << (4 * part))
 }
 
 /// Adds `vector` times a square matrix to `sum`.
@@ -206,7 +220,8 @@ mod tests {
             );
             for some in [&a[..], &a[3..]] {
                 let highest = some.iter().copied().fold(f32::MIN, f32::max);
-                assert!(any_reaches(some, highest) && !any_reaches(some, highest.next_up()));
+                let place = some.iter().position(|&value| value == highest).unwrap();
+                assert_eq!((reaching(some, highest), reaching(some, highest.next_up())), (1 << place, 0));
             }
             let mut sum = a.clone();
             vectorized(|| add_scaled(&mut sum, 0.5, &b));

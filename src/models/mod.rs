@@ -40,10 +40,6 @@ impl Model {
     pub fn untrained(scale: Scale) -> Self {
         Self { ratings: RatingModel::untrained(scale).into(), ranker: Ranker::untrained(scale).into() }
     }
-
-    pub fn is_finite(&self) -> bool {
-        self.ratings.is_finite() && self.ranker.is_sound()
-    }
 }
 
 /// The users' and the items' vectors to start fitting from.

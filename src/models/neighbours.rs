@@ -93,8 +93,7 @@ impl Columns {
     pub fn new(side: &Side) -> Self {
         let mut columns = side.rows.map(|entry| entry.other);
         columns.rows_mut().into_par_iter().enumerate().for_each(|(index, column)| {
-            let mut random = Seed::new(0).at(index).random();
-            (1..column.len()).for_each(|place| column.swap(place, random.below(place + 1)));
+            Seed::new(0).at(index).random().shuffle(column);
         });
         Self(columns)
     }

@@ -26,6 +26,11 @@ impl Progress {
     /// Counts a step, and is where a cancelled run stops.
     pub fn step(&self) -> Result<(), Stopped> {
         self.done.fetch_add(1, Relaxed);
+        self.check()
+    }
+
+    /// Only stops a cancelled run.
+    pub fn check(&self) -> Result<(), Stopped> {
         if self.cancelled.load(Relaxed) { Err(Stopped::Cancelled) } else { Ok(()) }
     }
 

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     dataset::{ItemIx, Link, NO_INDEX, Seconds, seconds},
     domain::Time,
+    math::approximate,
     models::{Inputs, RESIDUAL_UNIT, Tensor, Uncertainty, tensor::Opinion},
     state::{Person, State},
 };
@@ -102,12 +103,11 @@ impl Predictor<'_> {
             }
     }
 
-    /// The logarithm of the chance that the person rates the item above [`LIKED`].
+    /// The odds that the person rates the item above [`LIKED`].
     #[inline]
-    pub fn log_liking(&self, member: usize, item: ItemIx) -> f32 {
+    pub fn liking_odds(&self, member: usize, item: ItemIx) -> f32 {
         let precision = self.ratings.model.members[member].learned.noise_precision.min(MOST_PRECISION);
-        let odds = LOGISTIC_SLOPE * (self.lasting_stars(member, item) - LIKED) * precision.sqrt();
-        -(1.0 + (-odds).min(30.0).exp()).ln()
+        approximate::exp(LOGISTIC_SLOPE * (self.lasting_stars(member, item) - LIKED) * precision.sqrt())
     }
 
     /// An unknown item is taken for an average one.

@@ -2,44 +2,42 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::{content::Content, popularity::Popularity};
 use crate::{
-    dataset::{AttributeValue, ItemIx, Link, NO_INDEX, Register, UserIx},
+    dataset::{ItemIx, Link, NO_INDEX, UserIx},
     domain::Scale,
-    models::Ranker,
+    models::{Ranker, ranker::Standing},
     state::{Binding, IndexMap, Pair, State},
 };
-
-/// Weights are summed as whole numbers, this many to a rating, so that the order of adding and removing cannot matter.
-pub(super) const RATING_UNITS: i32 = 16;
 
 /// An item's slot is its index in the ranker. Newer items get the slots after those.
 pub struct Lists {
     pub ranker: Arc<Ranker>,
     pub(super) store_scale: Scale,
     pub(super) slots: IndexMap,
-    /// By slot: the weights of the item's users, and the same times their freshness.
-    pub(super) popularity: Vec<i32>,
-    pub(super) trend: Vec<i32>,
-    pub(super) total_popularity: i64,
-    pub(super) total_trend: i64,
-    /// The attribute values that make items alike, each with its slots in order, and each slot's values.
-    pub(super) values: Register<AttributeValue>,
-    pub(super) postings: Vec<Vec<u32>>,
-    pub(super) values_of: Vec<Box<[u32]>>,
-    /// Counts the changes to those.
-    pub(super) edition: u64,
+    pub(super) popularity: Popularity,
+    pub(super) content: Content,
+    /// By user: what their pairs are counted as.
+    standings: Vec<Standing>,
     /// By user. It is worked out at the first read after a change, so that writes stay cheap.
     pub(super) kept: Vec<OnceLock<Box<Kept>>>,
 }
 
 #[derive(Default)]
 pub(super) struct Kept {
-    /// The sum of a long history's links, by slot.
-    pub linked: OnceLock<Box<[f32]>>,
+    /// The sums of a long history's links.
+    pub linked: OnceLock<Linked>,
     /// What those who trust the user are shown.
     pub liked: OnceLock<Box<[u32]>>,
-    /// With the edition that it holds for.
+    /// With the edition of the content that it holds for.
     pub profile: Mutex<Option<(u64, Vec<Link>)>>,
+}
+
+/// By slot, as far as links of each kind reach.
+#[derive(Clone)]
+pub(super) struct Linked {
+    pub linear: Vec<f32>,
+    pub together: Vec<f32>,
 }
 
 impl Clone for Kept {
@@ -51,19 +49,15 @@ impl Clone for Kept {
 impl Lists {
     /// It has yet to be bound.
     pub fn new(ranker: Arc<Ranker>, state: &State) -> Self {
-        let items = ranker.items.len();
+        let mut popularity = Popularity::default();
+        popularity.reach(ranker.items.len());
         Self {
             store_scale: state.scale,
-            slots: IndexMap::new(items),
-            popularity: vec![0; items],
-            trend: vec![0; items],
-            total_popularity: 0,
-            total_trend: 0,
-            values: Register::default(),
-            postings: Vec::new(),
-            values_of: vec![Box::default(); items],
-            edition: 0,
-            kept: Vec::new(),
+            slots: IndexMap::new(ranker.items.len()),
+            popularity,
+            content: Content::default(),
+            standings: Vec::with_capacity(state.user_slots()),
+            kept: Vec::with_capacity(state.user_slots()),
             ranker,
         }
     }
@@ -73,56 +67,54 @@ impl Lists {
         self.slots.in_model(item.0)
     }
 
-    fn set_values(&mut self, slot: u32, values: &[AttributeValue]) {
-        let mut places: Vec<u32> = values.iter().map(|value| self.values.add(value)).collect();
-        places.sort_unstable();
-        places.dedup();
-        self.postings.resize(self.values.len(), Vec::new());
-        for &place in &self.values_of[slot as usize] {
-            let postings = &mut self.postings[place as usize];
-            _ = postings.binary_search(&slot).map(|found| postings.remove(found));
+    /// It is past the end of the state's items if the slot is empty.
+    #[inline(always)]
+    pub(super) fn item(&self, slot: u32) -> ItemIx {
+        ItemIx(self.slots.in_state()[slot as usize])
+    }
+
+    /// Gives the user the standing that their rows call for, and returns the one that they had.
+    fn review(&mut self, state: &State, user: UserIx) -> Standing {
+        let rows = state.user(user);
+        let now = rows.span().map(|span| self.ranker.arrivals.standing(&span, rows.digest)).unwrap_or_default();
+        let before = std::mem::replace(&mut self.standings[user.get()], now);
+        if now != before {
+            self.popularity.count_account(before, -1);
+            self.popularity.count_account(now, 1);
         }
-        for &place in &places {
-            let postings = &mut self.postings[place as usize];
-            _ = postings.binary_search(&slot).map_err(|before| postings.insert(before, slot));
-        }
-        self.values_of[slot as usize] = places.into();
-        self.edition += 1;
+        before
     }
 }
 
 impl Binding for Lists {
     fn bind_item(&mut self, state: &State, item: ItemIx) {
         let (stored, mut slot) = (state.item(item), self.slot(item));
-        if !stored.exists {
-            self.slots.set(item.0, None);
-            return if slot != NO_INDEX {
-                self.set_values(slot, &[])
-            };
+        if stored.exists && slot == NO_INDEX {
+            slot = self.ranker.items.find(state.item_id(item)).unwrap_or(self.slots.in_state().len() as u32);
         }
-        if slot == NO_INDEX {
-            slot = self.ranker.items.find(state.item_id(item)).unwrap_or(self.popularity.len() as u32);
-            self.slots.set(item.0, Some(slot));
-            let slots = self.slots.in_state().len();
-            [&mut self.popularity, &mut self.trend].into_iter().for_each(|counts| counts.resize(slots, 0));
-            self.values_of.resize(slots, Box::default());
-        }
+        self.slots.set(item.0, stored.exists.then_some(slot));
+        self.popularity.reach(self.slots.in_state().len());
         let values = stored.values.iter().map(|&place| state.attribute_index().value(place));
-        self.set_values(slot, &Vec::from_iter(self.ranker.item_vocabulary.telling(values)));
+        self.content.describe(slot, self.ranker.item_vocabulary.telling(values).collect());
     }
 
-    fn bind_user(&mut self, _: &State, user: UserIx) {
+    fn bind_user(&mut self, state: &State, user: UserIx) {
         self.kept.resize_with(self.kept.len().max(user.get() + 1), OnceLock::new);
+        self.standings.resize(self.kept.len(), Standing::default());
+        self.review(state, user);
     }
 
     fn count(&mut self, user: UserIx, pair: &Pair, sign: i32) {
-        let (slot, weight) =
-            (self.slot(pair.item) as usize, sign * (pair.weight.min(4.0) * RATING_UNITS as f32).round() as i32);
-        let fresh = weight * self.ranker.freshness(pair.time) as i32;
-        self.popularity[slot] += weight;
-        self.trend[slot] = self.trend[slot].wrapping_add(fresh);
-        self.total_popularity += i64::from(weight);
-        self.total_trend += i64::from(fresh);
+        self.popularity.count(&self.ranker, self.slot(pair.item), pair, self.standings[user.get()], sign);
         self.kept[user.get()].take();
+    }
+
+    fn after_pair(&mut self, state: &State, user: UserIx) {
+        let (before, now) = (self.review(state, user), self.standings[user.get()]);
+        for pair in (now != before).then(|| state.user(user).pairs()).into_iter().flatten() {
+            let slot = self.slot(pair.item);
+            self.popularity.count(&self.ranker, slot, &pair, before, -1);
+            self.popularity.count(&self.ranker, slot, &pair, now, 1);
+        }
     }
 }

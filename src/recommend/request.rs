@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Filter, Reasons};
+use super::Filter;
 use crate::{
     dataset::ItemIx,
     domain::{Id, Time},
@@ -26,9 +26,11 @@ pub struct Request {
     pub model: ModelName,
     pub filter: Filter,
     pub include_seen: bool,
+    pub repeats: Repeats,
     pub n: usize,
     pub offset: usize,
     pub explain: bool,
+    /// The time to answer for.
     pub now: Time,
 }
 
@@ -40,9 +42,7 @@ impl Request {
 
     /// Whether it may take many times as long as a usual list.
     pub fn is_costly(&self) -> bool {
-        let per_item = if self.explain { 5 } else { 1 };
-        let given = self.visitor.ratings.len() + self.visitor.seeds.len();
-        self.n.saturating_add(self.offset).saturating_mul(per_item).max(given) > USUAL_SIZE
+        self.n.saturating_add(self.offset).max(self.visitor.size()) > USUAL_SIZE || self.explain
             || self.rank_by == RankBy::Rating
             || matches!(self.like, Some((_, Likeness::Cooccurrence)))
     }
@@ -56,6 +56,21 @@ pub enum RankBy {
     Relevance,
     /// The predicted rating alone, which favours niche items.
     Rating,
+    /// Recent bestsellers, under the same rules.
+    Popularity,
+}
+
+/// Whether a list holds what its user has had before.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Repeats {
+    /// Bought items come back if this store's users often buy again.
+    #[default]
+    Auto,
+    /// Only what they have bought.
+    Only,
+    /// Nothing that they have rated, bought or looked at.
+    Never,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
@@ -82,4 +97,22 @@ pub struct Listed {
     /// Missing in a store without ratings.
     pub predicted_rating: Option<f64>,
     pub reasons: Option<Reasons>,
+}
+
+/// They name no other user, and no other user's rating.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reasons {
+    /// The person's items without which the score would be lowest.
+    pub items: Vec<OwnItem>,
+    /// Names and values that the item shares with the person's history.
+    pub attributes: Vec<(String, String)>,
+    pub trusted_likes: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct OwnItem {
+    pub item: ItemIx,
+    pub rating: Option<f64>,
+    /// The share of the score that is lost without it.
+    pub contribution: f32,
 }

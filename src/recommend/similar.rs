@@ -6,7 +6,6 @@ use super::{
 };
 use crate::{
     dataset::{ItemIx, Link},
-    models::ranker::Mix,
     predict::Basis,
     state::State,
 };
@@ -20,31 +19,30 @@ const POPULARITY: f32 = 0.01;
 /// The share of closeness that depends on agreement in taste.
 const TASTE: f32 = 0.4;
 
-pub(super) fn order(Subject { state, ratings, lists, person, .. }: Subject, item: ItemIx, likeness: Likeness) -> Order {
+pub(super) fn order(Subject { state, ratings, lists, .. }: Subject, item: ItemIx, likeness: Likeness) -> Order {
     if likeness == Likeness::Cooccurrence {
-        return order::bounded(state, cooccurrence(state, item), |place| ItemIx(place as u32), |_, score| score);
+        return order::bounded(state, cooccurrence(state, item), ItemIx, |_, score| score);
     }
-    let mut closeness = lists.popularity(state, person, &Mix { popularity: POPULARITY, ..Mix::default() });
-    let links = lists.ranker.links.of(lists.slot(item)).filter(|link| link.weight > 0.0);
-    let strongest = links.clone().map(|link| link.weight).fold(1e-9, f32::max);
-    links.for_each(|link| closeness[link.to as usize] += LINKS * link.weight / strongest);
-    let profile = lists.profile(state, [Link::new(lists.slot(item), 1.0)].into_iter());
+    let (ranker, slot) = (&lists.ranker, lists.slot(item));
+    let mut closeness = lists.popularity.now(ranker).mixed(POPULARITY / state.counts().users.max(1) as f32, 0.0);
+    for links in [&ranker.linear, &ranker.together] {
+        let links = links.of(slot).filter(|link| link.weight > 0.0);
+        let strongest = links.clone().map(|link| link.weight).fold(1e-9, f32::max);
+        links.for_each(|link| closeness[link.to as usize] += LINKS / 2.0 * link.weight / strongest);
+    }
+    let profile = lists.content.profile(&[Link::new(slot, 1.0)], state.counts().items);
     let total: f32 = profile.iter().map(|value| value.weight).sum();
-    for value in profile {
-        lists.postings[value.to as usize]
-            .iter()
-            .for_each(|&slot| closeness[slot as usize] += ATTRIBUTES * value.weight / total);
-    }
+    lists.content.spread(&profile, ATTRIBUTES / total, usize::MAX, &mut closeness);
     let score = move |other, closeness| closeness * (1.0 - TASTE + TASTE * ratings.agreement(item, other));
-    order::bounded(state, closeness, |slot| ItemIx(lists.slots.in_state()[slot]), score)
+    order::bounded(state, closeness, |slot| lists.item(slot), score)
 }
 
 /// What an item's neighbours rest on.
 pub(super) fn basis(Subject { state, lists, .. }: Subject, item: ItemIx) -> Basis {
-    match lists.ranker.links.of(lists.slot(item)).next() {
+    match lists.ranker.together.of(lists.slot(item)).next() {
         Some(_) if state.item(item).raters.is_empty() => Basis::Interactions,
         Some(_) => Basis::Ratings,
-        None if lists.values_of[lists.slot(item) as usize].is_empty() => Basis::Popularity,
+        None if lists.content.values_of(lists.slot(item)).is_empty() => Basis::Popularity,
         None => Basis::Attributes,
     }
 }

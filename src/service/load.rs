@@ -10,11 +10,11 @@ use crate::{
     domain::Scale,
     engine::Engine,
     models::{
-        Model,
+        Model, Progress, RatingModel,
         saved::{self, Unreadable},
     },
     store::{Error, Head, ModelKey, Result, Store},
-    training::Report,
+    training::{self, Report, Run},
 };
 
 /// A saved model's bytes, fetched a chunk at a time by a thread that may block.
@@ -46,9 +46,10 @@ impl Read for SavedModel {
 }
 
 /// Runs `read` on a version's saved model, with its report and its scale. A damaged model is given up, so that the one
-/// before it becomes the active one, and gives `None`.
+/// before it becomes the active one, and an outdated one is saved anew. Both give `None`.
 pub(super) async fn with_saved<T: Send + 'static>(
     store: &Store,
+    settings: &training::Settings,
     key: ModelKey,
     cancelled: CancellationToken,
     read: impl FnOnce(SavedModel, Report, Scale) -> Result<T, Unreadable> + Send + 'static,
@@ -64,6 +65,7 @@ pub(super) async fn with_saved<T: Send + 'static>(
             tracing::error!(version = key.version, "skipping a model: {damage}");
             store.discard_model(key, &damage.to_string()).await.map(|()| None)
         }
+        Err(Unreadable::Outdated(ratings)) => add_ranker(store, settings, key, *ratings).await.map(|()| None),
         Err(Unreadable::Source(error)) => {
             Err(error.downcast().unwrap_or_else(|error| Error::Failed(error.to_string())))
         }
@@ -71,14 +73,26 @@ pub(super) async fn with_saved<T: Send + 'static>(
     }
 }
 
+/// Of several replicas that do this at once, the first to finish saves its ranker, and all of them then read that.
+async fn add_ranker(store: &Store, settings: &training::Settings, key: ModelKey, ratings: RatingModel) -> Result<()> {
+    tracing::info!(version = key.version, "training a ranker for a model of an earlier release");
+    let (mut tables, settings) = (store.snapshot(None).await?.tables, settings.clone());
+    let threads = settings.threads;
+    let train = move || {
+        let ranker = Run::first(&settings, &Progress::default()).fit_ranker(&mut tables).map_err(|stopped| stopped.to_string())?;
+        Ok(saved::encode(&Model { ratings: ratings.into(), ranker: ranker.into() }))
+    };
+    store.replace_model(key, &Priority::Low.run(threads, train).await.flatten().map_err(Error::Failed)?).await
+}
+
 /// The active model with its report.
-pub(super) async fn active_model(store: &Store) -> Result<(Head, Option<(Model, Report)>)> {
+pub(super) async fn active_model(store: &Store, settings: &training::Settings) -> Result<(Head, Option<(Model, Report)>)> {
     loop {
         let (head, cancelled) = (store.head().await?, CancellationToken::new());
         let Some(key) = head.active else { return Ok((head, None)) };
         let _stop_reading = cancelled.clone().drop_guard();
         let decode = |saved, report, scale| Ok((saved::decode(saved, scale)?, report));
-        if let Some(found) = with_saved(store, key, cancelled, decode).await? {
+        if let Some(found) = with_saved(store, settings, key, cancelled, decode).await? {
             return Ok((head, Some(found)));
         }
     }
@@ -103,8 +117,8 @@ pub(super) async fn engine(
 }
 
 /// The store's rows and active model as they are now.
-pub(super) async fn live(store: &Store) -> Result<(Live, Head)> {
-    let (head, saved) = active_model(store).await?;
+pub(super) async fn live(store: &Store, settings: &training::Settings) -> Result<(Live, Head)> {
+    let (head, saved) = active_model(store, settings).await?;
     let ((model, report), version) = (saved.unzip(), head.active.map(|key| key.version));
     let (engine, place) = engine(store, model, Priority::Normal, &CancellationToken::new()).await?;
     let live = Live {

@@ -61,9 +61,9 @@ pub struct Settings {
 
 impl Live {
     /// The store's rows and active model as they are now, once it has taken the settings' kinds.
-    pub async fn load(store: &Store, kinds: &KindSettings) -> Result<Self> {
-        store.set_kinds(kinds).await?;
-        Ok(load::live(store).await?.0)
+    pub async fn load(store: &Store, settings: &Settings) -> Result<Self> {
+        store.set_kinds(&settings.kinds).await?;
+        Ok(load::live(store, &settings.training).await?.0)
     }
 }
 
@@ -102,7 +102,7 @@ impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
         store.set_kinds(&settings.kinds).await?;
-        let (live, head) = load::live(&store).await?;
+        let (live, head) = load::live(&store, &settings.training).await?;
         memory::tidy(live.engine.state.counts());
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));
         let service = Arc::new(Self {

@@ -8,7 +8,7 @@ use super::{Service, blocking, load::with_saved, memory};
 use crate::{
     models::{
         Model, Ranker, RatingModel,
-        saved::{Unreadable, decode_ratings},
+        saved::{Unreadable, decode_ranker, decode_ratings},
     },
     predict::Ratings,
     recommend::Lists,
@@ -16,18 +16,18 @@ use crate::{
     training::Report,
 };
 
-/// Returns whether all of it serves now. It does not if it was damaged, or if the swap was `cancelled`.
+/// Returns whether all of it serves now. It does not if it was damaged or outdated, or if the swap was `cancelled`.
 pub(super) async fn swap(service: Arc<Service>, head: Head, cancelled: CancellationToken) -> Result<bool> {
     let swap = Swap { service: service.clone(), head, cancelled: cancelled.clone() };
     let Some(key) = head.active else {
         let Model { ratings, ranker } = Model::untrained(service.read().engine.state.scale);
         return blocking(move || swap.ratings(ratings) && swap.ranker(ranker, Report::default())).await;
     };
-    let in_turn = move |saved, report, scale| {
-        let (ratings, rest) = decode_ratings(saved, scale)?;
-        Ok::<_, Unreadable>(swap.ratings(ratings.into()) && swap.ranker(rest.ranker()?.into(), report))
+    let in_turn = move |mut saved, report, scale| {
+        let has_ratings = swap.ratings(decode_ratings(&mut saved, scale)?.into());
+        Ok::<_, Unreadable>(has_ratings && swap.ranker(decode_ranker(saved)?.into(), report))
     };
-    Ok(with_saved(&service.store, key, cancelled, in_turn).await? == Some(true))
+    Ok(with_saved(&service.store, &service.settings.training, key, cancelled, in_turn).await? == Some(true))
 }
 
 struct Swap {

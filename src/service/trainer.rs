@@ -10,7 +10,7 @@ use crate::{
     domain::Time,
     models::{ModelName, Progress, Stopped, saved},
     store::{Cause, Ending, Error, Lease, Result, State, Store, Version},
-    training::{InService, Run, Trained},
+    training::{InService, Run, Trained, Verdict},
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -25,8 +25,8 @@ pub struct Trainer<'a> {
 }
 
 impl Trainer<'_> {
-    /// Runs the waiting version or a new one, and returns how it ended. `None` if another trainer has the lease, or
-    /// has moved on from the `latest` run that the caller saw.
+    /// Runs the waiting version or a new one, and returns how it ended: as refused if any part was. `None` if another
+    /// trainer has the lease, or has moved on from the `latest` run that the caller saw.
     pub async fn take(&self, cause: Cause, latest: Option<&Version>) -> Result<Option<State>> {
         let Some(lease) = self.store.start_training(cause, latest).await? else { return Ok(None) };
         tracing::info!(version = lease.version, ?cause, "training");
@@ -44,11 +44,13 @@ impl Trainer<'_> {
             }
         };
         self.save(lease, &ending).await?;
-        match &ending.reason {
-            Some(reason) => tracing::warn!(version = lease.version, "no new model: {reason}"),
-            None => self.stopping.run_until_cancelled(self.store.prune_versions()).await.unwrap_or(Ok(()))?,
+        if let Some(reason) = &ending.reason {
+            tracing::warn!(version = lease.version, state = ending.state.name(), "{reason}");
         }
-        Ok(Some(ending.state))
+        if ending.state == State::Ready {
+            self.stopping.run_until_cancelled(self.store.prune_versions()).await.unwrap_or(Ok(()))?;
+        }
+        Ok(Some(if ending.state == State::Ready && ending.reason.is_some() { State::Refused } else { ending.state }))
     }
 
     /// A restart of the database should not cost a finished run.
@@ -91,7 +93,7 @@ impl Trainer<'_> {
     }
 
     async fn attempt(&self, progress: Arc<Progress>, priority: Priority) -> Result<Ending> {
-        let (_, earlier) = active_model(self.store).await?;
+        let (_, earlier) = active_model(self.store, &self.settings.training).await?;
         let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.ratings.position)).await?;
         let (mut tables, settings) = (snapshot.tables, self.settings.clone());
         let train = move || {
@@ -100,7 +102,7 @@ impl Trainer<'_> {
             }
             let in_service = earlier.as_ref().map(|(model, report)| InService { model, report });
             let run = Run { settings: &settings.training, in_service, now: Time::now(), progress: &progress };
-            let Trained { model, report, refusal } = run.train(&mut tables)?;
+            let Trained { model, report, verdict } = run.train(&mut tables)?;
             let rmse = report
                 .validation
                 .as_ref()
@@ -112,15 +114,11 @@ impl Trainer<'_> {
                 validation_rmse = rmse.map(|rmse| (rmse * 1e4).round() / 1e4),
                 "trained"
             );
-            let ending = match refusal {
-                Some(reason) => Ending::without_model(State::Refused, reason),
-                None => Ending {
-                    state: State::Ready,
-                    model: Some(saved::encode(&model)),
-                    reason: None,
-                    changes: None,
-                    report: None,
-                },
+            let ready = |reason| Ending { state: State::Ready, model: Some(saved::encode(&model)), reason, changes: None, report: None };
+            let ending = match verdict {
+                Verdict::Accepted => ready(None),
+                Verdict::Partly(reason) => ready(Some(reason)),
+                Verdict::Refused(reason) => Ending::without_model(State::Refused, reason),
             };
             Ok(Ending { report: serde_json::to_string(&report).ok(), ..ending })
         };

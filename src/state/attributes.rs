@@ -7,11 +7,10 @@ use smol_str::SmolStr;
 use crate::dataset::{AttributeValue, ItemIx, Register, Scalar};
 
 /// A value has a place for as long as some item holds it.
-#[derive(Default)]
-pub struct AttributeIndex {
+pub struct AttributeIndex<I = ItemIx> {
     values: Register<AttributeValue>,
     /// For each value, its items in order.
-    postings: Vec<Vec<ItemIx>>,
+    postings: Vec<Vec<I>>,
     numbers: BTreeSet<Number>,
 }
 
@@ -36,7 +35,18 @@ impl Number {
     }
 }
 
-impl AttributeIndex {
+impl<I> Default for AttributeIndex<I> {
+    fn default() -> Self {
+        Self { values: Register::default(), postings: Vec::new(), numbers: BTreeSet::new() }
+    }
+}
+
+impl<I: Ord + Copy> AttributeIndex<I> {
+    /// One more than the highest place in use.
+    pub fn places(&self) -> usize {
+        self.postings.len()
+    }
+
     pub fn find(&self, value: &AttributeValue) -> Option<u32> {
         self.values.find(value)
     }
@@ -45,25 +55,26 @@ impl AttributeIndex {
         &self.values[place as usize]
     }
 
-    pub fn postings(&self, place: u32) -> &[ItemIx] {
+    pub fn postings(&self, place: u32) -> &[I] {
         &self.postings[place as usize]
     }
 
     /// The places of an attribute's numbers within a range that is not empty.
-    pub fn within(&self, name: &SmolStr, range: &RangeInclusive<f64>) -> impl Iterator<Item = u32> + use<'_> {
+    pub fn within(&self, name: &SmolStr, range: &RangeInclusive<f64>) -> impl Iterator<Item = u32> + use<'_, I> {
         let ends = Number::new(name, *range.start(), 0)..=Number::new(name, *range.end(), u32::MAX);
         self.numbers.range(ends).map(|number| number.place)
     }
 
-    /// Moves an item from its `old` places to those of its `new` values, which it returns.
-    pub(super) fn replace(&mut self, item: ItemIx, old: &[u32], new: &[AttributeValue]) -> Box<[u32]> {
-        let mut places: Box<[u32]> = new.iter().map(|value| self.add(item, value)).collect();
-        places.sort_unstable();
-        old.iter().filter(|place| places.binary_search(place).is_err()).for_each(|&place| self.remove(item, place));
+    /// Moves an item from its `old` places to those of its `new` values, which it returns in the same order.
+    pub fn replace(&mut self, item: I, old: &[u32], new: &[AttributeValue]) -> Box<[u32]> {
+        let places: Box<[u32]> = new.iter().map(|value| self.add(item, value)).collect();
+        let mut sorted = places.clone();
+        sorted.sort_unstable();
+        old.iter().filter(|place| sorted.binary_search(place).is_err()).for_each(|&place| self.remove(item, place));
         places
     }
 
-    fn add(&mut self, item: ItemIx, value: &AttributeValue) -> u32 {
+    fn add(&mut self, item: I, value: &AttributeValue) -> u32 {
         let place = self.values.add(value);
         self.postings.resize_with(self.values.len(), Vec::new);
         let postings = &mut self.postings[place as usize];
@@ -75,7 +86,7 @@ impl AttributeIndex {
         place
     }
 
-    fn remove(&mut self, item: ItemIx, place: u32) {
+    fn remove(&mut self, item: I, place: u32) {
         let postings = &mut self.postings[place as usize];
         _ = postings.binary_search(&item).map(|found| postings.remove(found));
         if postings.is_empty() {

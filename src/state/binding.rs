@@ -1,38 +1,11 @@
 //! How what is derived from the rows keeps in step with them.
 
-use super::{Event, State};
-use crate::dataset::{Entry, ItemIx, NO_INDEX, Seconds, UserIx};
+use super::{Pair, State};
+use crate::dataset::{ItemIx, NO_INDEX, UserIx};
 
 /// Rows and items that one slice of a [`Binder`] visits, which takes about a millisecond.
 const SLICE_ROWS: usize = 20_000;
 const ITEM_COST: usize = 40;
-
-/// All that one user has done with one item. Counters go by pairs, so that nobody counts twice for an item.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Pair {
-    pub item: ItemIx,
-    pub rating: Option<Entry>,
-    /// Of its weightiest row. A rating weighs 1.
-    pub weight: f32,
-    /// Of its latest row that shows interest.
-    pub time: Seconds,
-}
-
-impl Pair {
-    pub(super) fn rated(entry: &Entry) -> Self {
-        Self { item: ItemIx(entry.other), rating: Some(*entry), weight: 1.0, time: entry.time }
-    }
-
-    pub(super) fn met(event: &Event) -> Self {
-        let (weight, time) = if event.kind.is_welcome() { (event.kind.weight, event.time) } else { (0.0, 0) };
-        Self { item: event.item, rating: None, weight, time }
-    }
-
-    pub(super) fn with(self, other: Self) -> Self {
-        let (weight, time) = (self.weight.max(other.weight), self.time.max(other.time));
-        Self { rating: self.rating.or(other.rating), weight, time, ..self }
-    }
-}
 
 /// One effect of a change. A user or an item is created before its pairs, and freed after them.
 #[derive(Debug, Clone, Copy)]
@@ -57,6 +30,9 @@ pub trait Binding {
     /// Counts a pair in, or with a `sign` of −1 takes it back.
     fn count(&mut self, user: UserIx, pair: &Pair, sign: i32);
 
+    /// Comes once a changed pair is counted anew, unless its user is being erased.
+    fn after_pair(&mut self, _state: &State, _user: UserIx) {}
+
     fn follow(&mut self, state: &State, update: &Update) {
         match *update {
             Update::Item(item) => self.bind_item(state, item),
@@ -64,6 +40,9 @@ pub trait Binding {
             Update::Pair { user, before, after } => {
                 before.inspect(|pair| self.count(user, pair, -1));
                 after.inspect(|pair| self.count(user, pair, 1));
+                if state.user(user).exists {
+                    self.after_pair(state, user);
+                }
             }
         }
     }

@@ -14,11 +14,11 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 pub use attributes::AttributeIndex;
-pub use binding::{Binder, Binding, IndexMap, Pair, Update};
+pub use binding::{Binder, Binding, IndexMap, Update};
 pub use catalogue::Item;
-pub use person::{Person, Visitor};
+pub use person::{Person, Visitor, VisitorEvent};
 pub use raters::Rater;
-pub use user::{Event, User};
+pub use user::{Event, Pair, User};
 
 use crate::{
     dataset::{ItemIx, Register, UserIx},
@@ -92,6 +92,11 @@ impl State {
 
     pub fn item_id(&self, item: ItemIx) -> &Id {
         &self.catalogue.ids[item.get()]
+    }
+
+    /// An order of items that is the same in every process.
+    pub fn by_id(&self) -> impl Fn(&ItemIx, &ItemIx) -> std::cmp::Ordering + Copy {
+        |a, b| self.item_id(*a).cmp(self.item_id(*b))
     }
 
     /// For each item, whether lists may hold it.

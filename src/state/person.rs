@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::OnceLock};
 use super::{Event, State, User};
 use crate::{
     dataset::{Entry, ItemIx, UNDATED, UserIx},
-    domain::{Attributes, Hides, Id, Kind},
+    domain::{Attributes, Hides, Id, Kind, Time},
 };
 
 /// What a request says of someone, beyond what is stored.
@@ -14,7 +14,24 @@ pub struct Visitor {
     /// On the store's scale.
     pub ratings: Vec<(Id, f64)>,
     pub seeds: Vec<Id>,
+    /// Oldest first.
+    pub events: Vec<VisitorEvent>,
     pub attributes: Option<Attributes>,
+}
+
+#[derive(Debug, Clone)]
+pub struct VisitorEvent {
+    pub item: Id,
+    pub kind: Kind,
+    /// Left out, it came just before the next one.
+    pub time: Option<Time>,
+}
+
+impl Visitor {
+    /// How many rows it tells of.
+    pub fn size(&self) -> usize {
+        self.ratings.len() + self.seeds.len() + self.events.len()
+    }
 }
 
 pub struct Person<'a> {
@@ -23,10 +40,12 @@ pub struct Person<'a> {
 }
 
 impl Person<'_> {
-    /// The items that stay out of their lists.
-    pub fn seen(&self) -> impl Iterator<Item = ItemIx> {
-        let hidden = self.rows.events.iter().filter(|event| event.kind.hides != Hides::Never).map(|event| event.item);
-        self.rows.ratings.iter().map(|entry| ItemIx(entry.other)).chain(hidden)
+    /// The same person, had they never rated or met the item.
+    pub fn without(&self, item: ItemIx) -> Self {
+        let mut rows = User::clone(&self.rows);
+        rows.ratings.retain(|entry| entry.other != item.0);
+        rows.events.retain(|event| event.item != item);
+        Self { index: self.index, rows: Cow::Owned(rows) }
     }
 
     /// What `work_out` gives. For a stored user to whom the request adds nothing, it is kept in their place in `cache`.
@@ -49,9 +68,9 @@ impl State {
     }
 
     /// The same with what a request adds. Unknown items say nothing about taste, and are passed over.
-    pub fn visiting(&self, id: Option<&Id>, visitor: &Visitor) -> Person<'_> {
+    pub fn visiting(&self, id: Option<&Id>, visitor: &Visitor, now: Time) -> Person<'_> {
         let mut person = self.person(id);
-        if visitor.ratings.is_empty() && visitor.seeds.is_empty() && visitor.attributes.is_none() {
+        if visitor.size() == 0 && visitor.attributes.is_none() {
             return person;
         }
         let rows = person.rows.to_mut();
@@ -59,8 +78,14 @@ impl State {
         let rated: BTreeMap<u32, f32> = visitor.ratings.iter().filter_map(stars).collect();
         rows.ratings.retain(|entry| !rated.contains_key(&entry.other));
         rows.ratings.splice(..0, rated.into_iter().map(|(other, stars)| Entry { other, stars, time: UNDATED }));
-        let seed = |item| Event::unstored(item, Kind { weight: 1.0, hides: Hides::Always }, UNDATED);
+        let seed = |item| Event::unstored(item, Kind { weight: 1.0, hides: Hides::Always }, None);
         rows.events.splice(..0, visitor.seeds.iter().filter_map(|item| self.find_item(item)).map(seed));
+        let mut next = now;
+        for event in visitor.events.iter().rev() {
+            next = event.time.unwrap_or(Time(next.0.saturating_sub(1)));
+            rows.events.extend(self.find_item(&event.item).map(|item| Event::unstored(item, event.kind, Some(next))));
+        }
+        rows.events.sort_by_key(Event::moment);
         if let Some(attributes) = &visitor.attributes {
             rows.attributes = attributes.clone();
         }

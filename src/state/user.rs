@@ -1,9 +1,10 @@
 //! One user's rows.
 
-use super::Pair;
+use std::ops::RangeInclusive;
+
 use crate::{
-    dataset::{Entry, InteractionRow, ItemIx, Link, STRONGEST_EDGES, Seconds, UserIx},
-    domain::{Attributes, Digest, Kind},
+    dataset::{Entry, InteractionRow, ItemIx, Link, STRONGEST_EDGES, Seconds, UserIx, millis, seconds},
+    domain::{Attributes, Digest, Kind, Time},
 };
 
 #[derive(Clone, Default)]
@@ -35,21 +36,45 @@ pub struct Event {
 }
 
 impl Event {
-    /// A return counts against the item, as a dismissal does.
-    const RETURN_WEIGHT: f32 = -0.25;
-
     pub fn new(row: &InteractionRow, kind: Kind) -> Self {
-        let kind = if row.is_return { Kind { weight: Self::RETURN_WEIGHT, ..kind } } else { kind };
+        let kind = if row.is_return { kind.returned() } else { kind };
         Self { item: row.item, kind, time: row.time, millis: row.millis, name: row.kind }
     }
 
     /// One that a request tells of, which is never stored.
-    pub(super) fn unstored(item: ItemIx, kind: Kind, time: Seconds) -> Self {
-        Self { item, kind, time, millis: 0, name: u32::MAX }
+    pub(super) fn unstored(item: ItemIx, kind: Kind, time: Option<Time>) -> Self {
+        Self { item, kind, time: seconds(time), millis: millis(time), name: u32::MAX }
     }
 
-    pub(super) fn moment(&self) -> (Seconds, u16) {
+    pub fn moment(&self) -> (Seconds, u16) {
         (self.time, self.millis)
+    }
+}
+
+/// All that one user has done with one item. Counters go by pairs, so that nobody counts twice for an item.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Pair {
+    pub item: ItemIx,
+    pub rating: Option<Entry>,
+    /// Of its weightiest row. A rating weighs 1.
+    pub weight: f32,
+    /// Of its latest row that shows interest.
+    pub time: Seconds,
+}
+
+impl Pair {
+    fn rated(entry: &Entry) -> Self {
+        Self { item: ItemIx(entry.other), rating: Some(*entry), weight: 1.0, time: entry.time }
+    }
+
+    fn met(event: &Event) -> Self {
+        let (weight, time) = if event.kind.is_welcome() { (event.kind.weight, event.time) } else { (0.0, 0) };
+        Self { item: event.item, rating: None, weight, time }
+    }
+
+    fn with(self, other: Self) -> Self {
+        let (weight, time) = (self.weight.max(other.weight), self.time.max(other.time));
+        Self { rating: self.rating.or(other.rating), weight, time, ..self }
     }
 }
 
@@ -62,6 +87,12 @@ impl User {
     /// When they were last active.
     pub fn latest(&self) -> Option<Seconds> {
         self.events.last().map(|event| event.time).max(self.ratings.last().map(|entry| entry.time))
+    }
+
+    /// From their first row to their last.
+    pub fn span(&self) -> Option<RangeInclusive<Seconds>> {
+        let firsts = [self.events.first().map(|event| event.time), self.ratings.first().map(|entry| entry.time)];
+        Some(firsts.into_iter().flatten().min()?..=self.latest()?)
     }
 
     /// The edges that count.

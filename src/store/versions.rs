@@ -230,6 +230,20 @@ impl Store {
         Ok(self.fetch::<(Vec<u8>,)>(sql, &[int(key.version), int(chunk)]).await?.pop().map(|(bytes,)| bytes))
     }
 
+    /// Saves a version's model in a newer form, unless another process has done so first.
+    pub async fn replace_model(&self, key: ModelKey, model: &[u8]) -> Result<()> {
+        let (mut tx, ..) = self.lock_trainer().await?;
+        let sql = "UPDATE tastemaker_versions SET checksum = $3 WHERE version = $1 AND checksum = $2";
+        if tx.execute(sql, &[int(key.version), int(key.checksum), int(crc32fast::hash(model).into())]).await? > 0 {
+            tx.execute("DELETE FROM tastemaker_models WHERE version = $1", &[int(key.version)]).await?;
+            for (chunk, bytes) in (0..).zip(model.chunks(CHUNK_BYTES)) {
+                let sql = "INSERT INTO tastemaker_models VALUES ($1, $2, $3)";
+                tx.execute(sql, &[int(key.version), int(chunk), Arg::Bytes(bytes)]).await?;
+            }
+        }
+        tx.commit().await
+    }
+
     /// Gives up a saved model that cannot be read, so that the one before it serves.
     pub async fn discard_model(&self, key: ModelKey, reason: &str) -> Result<()> {
         self.promptly(async {

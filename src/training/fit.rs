@@ -1,11 +1,11 @@
 //! Fits the members of a model, with the settings that the data's shape calls for.
 
-use super::{Effort, Job, Settings, Solver, lists};
+use super::{Effort, Settings, Solver, job::Job};
 use crate::{
     dataset::{Dataset, Link, RatingRow, Side, Tables},
     math::{Matrix, MatrixRows, Seed},
     models::{
-        Biases, Factors, Fitted, Known, Model, ModelName, Progress, Ranker, RatingModel, Stopped,
+        Biases, Factors, Fitted, Known, ModelName, RatingModel, Stopped,
         factorization::{
             Method, Similarity, paper,
             sampler::{self, Learned},
@@ -20,9 +20,6 @@ const LOGISTICS: [(f32, f32); 5] = [(1.0, 1.0), (3.0, 2.0), (6.0, 1.0), (6.0, 2.
 /// Ratings visited by the sweeps of one model at normal effort, within limits on their number.
 const SWEEP_BUDGET: usize = 40_000_000;
 
-/// With more rows, two fits at once would take much memory and crowd the cache.
-const MOST_SIDE_BY_SIDE: usize = 4_000_000;
-
 /// Where a fit starts.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
@@ -33,23 +30,22 @@ pub enum Origin<'a> {
     /// This run's model of the rows outside the holdout, whose users have the same indexes. `kept` is the share of the
     /// result that comes from its sweeps.
     Tuned {
-        model: &'a Model,
+        model: &'a RatingModel,
         kept: f32,
     },
-    InService(&'a Model),
+    InService(&'a RatingModel),
 }
 
 /// One pass of fitting.
-pub struct Fit<'a> {
+pub(super) struct Fit<'a> {
     pub biases: Biases,
-    settings: &'a Settings,
+    job: &'a Job<'a>,
     tables: &'a Tables,
     data: &'a Dataset<'a>,
     origin: Origin<'a>,
     /// The share of the usual sweeps to run.
     length: f32,
     seed: Seed,
-    progress: &'a Progress,
 }
 
 /// The rank of gAB and TG, by ratings per user or item.
@@ -65,16 +61,15 @@ fn rank(settings: &Settings, data: &Dataset) -> usize {
 }
 
 impl<'a> Fit<'a> {
-    pub(super) fn new(job: &'a Job, tables: &'a Tables, data: &'a Dataset, origin: Origin<'a>, seed: Seed) -> Self {
+    pub fn new(job: &'a Job, tables: &'a Tables, data: &'a Dataset, origin: Origin<'a>, seed: Seed) -> Self {
         Self {
             biases: Biases::fit(data),
-            settings: job.settings,
+            job,
             tables,
             data,
             origin,
             length: 1.0,
             seed,
-            progress: job.progress,
         }
     }
 
@@ -83,7 +78,7 @@ impl<'a> Fit<'a> {
     }
 
     /// The model to start from, which has settled what a fit from scratch chooses.
-    fn start(&self) -> Option<&'a Model> {
+    fn start(&self) -> Option<&'a RatingModel> {
         match self.origin {
             Origin::Scratch { .. } => None,
             Origin::Tuned { model, .. } | Origin::InService(model) => Some(model),
@@ -94,20 +89,10 @@ impl<'a> Fit<'a> {
         if let Origin::Scratch { validation } = self.origin { validation } else { &[] }
     }
 
-    /// The members and the ranker, with the blend and the mix of the model that it starts from.
-    pub fn whole_model(&self) -> Result<Model, Stopped> {
-        let rank = || {
-            let mut ranker = Ranker::new(self.tables, self.data);
-            (ranker.mix, ranker.penalty) = match self.start() {
-                Some(start) => (start.ranker.mix, start.ranker.penalty),
-                None => (ranker.mix, lists::usual_penalty(self.settings, self.data.activity())),
-            };
-            lists::link(&mut ranker, self.settings, self.data.activity(), self.progress).map(|()| ranker)
-        };
-        let (members, ranker) = self.both(|| self.members(), rank);
-        let mut ratings = RatingModel::new(self.tables, self.data, members?);
-        ratings.blend = self.start().map_or(ratings.blend, |start| start.ratings.blend.clone());
-        Ok(Model { ratings: ratings.into(), ranker: ranker?.into() })
+    /// The members, with the blend of the model that it starts from.
+    pub fn model(&self) -> Result<RatingModel, Stopped> {
+        let model = RatingModel::new(self.tables, self.data, self.members()?);
+        Ok(RatingModel { blend: self.start().map_or(model.blend, |start| start.blend.clone()), ..model })
     }
 
     /// Small sets mix slowly and sweep quickly, so they get more sweeps.
@@ -115,7 +100,7 @@ impl<'a> Fit<'a> {
         let sides = &self.data.ratings;
         let work = sides.count() + 3 * (sides.users.rows.len() + sides.items.rows.len());
         let normal = (SWEEP_BUDGET / work.max(1)).clamp(45, 200);
-        let usual = self.settings.sampler.sweeps.0.unwrap_or(match self.settings.effort {
+        let usual = self.job.settings.sampler.sweeps.0.unwrap_or(match self.job.settings.effort {
             Effort::Fast => 5,
             Effort::Normal => normal,
             Effort::Thorough => 3 * normal,
@@ -124,14 +109,14 @@ impl<'a> Fit<'a> {
     }
 
     fn burn_in(&self) -> usize {
-        match (self.start(), self.settings.effort) {
+        match (self.start(), self.job.settings.effort) {
             (Some(_), _) => 3,
             (None, Effort::Fast) => 6,
             (None, _) => (self.sweeps() / 2).clamp(15, 45),
         }
     }
 
-    /// About how many steps of progress [`Self::members`] takes.
+    /// About how many steps of progress [`Self::model`] takes.
     pub fn steps(&self) -> usize {
         let steps = |name: &ModelName| {
             if *name == ModelName::McaBtd {
@@ -140,21 +125,16 @@ impl<'a> Fit<'a> {
                 self.burn_in() + self.sweeps()
             }
         };
-        self.settings.members.iter().map(steps).sum()
-    }
-
-    /// Side by side where that pays, so that each fills the cores that the other leaves idle.
-    pub fn both<A: Send, B: Send>(&self, a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send) -> (A, B) {
-        if self.data.activity().count() < MOST_SIDE_BY_SIDE { rayon::join(a, b) } else { (a(), b()) }
+        self.job.settings.members.iter().map(steps).sum()
     }
 
     /// gAB comes along with MCA-BTD, whose slices it fills.
-    pub fn members(&self) -> Result<Vec<Factors>, Stopped> {
-        let wanted = |name| self.settings.members.contains(&name);
+    fn members(&self) -> Result<Vec<Factors>, Stopped> {
+        let wanted = |name| self.job.settings.members.contains(&name);
         let fit = |name, method, wanted: bool| wanted.then(|| self.factorization(name, method)).transpose();
         let gab = || fit(ModelName::Gab, Method::Gab, wanted(ModelName::Gab) || wanted(ModelName::McaBtd));
         let tg = || fit(ModelName::Tg, Method::Tg, wanted(ModelName::Tg));
-        let (gab, tg) = self.both(gab, tg);
+        let (gab, tg) = self.job.both(gab, tg);
         let mut members: Vec<_> = [gab?, tg?].into_iter().flatten().collect();
         if wanted(ModelName::McaBtd) {
             members.push(self.tensor(&members[0])?);
@@ -163,14 +143,14 @@ impl<'a> Fit<'a> {
     }
 
     fn earlier(&self, name: ModelName) -> Option<(&RatingModel, &Factors)> {
-        let model = &self.start()?.ratings;
+        let model = self.start()?;
         Some((model, model.members.iter().find(|member| member.name == name)?))
     }
 
     fn factorization(&self, name: ModelName, method: Method) -> Result<Factors, Stopped> {
-        let (settings, data, seed) = (&self.settings.sampler, self.data, self.seed.named(name.as_str()));
-        if self.settings.solver == Solver::Paper {
-            let vectors = paper::fit(data, method, &self.settings.paper, seed, self.progress)?;
+        let (settings, data, seed) = (&self.job.settings.sampler, self.data, self.seed.named(name.as_str()));
+        if self.job.settings.solver == Solver::Paper {
+            let vectors = paper::fit(data, method, &self.job.settings.paper, seed, self.job.progress)?;
             let learned = Learned { noise_precision: 1.0 / self.biases.variance, ..Learned::default() };
             return Ok(Factors::new(data, Fitted { name, mean: 0.0, vectors, learned, tensor: None }));
         }
@@ -185,7 +165,7 @@ impl<'a> Fit<'a> {
         let plan = sampler::Plan {
             biases: &self.biases,
             method,
-            rank: earlier.map_or_else(|| rank(self.settings, data), |(_, factors)| factors.learned.rank),
+            rank: earlier.map_or_else(|| rank(self.job.settings, data), |(_, factors)| factors.learned.rank),
             burn_in: self.burn_in(),
             sweeps: self.sweeps(),
             similarities: match (settings.attributes.0, method) {
@@ -203,7 +183,7 @@ impl<'a> Fit<'a> {
             seed,
         };
         let start = earlier.map(|(model, factors)| (model.start(factors, self.tables, data), &factors.learned));
-        let (mut vectors, learned) = sampler::fit(data, &plan, start, self.progress)?;
+        let (mut vectors, learned) = sampler::fit(data, &plan, start, self.job.progress)?;
         if let (Origin::Tuned { kept, .. }, Some((model, factors))) = (self.origin, earlier) {
             average(&mut vectors[0], &data.ratings.users, &factors.users, &model.users, kept);
             average(&mut vectors[1], &data.ratings.items, &factors.items, &model.items, kept);
@@ -213,14 +193,14 @@ impl<'a> Fit<'a> {
     }
 
     fn tensor_sweeps(&self) -> usize {
-        if self.start().is_some() { 3 } else { [4, 7, 14][self.settings.effort as usize] }
+        if self.start().is_some() { 3 } else { [4, 7, 14][self.job.settings.effort as usize] }
     }
 
     fn tensor_choices(&self) -> Vec<Choice> {
         if let Some(tensor) = self.earlier(ModelName::McaBtd).and_then(|(_, factors)| factors.tensor.as_ref()) {
             return vec![tensor.choice];
         }
-        let (settings, sides) = (&self.settings.tensor, &self.data.ratings);
+        let (settings, sides) = (&self.job.settings.tensor, &self.data.ratings);
         // Filling helps where the factorization knows the items well, and costs in proportion. The fewer cells there
         // are for each item, the firmer the penalty must be.
         let sparse = sides.count() < 10 * sides.items.rows.len();
@@ -230,7 +210,7 @@ impl<'a> Fit<'a> {
             (_, true) => 16.0,
             _ => 10.0,
         };
-        let pairs = match self.settings.effort {
+        let pairs = match self.job.settings.effort {
             _ if self.validation().is_empty() => vec![(fill, penalty)],
             Effort::Thorough => [0.0, 0.3, 1.0, 3.0]
                 .into_iter()
@@ -255,7 +235,7 @@ impl<'a> Fit<'a> {
 
     fn tensor(&self, teacher: &Factors) -> Result<Factors, Stopped> {
         let plan = tensor::Plan {
-            settings: &self.settings.tensor,
+            settings: &self.job.settings.tensor,
             choices: self.tensor_choices(),
             validation: self.validation(),
             teacher,
@@ -271,7 +251,7 @@ impl<'a> Fit<'a> {
         let start = self.earlier(ModelName::McaBtd).and_then(|(model, factors)| {
             Some((model.start(factors, self.tables, self.data), factors.tensor.as_ref()?))
         });
-        tensor::fit(self.data, &plan, start, self.progress)
+        tensor::fit(self.data, &plan, start, self.job.progress)
     }
 }
 
@@ -305,7 +285,7 @@ fn trust_tells(data: &Dataset, biases: &Biases) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::models::fixtures;
+    use crate::models::{Progress, fixtures};
 
     #[test]
     fn earlier_sweeps_are_kept_only_for_those_who_had_their_ratings_then() {
@@ -313,22 +293,14 @@ mod tests {
         let (data, progress) = (Dataset::new(&tables, described.each_ref()), Progress::default());
         let settings =
             Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..fixtures::settings("training") };
-        let fit = |origin| Fit {
-            biases: Biases::fit(&data),
-            settings: &settings,
-            tables: &tables,
-            data: &data,
-            origin,
-            length: 1.0,
-            seed: Seed::new(1),
-            progress: &progress,
-        };
-        let mut earlier = RatingModel::new(&tables, &data, fit(Origin::Scratch { validation: &[] }).members().unwrap());
+        let (described, seed) = (described.clone(), Seed::new(1));
+        let job = Job { settings: &settings, tables: &tables, described, seed, now: Default::default(), progress: &progress };
+        let fit = |origin| Fit::new(&job, &tables, &data, origin, seed);
+        let mut earlier = fit(Origin::Scratch { validation: &[] }).model().unwrap();
         earlier.users.counts[0] /= 2;
-        let earlier = Model { ratings: earlier.into(), ..Model::untrained(tables.scale) };
         let [alone, together] =
             [0.0, 0.4].map(|kept| fit(Origin::Tuned { model: &earlier, kept }).members().unwrap().remove(0).users);
-        let expected = 0.6 * &alone.row(1) + 0.4 * &earlier.ratings.lead().users.row(1);
+        let expected = 0.6 * &alone.row(1) + 0.4 * &earlier.lead().users.row(1);
         assert!(together.row(0) == alone.row(0) && together.row(1) != alone.row(1));
         assert!((expected - together.row(1)).iter().all(|gap| gap.abs() < 1e-5));
     }

@@ -1,14 +1,16 @@
-//! The gate that a model must pass before it serves.
+//! The gate that a model must pass before it serves. Its rating models and its ranker are judged apart.
 
-use super::Report;
+use super::{NextItems, Report};
 use crate::{
     dataset::Tables,
     math::Errors,
-    models::{Model, ModelName},
+    models::{ModelName, Ranker, RatingModel},
 };
 
-/// A cold run's blend may be this much worse than mean-and-biases, plus the noise of the measurement.
+/// A cold run may be this much worse than its baseline, plus the noise of the measurement.
 const NEAR: f64 = 1.05;
+/// In standard errors.
+const CLEARLY: f64 = 3.0;
 /// Where ratings hardly vary, any model within this many stars is good enough.
 const GOOD_ENOUGH: f64 = 0.25;
 /// Training ratings that the final fit is checked on.
@@ -24,8 +26,23 @@ pub(super) enum Bar {
     Biases,
 }
 
-/// Why the model must not serve, if it must not.
-pub(super) fn refusal(model: &Model, report: &Report, tables: &Tables, bar: Bar) -> Option<String> {
+/// Why the ranker must not serve, if it must not.
+pub(super) fn refuse_lists(ranker: &Ranker, report: &Report, bar: Bar) -> Option<String> {
+    if !ranker.is_sound() {
+        return Some("the ranker holds numbers that are not finite".into());
+    }
+    let NextItems { ranker, bestsellers, standard_error } = report.validation.as_ref()?.lists.next_items?;
+    let is_worse = ranker.ndcg < bestsellers.ndcg / NEAR - CLEARLY * standard_error;
+    (is_worse && !matches!(bar, Bar::Finite)).then(|| {
+        format!(
+            "its lists' NDCG@10 of {:.4} on the newest rows is clearly worse than the {:.4} of recent bestsellers",
+            ranker.ndcg, bestsellers.ndcg
+        )
+    })
+}
+
+/// The same for the rating models.
+pub(super) fn refuse_ratings(model: &RatingModel, report: &Report, tables: &Tables, bar: Bar) -> Option<String> {
     let validation = report.validation.as_ref();
     let scores = validation.and_then(|validation| validation.models.get(&ModelName::Blend).zip(validation.biases));
     if !model.is_finite() || scores.is_some_and(|(blend, _)| !blend.rmse.is_finite()) {
@@ -48,7 +65,7 @@ pub(super) fn refusal(model: &Model, report: &Report, tables: &Tables, bar: Bar)
     let mean = rows.clone().map(|row| f64::from(row.stars)).sum::<f64>() / rows.len() as f64;
     let of_mean: Errors = rows.clone().map(|row| (f64::from(row.stars) - mean) * star).collect();
     let bound = allowed(of_mean.rmse()?, of_mean.count);
-    model.ratings.members.iter().find_map(|factors| {
+    model.members.iter().find_map(|factors| {
         let name = factors.name;
         let errors = rows.clone().map(|row| f64::from(factors.as_trained(row).clamp(1.0, 5.0) - row.stars) * star);
         let rmse = errors.collect::<Errors>().rmse().filter(|&rmse| rmse > bound)?;

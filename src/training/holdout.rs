@@ -1,17 +1,19 @@
-//! Chooses the rows that a run validates on.
+//! Chooses the rows that a run learns its networks and its blend on, and validates on.
 
 use foldhash::HashSet;
 
+use super::{
+    scoring::{newest_rows, pair_fraction},
+    sources::often_repeated,
+};
 use crate::{
-    dataset::{ItemIx, RatingRow, Seconds, Tables, UserIx},
-    math::Seed,
-    training::scoring::{RELEVANT, pair_fraction, time_cut},
+    dataset::{ItemIx, Tables, UserIx},
+    math::{Seed, knob},
 };
 
 /// With fewer rows than this to choose from, scores would be noise.
 const FEWEST_ROWS: usize = 2000;
-const MOST_NEWEST: usize = 20_000;
-const MOST_SCATTERED: usize = 60_000;
+const MOST_IN_PART: usize = 60_000;
 /// The ratings that a warm run holds out.
 const FEWEST_WARM: usize = 500;
 const MOST_WARM: usize = 6000;
@@ -24,25 +26,23 @@ struct Sizes {
 /// Two sets, since a service is asked both about the future and about what its history lacks.
 pub struct Holdout {
     pub train: Tables,
-    /// A random sample, in order of user.
-    pub scattered: Part,
-    /// The latest rows, in order of time. Empty if times cannot tell them.
-    pub newest: Part,
-}
-
-#[derive(Default)]
-pub struct Part {
-    pub ratings: Vec<RatingRow>,
-    /// The pairs that a good list would hold.
-    pub wanted: Vec<(UserIx, ItemIx)>,
+    /// A random sample of the pairs, with all of their rows but the newest.
+    pub scattered: Tables,
+    /// The latest rows. Empty if times cannot tell them.
+    pub newest: Tables,
 }
 
 impl Holdout {
     /// For a cold run.
     pub fn of_all(tables: &Tables, seed: Seed) -> Option<Self> {
-        let rows = tables.rows();
-        let (newest, scattered) = ((rows * 3 / 100).min(MOST_NEWEST), (rows * 8 / 100).min(MOST_SCATTERED));
-        (rows >= FEWEST_ROWS).then(|| Self::pick(tables, |_, _| true, Sizes { newest, scattered }, seed))
+        let percent = |percent: f32| (tables.rows() * percent as usize / 100).min(knob("hmost", MOST_IN_PART as f32) as usize);
+        let sizes = match tables.ratings.is_empty() {
+            false => Sizes { newest: percent(knob("rnew", 10.0)), scattered: percent(knob("rsc", 8.0)) },
+            // A pair that is held out whole cannot be a repeat, and so would teach that nobody wants one.
+            true if often_repeated(tables, 0, |_| true) => Sizes { newest: percent(knob("enew", 12.0)), scattered: 0 },
+            true => Sizes { newest: percent(knob("enew", 12.0)), scattered: percent(knob("esc", 4.0)) },
+        };
+        (tables.rows() >= FEWEST_ROWS).then(|| Self::pick(tables, |_, _| true, sizes, seed))
     }
 
     /// For a warm run, whose model will lack it: at most half of the pairs that the earlier model has not seen.
@@ -53,59 +53,32 @@ impl Holdout {
     }
 
     fn pick(tables: &Tables, eligible: impl Fn(UserIx, ItemIx) -> bool + Sync, sizes: Sizes, seed: Seed) -> Self {
-        let welcome = tables.welcome();
-        let rated = tables.ratings.iter().map(|row| (row.user, row.item, row.time));
-        let rows = rated.chain(tables.interactions.iter().map(|row| (row.user, row.item, row.time)));
-        let times: Vec<Seconds> = rows.clone().filter(|row| eligible(row.0, row.1)).map(|row| row.2).collect();
-        let share = sizes.scattered as f64 / times.len() as f64;
-        let cut = time_cut(times, sizes.newest);
-        let newest: HashSet<_> =
-            rows.filter(|row| row.2 > cut && eligible(row.0, row.1)).map(|row| (row.0, row.1)).collect();
-        let is_newest = |user, item| newest.contains(&(user, item));
-        let is_scattered =
-            |user, item| pair_fraction(seed, user, item) < share && eligible(user, item) && !is_newest(user, item);
-        let part = |holds: &dyn Fn(UserIx, ItemIx) -> bool| {
-            let ratings: Vec<_> = tables.ratings.iter().filter(|row| holds(row.user, row.item)).copied().collect();
-            let touched = tables
-                .interactions
-                .iter()
-                .filter(|row| welcome[row.kind as usize] && holds(row.user, row.item))
-                .map(|row| (row.user, row.item));
-            let mut wanted: Vec<_> = ratings
-                .iter()
-                .filter(|row| row.stars >= RELEVANT)
-                .map(|row| (row.user, row.item))
-                .chain(touched)
-                .collect();
-            wanted.sort_unstable();
-            wanted.dedup();
-            Part { ratings, wanted }
+        let rows = tables.activity().filter(|&(user, item, _)| eligible(user, item)).map(|(user, _, time)| (user, time));
+        let (share, is_late) = (sizes.scattered as f64 / rows.clone().count() as f64, newest_rows(rows, sizes.newest, seed));
+        let is_newest = |user, item, time| is_late(user, time) && eligible(user, item);
+        let is_scattered = |user, item, time| {
+            pair_fraction(seed, user, item) < share && eligible(user, item) && !is_newest(user, item, time)
         };
-        let mut holdout = Self {
-            train: tables.filtered(|user, item, _| !is_newest(user, item) && !is_scattered(user, item)),
-            scattered: part(&is_scattered),
-            newest: part(&is_newest),
-        };
-        // A recent interaction holds out its pair's rating too, but an old rating would flatter the replay.
-        holdout.newest.ratings.retain(|row| row.time > cut);
-        holdout.newest.ratings.sort_by_key(|row| row.time);
-        holdout
+        Self {
+            train: tables.filtered(|user, item, time| !is_newest(user, item, time) && !is_scattered(user, item, time)),
+            scattered: tables.filtered(is_scattered),
+            newest: tables.filtered(is_newest),
+        }
     }
 
     /// Whether it takes so little that a model of the rest is nearly one of everything.
     pub fn is_slight(&self) -> bool {
-        50 * self.ratings() < self.train.ratings.len()
-    }
-
-    pub fn ratings(&self) -> usize {
-        self.scattered.ratings.len() + self.newest.ratings.len()
+        30 * (self.scattered.ratings.len() + self.newest.ratings.len()) < self.train.ratings.len()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{dataset::InteractionRow, models::fixtures};
+    use crate::{
+        dataset::{InteractionRow, Seconds},
+        models::fixtures,
+    };
 
     #[test]
     fn a_recent_view_does_not_bring_an_old_rating_into_the_replay() {
@@ -113,7 +86,7 @@ mod tests {
         let oldest = *tables.ratings.iter().min_by_key(|row| row.time).unwrap();
         let (user, item, kind) = (oldest.user, oldest.item, tables.kind_names.add(&"view".into()));
         tables.interactions.push(InteractionRow { user, item, kind, time: Seconds::MAX, millis: 0, is_return: false });
-        let Holdout { train, newest, .. } = Holdout::of_all(&tables, Seed::new(1)).unwrap();
-        assert!(newest.ratings.len() > 50 && !newest.ratings.contains(&oldest) && !train.ratings.contains(&oldest));
+        let Holdout { newest, .. } = Holdout::of_all(&tables, Seed::new(1)).unwrap();
+        assert!(newest.ratings.len() > 50 && !newest.ratings.contains(&oldest) && newest.interactions.len() == 1);
     }
 }

@@ -4,28 +4,37 @@ mod cold;
 mod fit;
 mod gate;
 mod holdout;
-mod lists;
-mod mix;
+mod job;
+mod lessons;
 mod plan;
 mod report;
 pub mod scoring;
 mod settings;
+mod sources;
+mod standings;
 mod validate;
+mod verdict;
 mod warm;
 
 use std::time::Instant;
 
 pub use plan::InService;
-pub use report::{Report, Validation};
+pub use report::{ListValidation, NextItems, Report, Validation};
 pub use settings::{Effort, Schedule, Settings, Solver};
+pub use verdict::{Trained, Verdict};
 
 use crate::{
-    dataset::{Described, Tables},
+    dataset::{Dataset, Described, Tables},
     domain::Time,
+    engine::Engine,
     math::Seed,
-    models::{Model, Progress, RatingModel, Stopped},
+    models::{Model, Progress, Ranker, RatingModel, Stopped},
 };
+use holdout::Holdout;
+use verdict::Refusals;
+use job::{Candidate, Job};
 use plan::Plan;
+use sources::Sources;
 
 pub struct Run<'a> {
     pub settings: &'a Settings,
@@ -34,43 +43,19 @@ pub struct Run<'a> {
     pub progress: &'a Progress,
 }
 
-/// What a run gives.
-pub struct Trained {
-    pub model: Model,
-    pub report: Report,
-    /// Why the model must not serve, if it must not.
-    pub refusal: Option<String>,
-}
-
-/// What every fit of one run shares.
-struct Job<'a> {
-    settings: &'a Settings,
-    /// Sorted.
-    tables: &'a Tables,
-    described: [Described; 2],
-    seed: Seed,
-    progress: &'a Progress,
-}
-
-/// A model that the gate has yet to judge.
-struct Candidate {
-    model: Model,
-    validation: Option<Validation>,
-}
-
 impl<'a> Run<'a> {
     /// The run of a store that has no model.
     pub fn first(settings: &'a Settings, progress: &'a Progress) -> Self {
         Self { settings, in_service: None, now: Time::now(), progress }
     }
 
-    /// It sorts the tables. A warm start that the gate refuses is followed by a cold one.
+    /// It sorts the tables. A warm start that the gate refuses any part of is followed by a cold one.
     pub fn train(&self, tables: &mut Tables) -> Result<Trained, Stopped> {
         let started = Instant::now();
         let job = self.job(tables);
         let plan = Plan::choose(&job, self.in_service, self.now);
         let mut trained = self.carry_out(&job, &plan)?;
-        if let (Plan::Warm { .. }, Some(reason)) = (plan, &trained.refusal) {
+        if let (Plan::Warm { .. }, Verdict::Partly(reason) | Verdict::Refused(reason)) = (plan, &trained.verdict) {
             tracing::info!("starting cold, since a warm start was refused: {reason}");
             drop(trained);
             trained = self.carry_out(&job, &Plan::cold(&job))?;
@@ -84,6 +69,23 @@ impl<'a> Run<'a> {
         cold::members_alone(&self.job(tables))
     }
 
+    /// Only a ranker, for rating models that were saved without one. Those have seen the held-out rows, so its networks
+    /// learn without them. It sorts the tables.
+    pub fn fit_ranker(&self, tables: &mut Tables) -> Result<Ranker, Stopped> {
+        let job = self.job(tables);
+        let mut sources = Sources::new(&job);
+        let mut fit = |tables| sources.fit(tables, &Dataset::new(tables, job.described.each_ref()));
+        let holdout = Holdout::of_all(job.tables, job.seed.named("holdout"));
+        let mut networks = Default::default();
+        if let Some(holdout) = &holdout {
+            let model = Model { ranker: fit(&holdout.train)?.into(), ..Model::untrained(job.tables.scale) };
+            let mut engine = Engine::new(model, &holdout.train);
+            lessons::teach(&job, &mut engine, holdout)?;
+            networks = engine.lists.ranker.networks.clone();
+        }
+        Ok(Ranker { networks, ..fit(job.tables)? })
+    }
+
     fn job<'t>(&'t self, tables: &'t mut Tables) -> Job<'t> {
         tables.sort();
         Job {
@@ -91,6 +93,7 @@ impl<'a> Run<'a> {
             described: [&tables.users, &tables.items].map(|entities| Described::learn(entities)),
             tables,
             seed: Seed::new(self.settings.seed),
+            now: self.now,
             progress: self.progress,
         }
     }
@@ -107,17 +110,12 @@ impl<'a> Run<'a> {
                 Report { warm_start: true, warm_runs: from.report.warm_runs + 1, ..from.report.clone() },
             ),
         };
+        let members = model.ratings.members.iter().map(|member| member.name);
         let report = Report {
             rows,
             recipe: self.settings.recipe(),
             scale: Some(job.tables.scale),
-            blend_weights: model
-                .ratings
-                .members
-                .iter()
-                .map(|member| member.name)
-                .zip(model.ratings.blend.weights)
-                .collect(),
+            blend_weights: members.zip(model.ratings.blend.weights).collect(),
             validation,
             ..lineage
         };
@@ -126,6 +124,10 @@ impl<'a> Run<'a> {
             Plan::Cold { .. } if self.in_service.is_some() => gate::Bar::NearBiases,
             Plan::Cold { .. } => gate::Bar::Finite,
         };
-        Ok(Trained { refusal: gate::refusal(&model, &report, job.tables, bar), model, report })
+        let refusals = Refusals {
+            ratings: gate::refuse_ratings(&model.ratings, &report, job.tables, bar),
+            lists: gate::refuse_lists(&model.ranker, &report, bar),
+        };
+        Ok(refusals.settle(model, report, self.in_service))
     }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use jiff::SignedDuration;
 
-use super::{Job, Report, holdout::Holdout};
+use super::{Report, holdout::Holdout, job::Job};
 use crate::{
     dataset::{ItemIx, Tables, UserIx},
     domain::Time,

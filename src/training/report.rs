@@ -21,8 +21,26 @@ pub struct Validation {
     pub biases: Option<Accuracy>,
     /// The blend on the newest ratings, each scored before it was learned. Live error is held against this.
     pub replay: Option<Accuracy>,
-    /// After a cold start it is a little high, since the ranker's mix was chosen on the same rows.
+    #[serde(flatten)]
+    pub lists: ListValidation,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default)]
+pub struct ListValidation {
+    /// Against a random sample of what users liked.
     pub ranking: Option<ListScores>,
+    /// Against what users did next, in the newest rows. The gate goes by this.
+    pub next_items: Option<NextItems>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct NextItems {
+    pub ranker: ListScores,
+    /// Recent bestsellers, under the same rules.
+    pub bestsellers: ListScores,
+    /// Of the difference between the two NDCGs.
+    pub standard_error: f64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]

@@ -3,17 +3,16 @@
 use super::{Validation, holdout::Holdout};
 use crate::{
     dataset::RatingRow,
-    domain::{Rating, Scale},
+    domain::{Change, Rating, Scale},
     engine::Engine,
     models::{Biases, Blend, Inputs, ModelName, RatingModel},
-    training::scoring::{Accuracy, ListScores, inputs_for, replay, score_lists, top_ten},
+    training::scoring::{Accuracy, inputs_for, replay},
 };
 
 /// With fewer ratings than this, a part is not scored.
 const FEWEST_SCORED: usize = 100;
 const FEWEST_REPLAYED: usize = 500;
 const MOST_REPLAYED: usize = 8000;
-const MOST_LISTS: usize = 1000;
 /// Every this many of the scattered ratings is also predicted without its time.
 const UNTOLD_STEP: usize = 4;
 
@@ -25,27 +24,26 @@ pub struct HeldOut {
     replayed: Vec<(Inputs, f32)>,
     scale: Scale,
     biases: Option<Accuracy>,
-    ranking: Option<ListScores>,
 }
 
 impl HeldOut {
-    /// The engine serves a model of `holdout.train`. It ends up having learned the ratings that it replayed.
+    /// The engine serves a model of `holdout.train`. It ends up as it was.
     pub fn predict(engine: &mut Engine, holdout: &Holdout, biases: &Biases) -> Self {
         let ratings = |rows: &[RatingRow]| rows.iter().map(|row| holdout.train.rating(row)).collect::<Vec<Rating>>();
-        let (scattered, newest) = (ratings(&holdout.scattered.ratings), ratings(&holdout.newest.ratings));
-        let by_user: Vec<_> = scattered.chunk_by(|a, b| a.user == b.user).collect();
-        let listed: Vec<_> =
-            by_user.iter().step_by(1 + by_user.len() / MOST_LISTS).flat_map(|ratings| ratings.to_vec()).collect();
+        let (scattered, mut newest) = (ratings(&holdout.scattered.ratings), ratings(&holdout.newest.ratings));
+        newest.sort_by_key(|rating| rating.time);
+        newest.truncate(MOST_REPLAYED);
+        let replayed = replay(engine, &newest, |_, _| {});
+        newest.into_iter().rev().for_each(|Rating { user, item, .. }| _ = engine.apply(&Change::Unrated { user, item }));
         let by_biases =
             holdout.scattered.ratings.iter().map(|row| (biases.predict(row.user.get(), row.item.get()), row.stars));
         let scale = holdout.train.scale;
         Self {
             scale,
             biases: Accuracy::between(by_biases, scale),
-            ranking: score_lists(engine, &listed, |user| top_ten(engine, user)),
             told: inputs_for(engine, &scattered, true),
             untold: inputs_for(engine, &scattered.iter().step_by(UNTOLD_STEP).cloned().collect::<Vec<_>>(), false),
-            replayed: replay(engine, &newest[..newest.len().min(MOST_REPLAYED)], |_, _| {}),
+            replayed,
         }
     }
 
@@ -84,7 +82,7 @@ impl HeldOut {
             models: model.names().filter_map(scored).collect(),
             biases: self.biases,
             replay: accuracy(&self.replayed, None, FEWEST_REPLAYED),
-            ranking: self.ranking,
+            lists: Default::default(),
         }
     }
 }

@@ -1,15 +1,18 @@
-//! A warm run: one short fit from the model in service, whose settings and blend it keeps.
+//! A warm run: one short fit from the model in service, whose settings, blend and networks it keeps.
 
 use super::{
-    Candidate, Job,
+    Validation,
     fit::{Fit, Origin},
     holdout::Holdout,
-    lists, validate,
+    job::{Candidate, Job},
+    lessons,
+    sources::{self, Sources},
+    validate::HeldOut,
 };
 use crate::{
     dataset::Dataset,
     engine::Engine,
-    models::{Model, Stopped},
+    models::{Model, Ranker, Stopped},
 };
 
 /// The share of the usual sweeps.
@@ -21,9 +24,12 @@ pub(super) fn train(job: &Job, in_service: &Model, holdout: &Holdout) -> Result<
     let data = Dataset::new(tables, job.described.each_ref());
     // The same random numbers in run after run would add up to a pattern in the vectors.
     let seed = job.seed.named("warm").with(tables.position.cast_unsigned());
-    let fit = Fit::new(job, tables, &data, Origin::InService(in_service), seed).lasting(LENGTH);
-    job.progress.plan(fit.steps() + lists::STEPS);
-    let mut engine = Engine::new(fit.whole_model()?, tables);
-    let validation = validate::HeldOut::predict(&mut engine, holdout, &fit.biases).scores(&engine.ratings.model);
-    Ok(Candidate { model: engine.model(), validation: Some(validation) })
+    let fit = Fit::new(job, tables, &data, Origin::InService(&in_service.ratings), seed).lasting(LENGTH);
+    job.progress.plan(fit.steps() + sources::STEPS);
+    let (ratings, ranker) = job.both(|| fit.model(), || Sources::new(job).fit(tables, &data));
+    let ranker = Ranker { networks: in_service.ranker.networks.clone(), ..ranker? };
+    let mut engine = Engine::new(Model { ratings: ratings?.into(), ranker: ranker.into() }, tables);
+    let validation = HeldOut::predict(&mut engine, holdout, &fit.biases).scores(&engine.ratings.model);
+    let lists = lessons::validate(job, &mut engine, holdout);
+    Ok(Candidate { model: engine.model(), validation: Some(Validation { lists, ..validation }) })
 }

@@ -73,6 +73,7 @@ impl Explorer<'_> {
         let with = Some(self.view.with.trim().to_owned()).filter(|with| !with.is_empty());
         let filter = filter(self.app.limits(), [with.as_slice(), &[], &[]], Vec::new())?;
         let listing = Listing {
+            at: None,
             request: Request { filter, model: self.view.model, ..request },
             n: None,
             attributes: vec!["true".into()],

@@ -63,7 +63,7 @@ fn in_service(run: &Version, report: &Report) -> Markup {
         ("Rows", words::count(report.rows)),
         ("Took", words::span(report.train_seconds)),
         ("Start", if report.warm_start { "warm" } else { "cold" }.into()),
-        ("NDCG@10", words::fixed(validation.and_then(|validation| Some(validation.ranking?.ndcg)), 3)),
+        ("NDCG@10", words::fixed(validation.and_then(|validation| Some(validation.lists.ranking?.ndcg)), 3)),
     ];
     html! {
         section.card.halves {

@@ -20,6 +20,7 @@ pub struct Listing {
     /// Its `n` and its time are filled in.
     pub request: Request,
     pub n: Option<usize>,
+    pub at: Option<Time>,
     /// Names, or `true` for all.
     pub attributes: Vec<String>,
 }
@@ -63,7 +64,7 @@ pub struct ListItem {
 /// The terms that raised the item's score. It names no other user, and no other user's rating.
 #[derive(Serialize, ToSchema)]
 pub struct Explanation {
-    /// The user's own items that count most for this one.
+    /// The user's own items without which its score would be lower.
     pub because_of: Vec<OwnItem>,
     /// What it has in common with the user's items.
     pub shared_attributes: Vec<SharedAttribute>,
@@ -80,7 +81,7 @@ pub struct OwnItem {
     /// Left out for an interaction or a seed item.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rating: Option<f64>,
-    /// Its part of the affinity.
+    /// The share of the score that is lost without it.
     pub contribution: f32,
 }
 
@@ -106,12 +107,12 @@ pub fn filter(limits: &Limits, [with, without, max_per]: [&[String]; 3], exclude
 }
 
 /// Checks a request's list of ids.
-pub fn ids<T>(
+pub fn ids<T, Checked>(
     limits: &Limits,
     parameter: &str,
     given: &[T],
-    check: impl Fn(&T) -> Result<Id, Invalid>,
-) -> Result<Vec<Id>, Invalid> {
+    check: impl Fn(&T) -> Result<Checked, Invalid>,
+) -> Result<Vec<Checked>, Invalid> {
     Limits::check(&format!("ids in {parameter}"), given.len(), "candidates", limits.candidates)?;
     given.iter().map(|id| check(id).map_err(|error| error.at(parameter))).collect()
 }
@@ -130,7 +131,7 @@ impl Listing {
         self.attributes.retain(|name| name != "false");
         let shown = self.attributes.iter().map(String::as_str).filter(|name| *name != "true");
         caller.check_sees(&app.access, self.request.filter.names().chain(shown))?;
-        (self.request.n, self.request.now) = (length(app.limits(), self.n, USUAL_LENGTH)?, Time::now());
+        (self.request.n, self.request.now) = (length(app.limits(), self.n, USUAL_LENGTH)?, self.at.unwrap_or_else(Time::now));
         app.scan(self.request.is_costly(), |live| self.compute(live, &|name| caller.may_see(&app.access, name))).await
     }
 

@@ -6,17 +6,17 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::listing::{List, Listing, filter, ids, length};
 use crate::{
-    domain::{AttributeMap, Attributes, Id, Invalid, Limits, Patch},
+    domain::{AttributeMap, Attributes, Id, Invalid, Kind, Kinds, Limits, Patch},
     engine::Engine,
     http::{
         App, Error, Result,
         access::{ReadKey, Reader},
-        extract::{Body, Bounded, Ids, NoParams, Params, WireId},
+        extract::{Body, Bounded, Ids, NoParams, Params, WireId, WireTime},
     },
     models::ModelName,
-    recommend::{Filter, Likeness, RankBy, Request},
+    recommend::{Filter, Likeness, RankBy, Repeats, Request},
     service::Live,
-    state::Visitor,
+    state::{Visitor, VisitorEvent},
 };
 
 /// Declares query parameters that start with those of every list. Serde cannot flatten and still refuse unknown ones.
@@ -59,7 +59,7 @@ macro_rules! list_params {
                 let exclude = ids(limits, "exclude", &self.exclude, |text| Id::new(text, limits))?;
                 let filter = filter(limits, [&self.with, &self.without, &self.max_per], exclude)?;
                 let request = Request { offset: self.offset.unwrap_or(0), filter, ..request };
-                Ok(Listing { request, n: self.n, attributes: self.attributes.clone() })
+                Ok(Listing { request, n: self.n, at: None, attributes: self.attributes.clone() })
             }
         }
     };
@@ -68,6 +68,9 @@ macro_rules! list_params {
 list_params!(RecommendParams {
     /// Keep what the user has rated, bought or dismissed.
     include_seen: Option<bool>,
+    repeats: Option<Repeats>,
+    /// The time to answer for: RFC 3339, a date, or Unix seconds or milliseconds. Left out, it is now.
+    at: Option<String>,
     /// Give the reasons for each item.
     explain: Option<bool>,
     /// Whose predicted ratings to use.
@@ -97,12 +100,14 @@ pub async fn recommend(
     let request = Request {
         user: Some(user),
         include_seen: params.include_seen.unwrap_or_default(),
+        repeats: params.repeats.unwrap_or_default(),
         explain: params.explain.unwrap_or_default(),
         model: params.model.unwrap_or_default(),
         rank_by: params.rank_by.unwrap_or_default(),
         ..Request::default()
     };
-    params.listing(app.limits(), request)?.answer_and_count(&app, &caller).await.map(Json)
+    let at = params.at.as_ref().map(|at| at.parse().map_err(|error: Invalid| error.at("at"))).transpose()?;
+    Listing { at, ..params.listing(app.limits(), request)? }.answer_and_count(&app, &caller).await.map(Json)
 }
 
 /// The fields that are also parameters of `GET /recommend/{user}` mean the same here.
@@ -117,6 +122,9 @@ pub struct RecommendRequest {
     /// Ratings to take into account for this list alone.
     #[serde(default)]
     ratings: Vec<VisitorRating>,
+    /// What the visitor has just done, oldest first.
+    #[serde(default)]
+    interactions: Vec<VisitorInteraction>,
     /// Items that the visitor is interested in.
     #[serde(default)]
     seed_items: Vec<WireId>,
@@ -136,6 +144,8 @@ pub struct RecommendRequest {
     attributes: Option<Wanted>,
     #[serde(default)]
     include_seen: bool,
+    repeats: Option<Repeats>,
+    at: Option<WireTime>,
     #[serde(default)]
     explain: bool,
     model: Option<ModelName>,
@@ -144,8 +154,8 @@ pub struct RecommendRequest {
 
 impl Bounded for RecommendRequest {
     fn most_values(limits: &Limits) -> usize {
-        // Three lists of ids, and one of ratings with three values each.
-        let lists = limits.candidates.saturating_mul(6).saturating_add(limits.filters);
+        // Three lists of ids, one of ratings with three values each, and one of interactions with six.
+        let lists = limits.candidates.saturating_mul(12).saturating_add(limits.filters);
         lists.saturating_add(limits.attribute_values.saturating_mul(3))
     }
 }
@@ -155,6 +165,32 @@ impl Bounded for RecommendRequest {
 struct VisitorRating {
     item: WireId,
     rating: f64,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct VisitorInteraction {
+    item: WireId,
+    /// `view` unless given.
+    kind: Option<String>,
+    /// Left out, it came just before the next one.
+    timestamp: Option<WireTime>,
+    /// Below zero for a return.
+    quantity: Option<f64>,
+    /// Accepted, so that an event can be sent as it would be posted.
+    #[expect(dead_code)]
+    value: Option<f64>,
+}
+
+impl VisitorInteraction {
+    fn check(&self, limits: &Limits, kinds: &Kinds) -> Result<VisitorEvent, Invalid> {
+        let kind = kinds.get(&kinds.check(self.kind.as_deref().unwrap_or("view"))?).unwrap_or(Kind::VIEW);
+        Ok(VisitorEvent {
+            item: self.item.check(limits)?,
+            kind: if self.quantity.is_some_and(|quantity| quantity < 0.0) { kind.returned() } else { kind },
+            time: self.timestamp.as_ref().map(WireTime::check).transpose()?,
+        })
+    }
 }
 
 /// All attributes, or those named.
@@ -176,6 +212,7 @@ pub async fn recommend_from_body(
     Body(request): Body<RecommendRequest>,
 ) -> Result<Json<List>> {
     let (limits, scale) = (app.limits(), app.service.read().engine.state.scale);
+    let kinds = app.service.read().engine.state.kinds.clone();
     let checked = |parameter, given: &[WireId]| ids(limits, parameter, given, |id| id.check(limits));
     let rated = ids(limits, "ratings", &request.ratings, |rating| rating.item.check(limits))?;
     let values = request.ratings.iter().map(|rating| scale.check(rating.rating).map_err(|error| error.at("ratings")));
@@ -186,6 +223,7 @@ pub async fn recommend_from_body(
         visitor: Visitor {
             ratings: rated.into_iter().zip(values.collect::<Result<Vec<_>, _>>()?).collect(),
             seeds: checked("seed_items", &request.seed_items)?,
+            events: ids(limits, "interactions", &request.interactions, |event| event.check(limits, &kinds))?,
             attributes: attributes.transpose()?,
         },
         offset: request.offset.unwrap_or(0),
@@ -198,6 +236,7 @@ pub async fn recommend_from_body(
             )?
         },
         include_seen: request.include_seen,
+        repeats: request.repeats.unwrap_or_default(),
         explain: request.explain,
         model: request.model.unwrap_or_default(),
         rank_by: request.rank_by.unwrap_or_default(),
@@ -207,7 +246,8 @@ pub async fn recommend_from_body(
         Wanted::All(all) => vec![all.to_string()],
         Wanted::Named(names) => names,
     };
-    Listing { request: asked, n: request.n, attributes }.answer_and_count(&app, &caller).await.map(Json)
+    let at = request.at.map(|at| at.check().map_err(|error| error.at("at"))).transpose()?;
+    Listing { request: asked, n: request.n, at, attributes }.answer_and_count(&app, &caller).await.map(Json)
 }
 
 /// What is popular now

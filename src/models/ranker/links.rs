@@ -1,4 +1,4 @@
-//! Three ways in which having one item speaks for another.
+//! The ways in which having one item speaks for another, however long ago that was.
 
 use ndarray::Array2;
 use rayon::prelude::*;
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The links that an item keeps, since a list costs its history times this. A small catalogue gets up to `IN_ALL`.
-pub const PER_ITEM: usize = 256;
+const PER_ITEM: usize = 256;
 const IN_ALL: usize = 1_000_000;
 /// An item with few users keeps this many links for each, so that a long tail stays small.
 const PER_USER: usize = 24;
@@ -25,6 +25,8 @@ const MOST_PAIRS: usize = 3_000_000_000;
 /// How many places apart two items of a user's history still count as close.
 const REACH: usize = 10;
 const STEPS_PER_LINK: usize = 60;
+/// A segment of fewer users would show a newcomer what those few have.
+const FEWEST_IN_SEGMENT: usize = 5;
 
 /// Which links an item keeps.
 struct Room<'a> {
@@ -57,16 +59,32 @@ impl<'a> Room<'a> {
 
 /// EASE (Steck, 2019): a ridge regression of who has each item on who has the others. Its dense solve is cubic, so it
 /// covers the head of the catalogue.
-#[derive(Clone)]
-pub struct Linear<'a> {
-    activity: &'a Sides,
-    head: Vec<u32>,
-    /// Its upper triangle.
-    gram: Array2<f32>,
+pub fn linear(activity: &Sides, size: usize, penalty: f32) -> Result<Packed, Stopped> {
+ let ((head, mut gram), room) = (gram(activity, size), Room::new(activity));
+        gram.diag_mut().mapv_inplace(|count| count + penalty);
+        let started = std::time::Instant::now();
+        let inverse = if head.is_empty() { Some(gram) } else { dense::invert(gram) };
+        let inverse = inverse
+            .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
+        tracing::debug!(items = head.len(), time = ?started.elapsed(), "inverted");
+        let scales = inverse.diag().mapv(|value| -1.0 / value).to_vec();
+        Ok(Packed::new(&Rows::build(
+            head.last().map_or(0, |&last| last as usize + 1),
+            || (),
+            |(), item| {
+                let Ok(line) = head.binary_search(&(item as u32)) else { return Vec::new() };
+                let weights = head
+                    .iter()
+                    .zip(inverse.at(line))
+                    .zip(&scales)
+                    .map(|((&other, value), scale)| Link::new(other, value * scale));
+                room.fill(item, weights)
+            },
+        )))
 }
 
-impl<'a> Linear<'a> {
-    pub fn new(activity: &'a Sides, size: usize) -> Self {
+/// The most used items, and the upper triangle of the weighted counts of the users that they share.
+fn gram(activity: &Sides, size: usize) -> (Vec<u32>, Array2<f32>) {
         let (users, items) = (&activity.users.rows, &activity.items.rows);
         let counts =
             items.iter().zip(0..).filter(|(row, _)| row.len() > 1).map(|(row, item)| Link::new(item, row.len() as f32));
@@ -96,37 +114,11 @@ impl<'a> Linear<'a> {
                     .for_each(|&place| sums[place as usize] += weights[user]);
             }
         });
-        Self { activity, head, gram }
-    }
-
-    pub fn links(self, penalty: f32) -> Result<Links, Stopped> {
-        let (mut gram, room) = (self.gram, Room::new(self.activity));
-        gram.diag_mut().mapv_inplace(|count| count + penalty);
-        let started = std::time::Instant::now();
-        let inverse = if self.head.is_empty() { Some(gram) } else { dense::invert(gram) };
-        let inverse = inverse
-            .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
-        tracing::debug!(items = self.head.len(), time = ?started.elapsed(), "inverted");
-        let scales = inverse.diag().mapv(|value| -1.0 / value).to_vec();
-        Ok(Rows::build(
-            self.activity.items.rows.len(),
-            || (),
-            |(), item| {
-                let Ok(line) = self.head.binary_search(&(item as u32)) else { return Vec::new() };
-                let weights = self
-                    .head
-                    .iter()
-                    .zip(inverse.at(line))
-                    .zip(&scales)
-                    .map(|((&other, value), scale)| Link::new(other, value * scale));
-                room.fill(item, weights)
-            },
-        ))
-    }
+(head, gram)
 }
 
 /// How often two items come soon after one another in a user's history, against how common each is.
-pub fn in_sequence(activity: &Sides) -> Links {
+fn close_in_time(activity: &Sides) -> Links {
     let (users, items, room) = (&activity.users.rows, &activity.items, Room::new(activity));
     Rows::build(
         items.rows.len(),
@@ -152,7 +144,7 @@ pub fn in_sequence(activity: &Sides) -> Links {
 }
 
 /// How often two items share a user, against how common each is. Unlike the linear model, it reaches the tail.
-pub fn together(activity: &Sides) -> Links {
+fn sharing_users(activity: &Sides) -> Links {
     let (items, users, room) = (&activity.items.rows, Columns::new(&activity.users), Room::new(activity));
     Rows::build(
         items.len(),
@@ -167,17 +159,40 @@ pub fn together(activity: &Sides) -> Links {
     )
 }
 
-/// The weighted sum of several sets of links, cut to each item's strongest.
-pub fn merged(activity: &Sides, parts: &[(&Links, f32)]) -> Packed {
+/// How often two items go together: in one user's history, and soon after one another in it.
+pub fn together(activity: &Sides) -> Packed {
     let (items, room) = (activity.items.rows.len(), Room::new(activity));
+    let parts = [(sharing_users(activity), 1.0), (close_in_time(activity), crate::math::knob("close", 1.5))];
     Packed::new(&Rows::build(
         items,
         || Tally::new(items),
         |tally, item| {
-            for (links, weight) in parts {
+            for (links, weight) in &parts {
                 tally.add(links[item].iter().map(|link| Link::new(link.to, weight * link.weight)));
             }
             room.fill(item, tally.drain())
         },
     ))
+}
+
+/// For each value of a user's attribute, the items of those users with the share that has each.
+pub fn segments(activity: &Sides, user_values: &Rows<u32>) -> Links {
+    let active = user_values.cells().filter(|(user, _)| !activity.users.rows[*user].is_empty());
+    let members = Rows::grouped(active.map(|(user, &value)| (value as usize, Entry { other: user as u32, ..Entry::default() })));
+    if members.is_empty() {
+        return Links::default();
+    }
+    let users = Columns::new(&activity.users);
+    Rows::build(
+        members.len(),
+        || Tally::new(activity.items.rows.len()),
+        |tally, value| {
+            let members = &members[value];
+            if members.len() < FEWEST_IN_SEGMENT {
+                return Vec::new();
+            }
+            users.tally_shared(tally, members, 200 * members.len().min(1000), |_| 1.0);
+            tally.take_strongest(PER_ITEM, usize::MAX, |_, count| count / (members.len() as f32 + 10.0))
+        },
+    )
 }

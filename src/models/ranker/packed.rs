@@ -1,4 +1,4 @@
-//! The ranker's links in the form that lists read fastest.
+//! Links in the form that lists read fastest.
 //!
 //! A weight takes one byte. Most links lead to the most used items, which come first, so a row starts with a weight for
 //! each of those, which vector instructions can add. The rest follow with their items.
@@ -10,8 +10,8 @@ use crate::{
 
 /// A listed link costs as much to add as this many weights of the dense part.
 const LISTED_COST: usize = 8;
-/// A listed link has three bytes for its item. Rarer items than that go without.
-const MOST_ITEMS: u32 = 1 << 24;
+/// A listed link has three bytes for how far its item is past the one before. Links of no weight bridge a wider gap.
+const WIDEST_GAP: u32 = (1 << 24) - 1;
 
 type Word = [u8; 4];
 
@@ -35,9 +35,23 @@ impl<'a> Row<'a> {
     }
 }
 
+fn listed(links: &[(u32, u8)]) -> Vec<Word> {
+    let (mut words, mut last) = (Vec::new(), 0);
+    for &(item, byte) in links {
+        let gap = item - std::mem::replace(&mut last, item);
+        let bridges = std::iter::repeat_n(WIDEST_GAP << 8, (gap / WIDEST_GAP) as usize);
+        words.extend(bridges.chain([(gap % WIDEST_GAP) << 8 | u32::from(byte)]).map(u32::to_le_bytes));
+    }
+    words
+}
+
+/// With weights in units.
 #[inline(always)]
-fn unpacked(word: Word) -> (u32, f32) {
-    (u32::from_le_bytes(word) >> 8, signed(word[0]))
+fn unlisted(words: &[Word]) -> impl Iterator<Item = Link> + Clone {
+    words.iter().scan(0_u32, |item, &word| {
+        *item = item.saturating_add(u32::from_le_bytes(word) >> 8);
+        Some(Link::new(*item, signed(word[0])))
+    })
 }
 
 #[inline(always)]
@@ -53,7 +67,7 @@ impl Packed {
             let rounded = links[item]
                 .iter()
                 .map(|&Link { to: other, weight }| (other, ((weight / unit).round() as i8).cast_unsigned()));
-            let row: Vec<(u32, u8)> = rounded.filter(|link| link.1 != 0 && link.0 < MOST_ITEMS).collect();
+            let row: Vec<(u32, u8)> = rounded.filter(|link| link.1 != 0).collect();
             let ends = (1..).zip(&row).map(|(count, link)| (count, (link.0 as usize + 1).next_multiple_of(LANES)));
             let saving = |&(count, length): &(usize, usize)| (LISTED_COST * count).saturating_sub(length);
             let (count, length) =
@@ -61,14 +75,13 @@ impl Packed {
             let mut dense = vec![0; length];
             row[..count].iter().for_each(|&(other, byte)| dense[other as usize] = byte);
             let head = [unit.to_le_bytes(), (length as u32 / 4).to_le_bytes()].into_iter().filter(|_| !row.is_empty());
-            let listed = row[count..].iter().map(|&(other, byte)| (other << 8 | u32::from(byte)).to_le_bytes());
-            head.chain(dense.as_chunks().0.iter().copied()).chain(listed).collect()
+            head.chain(dense.as_chunks().0.iter().copied()).chain(listed(&row[count..])).collect()
         };
         Self(Rows::build(links.len(), || (), pack))
     }
 
-    /// As far as the last item that was used at training.
-    pub fn items(&self) -> usize {
+    /// No link leads to this item or a later one.
+    pub fn reach(&self) -> usize {
         self.0.len()
     }
 
@@ -80,16 +93,8 @@ impl Packed {
     /// The items that `item` is linked to, with the weights.
     pub fn of(&self, item: u32) -> impl Iterator<Item = Link> + Clone {
         let Row { unit, dense, listed } = self.row(item);
-        let dense = (0..).zip(dense.iter().copied().map(signed)).filter(|link| link.1 != 0.0);
-        dense.chain(listed.iter().copied().map(unpacked)).map(move |(other, steps)| Link::new(other, unit * steps))
-    }
-
-    /// Zero if there is no link.
-    pub fn between(&self, item: u32, other: u32) -> f32 {
-        let Row { unit, dense, listed } = self.row(item);
-        let search =
-            || listed.binary_search_by_key(&other, |&word| unpacked(word).0).map_or(0, |place| listed[place][0]);
-        unit * signed(dense.get(other as usize).copied().unwrap_or_else(search))
+        let all = (0..).zip(dense).map(|(other, &byte)| Link::new(other, signed(byte))).chain(unlisted(listed));
+        all.filter(|link| link.weight != 0.0).map(move |link| Link::new(link.to, unit * link.weight))
     }
 
     /// Adds the links of each weighted item to `scores`.
@@ -113,23 +118,23 @@ impl Packed {
                         sums[block] = sum;
                         one_block_at_a_time();
                     }
-                    for &word in listed {
-                        let (other, steps) = unpacked(word);
-                        scores[other as usize] += scale * steps;
+                    for link in unlisted(listed) {
+                        scores[link.to as usize] += scale * link.weight;
                     }
                 }
             },
         );
     }
 
-    /// Whether every link leads to one of `items`, with a finite weight.
-    pub(super) fn is_sound(&self, items: usize) -> bool {
+    /// Whether every link stays within its reach and `most_items`, with a finite weight.
+    pub(super) fn is_sound(&self, most_items: usize) -> bool {
+        let items = self.reach();
         let sound = |row: Row| {
             (127.0 * row.unit).is_finite()
                 && row.dense.len() <= items
-                && row.listed.iter().all(|&word| (unpacked(word).0 as usize) < items)
+                && unlisted(row.listed).all(|link| (link.to as usize) < items)
         };
-        self.0.iter().all(|words| Row::of(words).is_some_and(sound))
+        items <= most_items && self.0.iter().all(|words| Row::of(words).is_some_and(sound))
     }
 }
 
@@ -137,6 +142,12 @@ impl Packed {
 mod tests {
     use super::*;
     use crate::math::Seed;
+
+    #[test]
+    fn links_reach_items_whose_index_needs_more_than_three_bytes() {
+        let far = [5, 1 << 24, (1 << 24) + 1, 100_000_000].map(|item| Link::new(item, 127.0));
+        assert!(Packed::new(&[far].into_iter().collect()).of(0).eq(far));
+    }
 
     #[test]
     fn packed_links_agree_with_plain_ones_to_half_a_step() {
@@ -157,7 +168,6 @@ mod tests {
             links[item as usize].iter().for_each(|link| plain[link.to as usize] = link.weight);
             packed.add_to(&mut added, &[Link::new(item, 1.0)]);
             assert!(plain.iter().zip(&added).all(|(plain, added)| (plain - added).abs() < 0.004));
-            assert!((0..items).all(|other| packed.between(item, other) == added[other as usize]));
             assert!(
                 packed
                     .of(item)

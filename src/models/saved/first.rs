@@ -10,7 +10,7 @@ use crate::{
     dataset::{self, AttributeValue, Described, Link, Links, Vocabulary},
     domain::{Id, Scale},
     math::Matrix,
-    models::{self, ModelName, Ranker, RatingModel, factorization, tensor},
+    models::{self, ModelName, RatingModel, factorization, tensor},
 };
 
 #[derive(Deserialize)]
@@ -21,13 +21,19 @@ struct Model {
     items: Known,
     members: Vec<(ModelName, Factors)>,
     blend: ([f32; 3], [f32; 32], [f32; 4]),
-    links: Rows<[u8; 4]>,
-    segments: Rows<(u32, f32)>,
-    mix: [f32; 10],
-    penalty: f32,
-    steps: Vec<u32>,
+    _ranker: Ranker,
     residual_sums: Vec<i64>,
     checksums: Vec<u32>,
+}
+
+/// Today's ranker can make no use of it.
+#[derive(Deserialize)]
+struct Ranker {
+    _links: Rows<[u8; 4]>,
+    _segments: Rows<(u32, f32)>,
+    _mix: [f32; 10],
+    _penalty: f32,
+    _steps: Vec<u32>,
 }
 
 #[derive(Deserialize)]
@@ -100,16 +106,16 @@ struct Rows<T> {
     entries: Vec<T>,
 }
 
-pub fn read(mut source: impl Read, scale: Scale) -> Result<(RatingModel, Ranker), Unreadable> {
+pub fn read(mut source: impl Read, scale: Scale) -> Result<RatingModel, Unreadable> {
     let mut bytes = Vec::new();
     source.read_to_end(&mut bytes)?;
     postcard::from_bytes::<Model>(&bytes).ok().and_then(|model| model.current(scale)).ok_or(Unreadable::Damaged)
 }
 
 impl Model {
-    fn current(self, scale: Scale) -> Option<(RatingModel, Ranker)> {
+    fn current(self, scale: Scale) -> Option<RatingModel> {
         let (weights, corrections, spread) = self.blend;
-        let ratings = RatingModel {
+        Some(RatingModel {
             scale,
             position: self.position,
             newest: self.newest,
@@ -119,19 +125,7 @@ impl Model {
             blend: models::Blend { weights, corrections, spread },
             residual_sums: self.residual_sums,
             checksums: self.checksums,
-        };
-        let ranker = Ranker {
-            scale,
-            items: ratings.items.ids.clone(),
-            item_vocabulary: ratings.items.described.vocabulary.clone(),
-            user_vocabulary: ratings.users.described.vocabulary.clone(),
-            links: models::ranker::Packed(self.links.current()?),
-            segments: self.segments.links()?,
-            mix: bytemuck::cast(self.mix),
-            penalty: self.penalty,
-            steps: self.steps,
-        };
-        Some((ratings, ranker))
+        })
     }
 }
 

@@ -25,6 +25,9 @@ pub enum Unreadable {
     Newer,
     #[error("the saved model does not match its checksum, or is damaged")]
     Damaged,
+    /// Its rating models are whole, and need a new ranker beside them.
+    #[error("the saved model's ranker is of an earlier release")]
+    Outdated(Box<RatingModel>),
     /// The fault is not the model's.
     #[error(transparent)]
     Source(io::Error),
@@ -45,36 +48,24 @@ pub fn encode(model: &Model) -> Vec<u8> {
 }
 
 /// `scale` is that of the run's report, since the first format does not hold its own.
-pub fn decode(source: impl Read, scale: Scale) -> Result<Model, Unreadable> {
-    let (ratings, rest) = decode_ratings(source, scale)?;
-    Ok(Model { ratings: ratings.into(), ranker: rest.ranker()?.into() })
+pub fn decode(mut source: impl Read, scale: Scale) -> Result<Model, Unreadable> {
+    Ok(Model { ratings: decode_ratings(&mut source, scale)?.into(), ranker: decode_ranker(source)?.into() })
 }
 
 /// Reads only the first part, so that a server can drop its old rating models before it reads the ranker.
-pub fn decode_ratings<R: Read>(mut source: R, scale: Scale) -> Result<(RatingModel, Rest<R>), Unreadable> {
+pub fn decode_ratings(mut source: impl Read, scale: Scale) -> Result<RatingModel, Unreadable> {
     let mut head = [0; MAGIC.len() + 1];
     source.read_exact(&mut head)?;
-    let (ratings, rest) = match head.strip_prefix(MAGIC) {
-        Some([1]) => first::read(source, scale).map(|(ratings, ranker)| (ratings, Rest::Read(ranker.into())))?,
-        Some([FORMAT]) => (ratings::read(&mut source)?, Rest::Unread(source)),
-        Some([format]) if *format > FORMAT => return Err(Unreadable::Newer),
-        _ => return Err(Unreadable::Damaged),
-    };
-    ratings.is_sound().ok_or(Unreadable::Damaged).map(|()| (ratings, rest))
-}
-
-/// What follows the rating models.
-pub enum Rest<R> {
-    Unread(R),
-    Read(Box<Ranker>),
-}
-
-impl<R: Read> Rest<R> {
-    pub fn ranker(self) -> Result<Ranker, Unreadable> {
-        let ranker = match self {
-            Self::Unread(mut source) => ranker::read(&mut source)?,
-            Self::Read(ranker) => *ranker,
-        };
-        ranker.is_sound().ok_or(Unreadable::Damaged).map(|()| ranker)
+    let sound = |ratings: RatingModel| ratings.is_sound().then_some(ratings).ok_or(Unreadable::Damaged);
+    match head.strip_prefix(MAGIC) {
+        Some([1]) => Err(Unreadable::Outdated(sound(first::read(source, scale)?)?.into())),
+        Some([FORMAT]) => sound(ratings::read(&mut source)?),
+        Some([format]) if *format > FORMAT => Err(Unreadable::Newer),
+        _ => Err(Unreadable::Damaged),
     }
+}
+
+/// Reads what follows the rating models.
+pub fn decode_ranker(mut source: impl Read) -> Result<Ranker, Unreadable> {
+    Some(ranker::read(&mut source)?).filter(Ranker::is_sound).ok_or(Unreadable::Damaged)
 }

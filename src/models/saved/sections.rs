@@ -157,6 +157,6 @@ impl Section<'_> {
 
     pub fn matrix(&mut self, name: &str) -> Option<Matrix> {
         let (width, numbers) = (self.one::<u32>(&format!("{name}.width"))? as usize, self.array::<f32>(name)?);
-        Matrix::from_shape_vec((numbers.len().checked_div(width)?, width), numbers).ok()
+        Matrix::from_shape_vec((numbers.len() / width.max(1), width), numbers).ok()
     }
 }

@@ -1,58 +1,68 @@
-//! How good the top ten are.
+//! How good lists are.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use rayon::prelude::*;
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+use super::Step;
 use crate::{
     dataset::ItemIx,
-    domain::{Id, Rating, Time},
     engine::Engine,
-    recommend::Request,
+    recommend::{RankBy, Request},
+    state::State,
 };
 
-/// A held-out rating is relevant in the top 30% of the scale.
-pub const RELEVANT: f32 = 3.8 - 1e-4;
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default)]
 pub struct ListScores {
     #[serde(rename = "ndcg@10")]
     pub ndcg: f64,
     #[serde(rename = "recall@10")]
     pub recall: f64,
+    /// Left out by the first format, as is the count.
+    #[serde(rename = "recall@20")]
+    pub recall_at_20: Option<f64>,
     /// The share of the catalogue that is in anyone's top ten.
     pub coverage: f64,
+    /// How many lists were scored.
+    pub lists: Option<u64>,
 }
 
-/// Averages over the users who have a relevant rating in `held_out`. `None` if nobody has.
-pub fn score_lists(
-    engine: &Engine,
-    held_out: &[Rating],
-    top_ten: impl Fn(&Id) -> Vec<ItemIx> + Sync,
-) -> Option<ListScores> {
-    let mut relevant: BTreeMap<&Id, BTreeSet<&Id>> = BTreeMap::new();
-    for rating in held_out.iter().filter(|rating| engine.state.scale.to_stars(rating.value) >= RELEVANT) {
-        relevant.entry(&rating.user).or_default().insert(&rating.item);
-    }
-    let lists: Vec<_> = relevant.par_iter().map(|(user, _)| top_ten(user)).collect();
-    let discount = |rank: usize| 1.0 / (rank as f64 + 2.0).log2();
-    let (mut ndcg, mut recall) = (0.0, 0.0);
-    for (list, wanted) in lists.iter().zip(relevant.values()) {
-        let hits = (0..list.len()).filter(|&rank| wanted.contains(engine.state.item_id(list[rank])));
-        ndcg += hits.clone().map(discount).sum::<f64>() / (0..wanted.len().min(10)).map(discount).sum::<f64>();
-        recall += hits.count() as f64 / wanted.len() as f64;
-    }
-    let (users, listed) = (lists.len() as f64, lists.iter().flatten().collect::<BTreeSet<_>>().len());
-    (users > 0.0).then(|| ListScores {
-        ndcg: ndcg / users,
-        recall: recall / users,
-        coverage: listed as f64 / engine.state.counts().items.max(1) as f64,
-    })
+/// One list against what its user wanted.
+pub struct Marked {
+    pub ndcg: f64,
+    recalls: [f64; 2],
+    top_ten: Vec<ItemIx>,
 }
 
-/// As a server would give it. The far future stands for now, so that a score does not depend on the day.
-pub fn top_ten(engine: &Engine, user: &Id) -> Vec<ItemIx> {
-    let list = engine.list(&Request::top(10, user, Time(i64::MAX)));
-    list.into_iter().flat_map(|list| list.items).map(|listed| listed.item).collect()
+impl Marked {
+    pub fn new(mut list: Vec<ItemIx>, step: &Step, state: &State) -> Self {
+        let is_hit = |rank: &usize| step.wanted.binary_search(state.item_id(list[*rank])).is_ok();
+        let hits = |length: usize| (0..length.min(list.len())).filter(is_hit);
+        let discount = |rank: usize| 1.0 / (rank as f64 + 2.0).log2();
+        let ndcg = hits(10).map(discount).sum::<f64>() / (0..step.wanted.len().min(10)).map(discount).sum::<f64>();
+        let recalls = [10, 20].map(|length| hits(length).count() as f64 / step.wanted.len() as f64);
+        list.truncate(10);
+        Self { ndcg, recalls, top_ten: list }
+    }
+
+    /// The list that a server would give.
+    pub fn served(engine: &Engine, step: &Step, rank_by: RankBy) -> Self {
+        let list = engine.list(&Request { rank_by, ..step.request() });
+        Self::new(list.into_iter().flat_map(|list| list.items).map(|listed| listed.item).collect(), step, &engine.state)
+    }
+}
+
+impl ListScores {
+    /// `None` if there are no lists.
+    pub fn of<'a>(lists: impl ExactSizeIterator<Item = &'a Marked> + Clone, state: &State) -> Option<Self> {
+        let mean = |of: fn(&Marked) -> f64| lists.clone().map(of).sum::<f64>() / lists.len() as f64;
+        let listed: HashSet<_> = lists.clone().flat_map(|list| &list.top_ten).collect();
+        (lists.len() > 0).then(|| Self {
+            ndcg: mean(|list| list.ndcg),
+            recall: mean(|list| list.recalls[0]),
+            recall_at_20: Some(mean(|list| list.recalls[1])),
+            coverage: listed.len() as f64 / state.counts().items.max(1) as f64,
+            lists: Some(lists.len() as u64),
+        })
+    }
 }

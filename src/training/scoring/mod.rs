@@ -3,7 +3,9 @@
 mod lists;
 mod ratings;
 mod split;
+mod steps;
 
-pub use lists::{ListScores, RELEVANT, score_lists, top_ten};
+pub use lists::{ListScores, Marked};
 pub use ratings::{Accuracy, inputs_for, replay};
-pub use split::{Split, pair_fraction, time_cut};
+pub use split::{Split, newest_rows, pair_fraction};
+pub use steps::{Pace, Step, replay_steps};

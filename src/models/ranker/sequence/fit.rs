@@ -1,0 +1,291 @@
+//! Fits the sequence model by sampled softmax. A batch shares its negatives, so most of the work is three matrix products.
+
+use super::{DIMENSIONS, ItemVectors, LENGTH, SequenceModel, Vector, counted, history_scale};
+use crate::{
+    dataset::Rows,
+    math::{Matrix, MatrixRows, Random, Seed, add_scaled, approximate, dense::multiply, dot, knob, vectorized},
+    models::{Progress, Stopped, ranker::Steps},
+};
+
+/// Rarer items than these get no vector, since a list scores all that have one.
+const MOST_ITEMS: usize = 65_536;
+const BATCH: usize = 256;
+const NEGATIVES: usize = 256;
+/// Negatives are drawn from this many tickets, of which an item holds the root of its count.
+const TICKETS: usize = 1 << 20;
+
+/// Vectors that learn by Adagrad, with one rate each.
+struct Learner {
+    vectors: Matrix,
+    gradients: Matrix,
+    squares: Vec<f32>,
+    /// Those with a gradient in this batch.
+    touched: Vec<u32>,
+    is_touched: Vec<bool>,
+}
+
+impl Learner {
+    fn new(count: usize, random: &mut Random) -> Self {
+        Self {
+            vectors: Matrix::from_shape_simple_fn((count, DIMENSIONS), || 0.05 * random.normal()),
+            gradients: Matrix::zeros((count, DIMENSIONS)),
+            squares: vec![0.1; count],
+            touched: Vec::new(),
+            is_touched: vec![false; count],
+        }
+    }
+
+    #[inline(always)]
+    fn gradient(&mut self, index: u32) -> &mut Vector {
+        if !std::mem::replace(&mut self.is_touched[index as usize], true) {
+            self.touched.push(index);
+        }
+        row_mut(&mut self.gradients, index as usize)
+    }
+
+    /// The touched ones stay listed.
+    #[inline(always)]
+    fn descend(&mut self, rate: f32, decay: f32) {
+        for &index in &self.touched {
+            let index = index as usize;
+            let (gradient, vector) = (row_mut(&mut self.gradients, index), row_mut(&mut self.vectors, index));
+            self.squares[index] += dot(gradient, gradient) / DIMENSIONS as f32;
+            let step = rate / self.squares[index].sqrt();
+            (0..DIMENSIONS).for_each(|place| vector[place] -= step * (gradient[place] + decay * vector[place]));
+            (*gradient, self.is_touched[index]) = ([0.0; DIMENSIONS], false);
+        }
+    }
+}
+
+#[inline(always)]
+fn row(matrix: &Matrix, index: usize) -> &Vector {
+    &matrix.flat().as_chunks().0[index]
+}
+
+#[inline(always)]
+fn row_mut(matrix: &mut Matrix, index: usize) -> &mut Vector {
+    &mut matrix.flat_mut().as_chunks_mut().0[index]
+}
+
+#[inline(always)]
+fn add_product(sum: &mut Vector, a: &Vector, b: &Vector) {
+    let mut new = *sum;
+    (0..DIMENSIONS).for_each(|place| new[place] += a[place] * b[place]);
+    *sum = new;
+}
+
+/// A fit that can go on with more rows of the same items.
+pub struct SequenceFit<'a> {
+    /// Each item's attribute values.
+    values_of: &'a Rows<u32>,
+    own: Learner,
+    values: Learner,
+    /// Each item's own vector plus its values', as of its last update.
+    whole: Matrix,
+    gates: Matrix,
+    gate_squares: Matrix,
+    biases: Vec<f32>,
+    bias_squares: Vec<f32>,
+    random: Random,
+}
+
+/// A visit to predict, by its place among all, and the place where its user's begin.
+#[derive(Clone, Copy)]
+struct Example {
+    visit: u32,
+    first: u32,
+}
+
+/// Room for one batch.
+struct Batch {
+    /// For each example: its target, and the items of its history that dropout left, with their distances.
+    targets: Vec<u32>,
+    inputs: Rows<(u32, u8)>,
+    /// Dropout of dimensions, times the history's scale.
+    masks: Matrix,
+    histories: Matrix,
+    history_gradients: Matrix,
+    negatives: [u32; NEGATIVES],
+    negative_vectors: Matrix,
+    chances: Matrix,
+}
+
+impl<'a> SequenceFit<'a> {
+    pub fn new(steps: &Steps, values_of: &'a Rows<u32>, seed: Seed) -> Self {
+        let (items, mut random) = (values_of.len().min(MOST_ITEMS), seed.random());
+        let values = values_of.entries().iter().max().map_or(0, |&last| last as usize + 1);
+        let fading = |dimension: usize| 0.3 + 0.67 * dimension as f32 / (DIMENSIONS - 1) as f32;
+        let mut fit = Self {
+            values_of,
+            own: Learner::new(items, &mut random),
+            values: Learner::new(values, &mut random),
+            whole: Matrix::zeros((items, DIMENSIONS)),
+            gates: Matrix::from_shape_fn((LENGTH, DIMENSIONS), |(distance, dimension)| fading(dimension).powi(distance as i32).max(1e-4)),
+            gate_squares: Matrix::from_elem((LENGTH, DIMENSIONS), 10.0),
+            biases: steps.counts(items).into_iter().map(f32::ln_1p).collect(),
+            bias_squares: vec![1.0; items],
+            random,
+        };
+        (0..items).for_each(|item| fit.refresh(item));
+        fit
+    }
+
+    #[inline(always)]
+    fn refresh(&mut self, item: usize) {
+        let (mut whole, (values, share)) = (*row(&self.own.vectors, item), counted(&self.values_of[item]));
+        values.iter().for_each(|&value| add_scaled(&mut whole, share, row(&self.values.vectors, value as usize)));
+        *row_mut(&mut self.whole, item) = whole;
+    }
+
+    /// Goes through the visits up to `passes` times, but learns from at most `most` of them.
+    pub fn learn(&mut self, steps: &Steps, passes: usize, most: usize, progress: &Progress) -> Result<(), Stopped> {
+        let (items, histories) = (self.biases.len(), &steps.0);
+        let odds: Vec<f32> = steps.counts(items).into_iter().map(|count| (count + 1.0).sqrt()).collect();
+        let per_odds = TICKETS as f32 / odds.iter().sum::<f32>();
+        let tickets: Vec<u32> =
+            (0..).zip(&odds).flat_map(|(item, odds)| std::iter::repeat_n(item, (odds * per_odds).ceil() as usize)).collect();
+        let log_odds: Vec<f32> = odds.into_iter().map(f32::ln).collect();
+        let examples = (0..histories.len()).flat_map(|user| {
+            let span = histories.span(user);
+            span.clone().map(move |visit| Example { visit: visit as u32, first: span.start as u32 })
+        });
+        let is_example = |example: &Example| {
+            let visit = histories.entries()[example.visit as usize];
+            visit.step > 0 && (visit.item as usize) < items
+        };
+        let (mut examples, mut batch, mut left) = (Vec::from_iter(examples.filter(is_example)), Batch::new(), most);
+        for _ in 0..passes {
+            self.random.shuffle(&mut examples);
+            for examples in examples[..left.min(examples.len())].chunks(BATCH) {
+                progress.check()?;
+                batch.negatives.fill_with(|| tickets[self.random.below(tickets.len())]);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        self.encode(steps, examples, &mut batch);
+                        self.find_gradients(&log_odds, &mut batch);
+                        self.descend(&batch);
+                    },
+                );
+            }
+            left = left.saturating_sub(examples.len());
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn encode(&mut self, steps: &Steps, examples: &[Example], batch: &mut Batch) {
+        let (visits, items) = (steps.0.entries(), self.biases.len());
+        let (drop, drop_dimension) = (knob("drop", 0.2), knob("dropd", 0.2));
+        batch.targets.clear();
+        batch.inputs.clear();
+        batch.histories.fill(0.0);
+        for (index, example) in examples.iter().enumerate() {
+            let target = visits[example.visit as usize];
+            let earlier = visits[example.first as usize..][..target.earlier as usize].iter().rev().take(LENGTH);
+            let (scale, coins) = (history_scale(earlier.len()) / (1.0 - drop_dimension), self.random.bytes::<LENGTH>());
+            let kept = earlier.zip(0..).filter(|&(visit, distance)| (visit.item as usize) < items && coins[usize::from(distance)] >= (256.0 * drop) as u8);
+            batch.inputs.push(kept.map(|(visit, distance)| (visit.item, distance)));
+            batch.targets.push(target.item);
+            let (mut history, coins) = ([0.0; DIMENSIONS], self.random.bytes::<DIMENSIONS>());
+            for &(item, distance) in &batch.inputs[index] {
+                add_product(&mut history, row(&self.gates, distance.into()), row(&self.whole, item as usize));
+            }
+            let (mask, floor) = (row_mut(&mut batch.masks, index), (256.0 * drop_dimension) as u8);
+            (0..DIMENSIONS).for_each(|place| mask[place] = if coins[place] >= floor { scale } else { 0.0 });
+            add_product(row_mut(&mut batch.histories, index), &history, mask);
+        }
+    }
+
+    /// Those of the histories and of the scored items. It also moves the biases.
+    #[inline(always)]
+    fn find_gradients(&mut self, log_odds: &[f32], batch: &mut Batch) {
+        let offsets = batch.negatives.map(|item| self.biases[item as usize] - log_odds[item as usize]);
+        for (place, &item) in batch.negatives.iter().enumerate() {
+            *row_mut(&mut batch.negative_vectors, place) = *row(&self.whole, item as usize);
+        }
+        multiply(batch.chances.view_mut(), batch.histories.view(), batch.negative_vectors.t());
+        let (mut misses, mut totals) = ([0.0; BATCH], [0.0; NEGATIVES]);
+        let all_chances = batch.chances.flat_mut().as_chunks_mut::<NEGATIVES>().0;
+        all_chances[batch.targets.len()..].fill([0.0; NEGATIVES]);
+        for (index, (&target, chances)) in batch.targets.iter().zip(all_chances).enumerate() {
+            let target = target as usize;
+            let own = dot(row(&batch.histories, index), row(&self.whole, target)) + self.biases[target] - log_odds[target];
+            (0..NEGATIVES).for_each(|place| chances[place] = approximate::exp((chances[place] + offsets[place] - own).clamp(-25.0, 25.0)));
+            let share = 1.0 / (1.0 + dot(chances, &[1.0; NEGATIVES]));
+            (0..NEGATIVES).for_each(|place| chances[place] *= share);
+            add_scaled(&mut totals, 1.0, chances);
+            misses[index] = share - 1.0;
+        }
+        multiply(batch.history_gradients.view_mut(), batch.chances.view(), batch.negative_vectors.view());
+        multiply(batch.negative_vectors.view_mut(), batch.chances.t(), batch.histories.view());
+        for (index, &target) in batch.targets.iter().enumerate() {
+            add_scaled(row_mut(&mut batch.history_gradients, index), misses[index], row(&self.whole, target as usize));
+            add_scaled(self.own.gradient(target), misses[index], row(&batch.histories, index));
+        }
+        for (place, &item) in batch.negatives.iter().enumerate() {
+            add_scaled(self.own.gradient(item), 1.0, row(&batch.negative_vectors, place));
+        }
+        let rate = knob("srate", 0.12);
+        for (&item, slope) in batch.targets.iter().zip(misses).chain(batch.negatives.iter().zip(totals)) {
+            self.bias_squares[item as usize] += slope * slope;
+            self.biases[item as usize] -= rate * slope / self.bias_squares[item as usize].sqrt();
+        }
+    }
+
+    #[inline(always)]
+    fn descend(&mut self, batch: &Batch) {
+        let (mut gate_gradients, rate) = ([[0.0; DIMENSIONS]; LENGTH], knob("srate", 0.12));
+        for (index, inputs) in batch.inputs.iter().enumerate() {
+            let mut slope = [0.0; DIMENSIONS];
+            add_product(&mut slope, row(&batch.history_gradients, index), row(&batch.masks, index));
+            for &(item, distance) in inputs {
+                add_product(&mut gate_gradients[usize::from(distance)], &slope, row(&self.whole, item as usize));
+                add_product(self.own.gradient(item), &slope, row(&self.gates, distance.into()));
+            }
+        }
+        let gates = self.gates.flat_mut().iter_mut().zip(self.gate_squares.flat_mut());
+        for ((gate, square), slope) in gates.zip(gate_gradients.as_flattened()) {
+            *square += slope * slope;
+            *gate -= rate * slope / square.sqrt();
+        }
+        for &item in &self.own.touched {
+            let (values, share) = counted(&self.values_of[item as usize]);
+            values.iter().for_each(|&value| add_scaled(self.values.gradient(value), share, row(&self.own.gradients, item as usize)));
+        }
+        self.own.descend(rate, knob("sdecay", 0.02));
+        self.values.descend(rate, 0.0);
+        self.values.touched.clear();
+        while let Some(item) = self.own.touched.pop() {
+            self.refresh(item as usize);
+        }
+    }
+
+    pub fn model(&mut self) -> SequenceModel {
+        let mut items = ItemVectors::default();
+        for item in (0..self.biases.len()).rev() {
+            self.refresh(item);
+            items.set(item, self.whole.at(item), self.biases[item]);
+        }
+        // The rarest items come last.
+        let rare = &self.biases[self.biases.len() * 9 / 10..];
+        let new_bias = rare.iter().sum::<f32>() / rare.len().max(1) as f32;
+        SequenceModel { items, gates: self.gates.clone(), values: self.values.vectors.clone(), new_bias }
+    }
+}
+
+impl Batch {
+    fn new() -> Self {
+        let by_example = |columns| Matrix::zeros((BATCH, columns));
+        Self {
+            targets: Vec::new(),
+            inputs: Rows::default(),
+            masks: by_example(DIMENSIONS),
+            histories: by_example(DIMENSIONS),
+            history_gradients: by_example(DIMENSIONS),
+            negatives: [0; NEGATIVES],
+            negative_vectors: Matrix::zeros((NEGATIVES, DIMENSIONS)),
+            chances: by_example(NEGATIVES),
+        }
+    }
+}

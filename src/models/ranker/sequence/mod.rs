@@ -1,0 +1,147 @@
+//! The sequence model. A history is the sum of its latest items' vectors, with a learned weight for each dimension at each
+//! distance from the end. An item's vector includes those of its attributes.
+
+mod fit;
+
+pub use fit::SequenceFit;
+
+use crate::math::{Block, LANES, Matrix, MatrixRows, add_scaled, one_block_at_a_time, vectorized};
+
+pub const DIMENSIONS: usize = 64;
+/// How many of a history's items are read.
+pub const LENGTH: usize = 32;
+/// Of an item's attribute values.
+const MOST_VALUES: usize = 32;
+
+pub type Vector = [f32; DIMENSIONS];
+
+#[derive(Debug, Clone, Default)]
+pub struct SequenceModel {
+    /// For the most used items.
+    pub items: ItemVectors,
+    /// By distance from the end of a history.
+    pub gates: Matrix,
+    /// By place in the vocabulary.
+    pub values: Matrix,
+    /// That of an item which nobody has had yet.
+    pub new_bias: f32,
+}
+
+/// A byte for each number, laid out so that vector instructions score sixteen items at once.
+#[derive(Debug, Clone, Default)]
+pub struct ItemVectors {
+    /// For each sixteen items, a line for each dimension.
+    pub lines: Vec<[i8; LANES]>,
+    pub units: Vec<f32>,
+    pub biases: Vec<f32>,
+}
+
+impl ItemVectors {
+    pub fn count(&self) -> usize {
+        self.units.len()
+    }
+
+    pub fn set(&mut self, item: usize, vector: &[f32], bias: f32) {
+        let count = self.count().max(item + 1);
+        self.lines.resize(count.div_ceil(LANES) * DIMENSIONS, [0; LANES]);
+        [&mut self.units, &mut self.biases].into_iter().for_each(|numbers| numbers.resize(count, 0.0));
+        let unit = vector.iter().fold(0.0, |most, value| value.abs().max(most)) / 127.0;
+        let lines = self.lines[item / LANES * DIMENSIONS..].iter_mut();
+        lines.zip(vector).for_each(|(line, value)| line[item % LANES] = (value / unit).round() as i8);
+        (self.units[item], self.biases[item]) = (unit, bias);
+    }
+
+    pub fn get(&self, item: usize) -> Option<Vector> {
+        let (unit, lines) = (self.units.get(item)?, &self.lines[item / LANES * DIMENSIONS..][..DIMENSIONS]);
+        Some(std::array::from_fn(|dimension| unit * f32::from(lines[dimension][item % LANES])))
+    }
+
+    /// Sets each of `products` to every item's product with that one of `queries`.
+    pub fn multiply(&self, queries: &[Vector; 2], [first, second]: [&mut [f32]; 2]) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (block, lines) in self.lines.as_chunks::<DIMENSIONS>().0.iter().enumerate() {
+                    // Odd and even dimensions apart, since one sum would wait on itself.
+                    let mut sums: [[Block; 2]; 2] = [[[0.0; LANES]; 2]; 2];
+                    for pair in 0..DIMENSIONS / 2 {
+                        for half in 0..2 {
+                            let (dimension, line) = (2 * pair + half, lines[2 * pair + half]);
+                            for lane in 0..LANES {
+                                sums[0][half][lane] += queries[0][dimension] * f32::from(line[lane]);
+                                sums[1][half][lane] += queries[1][dimension] * f32::from(line[lane]);
+                            }
+                        }
+                        one_block_at_a_time();
+                    }
+                    for (lane, item) in (block * LANES..self.count().min((block + 1) * LANES)).enumerate() {
+                        first[item] = self.units[item] * (sums[0][0][lane] + sums[0][1][lane]);
+                        second[item] = self.units[item] * (sums[1][0][lane] + sums[1][1][lane]);
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// What a history of this many items is scaled by.
+fn history_scale(length: usize) -> f32 {
+    (length.max(1) as f32).sqrt().sqrt().recip()
+}
+
+/// The values that count, and what each counts for.
+fn counted(values: &[u32]) -> (&[u32], f32) {
+    let values = &values[..values.len().min(MOST_VALUES)];
+    (values, (values.len().max(1) as f32).sqrt().recip())
+}
+
+impl SequenceModel {
+    pub fn is_empty(&self) -> bool {
+        self.gates.is_empty()
+    }
+
+    /// The vector of an item that is known only by its attributes.
+    pub fn place(&self, values: &[u32]) -> Vector {
+        let (mut vector, (values, share)) = ([0.0; DIMENSIONS], counted(values));
+        let known = values.iter().filter(|&&value| (value as usize) < self.values.nrows());
+        known.for_each(|&value| add_scaled(&mut vector, share, self.values.at(value as usize)));
+        vector
+    }
+
+    /// From the vectors of a history's items, newest first.
+    pub fn encode(&self, latest: &[Vector]) -> Vector {
+        let (mut history, scale) = ([0.0; DIMENSIONS], history_scale(latest.len().min(LENGTH)));
+        for (vector, gate) in latest.iter().zip(self.gates.flat().as_chunks::<DIMENSIONS>().0) {
+            (0..DIMENSIONS).for_each(|dimension| history[dimension] += scale * gate[dimension] * vector[dimension]);
+        }
+        history
+    }
+
+    pub(super) fn is_sound(&self, items: usize) -> bool {
+        let ItemVectors { lines, units, biases } = &self.items;
+        let numbers = units.iter().chain(biases).chain(&self.gates).chain(&self.values);
+        units.len() <= items
+            && [biases.len(), lines.len()] == [units.len(), units.len().div_ceil(LANES) * DIMENSIONS]
+            && [&self.gates, &self.values].iter().all(|matrix| matrix.is_empty() || matrix.ncols() == DIMENSIONS)
+            && numbers.chain([&self.new_bias]).all(|number| number.is_finite())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::{Seed, dot};
+
+    #[test]
+    fn packed_vectors_give_the_products_of_plain_ones() {
+        let (mut random, mut items) = (Seed::new(1).random(), ItemVectors::default());
+        let vectors: Vec<Vector> = (0..39).map(|_| std::array::from_fn(|_| random.normal())).collect();
+        vectors.iter().enumerate().for_each(|(item, vector)| items.set(item, vector, 0.0));
+        let (mut first, mut second) = ([0.0; 39], [0.0; 39]);
+        items.multiply(&[vectors[0], vectors[1]], [&mut first, &mut second]);
+        for (item, vector) in vectors.iter().enumerate() {
+            assert!((first[item] - dot(vector, &vectors[0])).abs() < 0.3);
+            assert!((second[item] - dot(&items.get(item).unwrap(), &vectors[1])).abs() < 1e-3);
+        }
+    }
+}

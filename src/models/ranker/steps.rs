@@ -1,0 +1,59 @@
+//! Each user's history as a series of steps. A step is all that they did at one moment: a click, or a basket.
+
+use super::Ranker;
+use crate::{
+    dataset::{Rows, Tables},
+    math::Seed,
+};
+
+/// An item in a history.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Visit {
+    pub item: u32,
+    /// How many steps came before its own, how many visits those hold, and how many its own holds.
+    pub step: u32,
+    pub earlier: u32,
+    pub step_size: u32,
+}
+
+/// By user, oldest first. Only what shows interest in its item is there.
+pub struct Steps(pub Rows<Visit>);
+
+/// The items of a step have no order, so they get one that says nothing about them.
+#[inline(always)]
+pub fn place_in_step(item: u32) -> u32 {
+    (Seed::new(item.into()).fraction() * f64::from(u32::MAX)) as u32
+}
+
+impl Steps {
+    pub fn new(tables: &Tables) -> Self {
+        let rated = tables.ratings.iter().filter(|row| Ranker::weight(row.stars) > 0.0);
+        let met = tables.welcome().map(|(row, _)| row);
+        let rated = rated.map(|row| (row.user.get(), ((row.time, 0), row.item.0)));
+        let moments = Rows::grouped(rated.chain(met.map(|row| (row.user.get(), ((row.time, row.millis), row.item.0)))));
+        let visits = |(): &mut (), user: usize| {
+            let (mut rows, mut visits) = (moments[user].to_vec(), Vec::with_capacity(moments[user].len()));
+            rows.sort_unstable_by_key(|&(moment, item)| (moment, place_in_step(item), item));
+            rows.dedup();
+            for (step, rows) in (0..).zip(rows.chunk_by(|a, b| a.0 == b.0)) {
+                let (earlier, step_size) = (visits.len() as u32, rows.len() as u32);
+                visits.extend(rows.iter().map(|&(_, item)| Visit { item, step, earlier, step_size }));
+            }
+            visits
+        };
+        Self(Rows::build(moments.len(), || (), visits))
+    }
+
+    /// Whether enough visits follow an earlier step to learn what comes next.
+    pub fn have_order(&self) -> bool {
+        20 * self.0.entries().iter().filter(|visit| visit.step > 0).count() > self.0.entries().len()
+    }
+
+    /// How often each of the first `items` was visited.
+    pub fn counts(&self, items: usize) -> Vec<f32> {
+        let mut counts = vec![0.0; items];
+        let visited = self.0.entries().iter().map(|visit| visit.item as usize);
+        visited.filter(|&item| item < items).for_each(|item| counts[item] += 1.0);
+        counts
+    }
+}

@@ -1,0 +1,94 @@
+//! What items have in common by their attributes.
+
+use std::cell::RefCell;
+
+use crate::{
+    dataset::{AttributeValue, Link},
+    math::{Top, approximate::signed_log},
+    models::Tally,
+    state::AttributeIndex,
+};
+
+/// How many of a history's attribute values draw other items, and how many items they may visit.
+const PROFILE: usize = 8;
+const PROFILE_STEPS: usize = 100_000;
+
+thread_local! {
+    static VALUE_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
+}
+
+/// The attribute values that make items alike. Items go by slot.
+#[derive(Default)]
+pub(super) struct Content {
+    pub index: AttributeIndex<u32>,
+    /// Each slot's places in the index, in order of value, which is the same in every process.
+    values_of: Vec<Box<[u32]>>,
+    /// Counts the changes to those.
+    pub edition: u64,
+}
+
+impl Content {
+    pub fn describe(&mut self, slot: u32, mut values: Vec<AttributeValue>) {
+        values.sort_unstable();
+        values.dedup();
+        if !values.is_empty() || !self.values_of(slot).is_empty() {
+            self.values_of.resize(self.values_of.len().max(slot as usize + 1), Box::default());
+            self.values_of[slot as usize] = self.index.replace(slot, &self.values_of[slot as usize], &values);
+        }
+        self.edition += 1;
+    }
+
+    #[inline(always)]
+    pub fn values_of(&self, slot: u32) -> &[u32] {
+        self.values_of.get(slot as usize).map_or(&[], |values| values)
+    }
+
+    /// How much sharing a value says, in a catalogue of this many `items`. One that no other item has says nothing.
+    #[inline(always)]
+    pub fn rarity(&self, value: u32, items: usize) -> f32 {
+        let holders = self.index.postings(value).len();
+        if holders > 1 { signed_log(items as f32 / holders as f32) } else { 0.0 }
+    }
+
+    /// The values that mark some weighted slots out, strongest first.
+    pub fn profile(&self, slots: &[Link], items: usize) -> Vec<Link> {
+        let mut top = Top::new(PROFILE, |a: &Link, b| self.index.value(a.to).cmp(self.index.value(b.to))).positive();
+        VALUE_SUMS.with_borrow_mut(|sums| {
+            sums.reach(self.index.places());
+            for slot in slots {
+                sums.add(self.values_of(slot.to).iter().map(|&value| Link::new(value, slot.weight)));
+            }
+            for sum in sums.drain() {
+                // Rounding keeps the order of adding from deciding a tie.
+                let share = (sum.weight * 1024.0).round() / 1024.0 / (slots.len() + 1) as f32;
+                let strength = share * self.rarity(sum.to, items);
+                top.offer(strength.abs(), Link::new(sum.to, strength));
+            }
+        });
+        let mut steps = 0;
+        let affordable = |value: &Link| {
+            let before = steps;
+            steps += self.index.postings(value.to).len();
+            before < PROFILE_STEPS
+        };
+        top.finish().into_iter().map(|(_, value)| value).filter(affordable).collect()
+    }
+
+    /// Adds a profile's `weight`ed values to the scores of the items that have them. The slots from `unlinked` on, which
+    /// no link leads to, also get a share of what their values' other items have.
+    pub fn spread(&self, profile: &[Link], weight: f32, unlinked: usize, scores: &mut [f32]) {
+        let split = |value: &Link| {
+            let postings = self.index.postings(value.to);
+            postings.split_at(postings.partition_point(|&slot| (slot as usize) < unlinked))
+        };
+        let inherited = |value| match split(value) {
+            (_, []) => 0.0,
+            (old, _) => old.iter().map(|&slot| scores[slot as usize]).sum::<f32>() / (old.len() as f32 + 1.0),
+        };
+        let inherited: Vec<f32> = profile.iter().map(inherited).collect();
+        for (value, inherited) in profile.iter().zip(inherited) {
+            self.index.postings(value.to).iter().for_each(|&slot| scores[slot as usize] += weight * value.weight);
+            split(value).1.iter().for_each(|&slot| scores[slot as usize] += inherited / self.values_of(slot).len() as f32);
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! What the networks are told of each candidate. Lessons and lists both come through here.
+//!
+//! No feature depends on the other candidates, so an item's score is the same under any filter.
+
+use std::cell::RefCell;
+
+use bytemuck::{Pod, Zeroable};
+use wide::f32x4;
+
+use super::{
+    history::SESSION,
+    order::Subject,
+    signals::{Horizon, Signals},
+};
+use crate::{
+    dataset::Seconds,
+    math::{Matrix, MatrixRows, approximate::signed_log, dot, knob, vectorized},
+    models::ranker::{
+        HalfLife,
+        network::WIDTH,
+        transitions::{AFTER, BEFORE, BESIDE},
+    },
+};
+
+/// What an item of the history counts for, with each step back.
+const FADINGS: [f32; 4] = [0.0, 0.5, 0.85, 1.0];
+/// Past this many of the latest items, only an item's strongest transitions are read.
+const CLOSELY_READ: usize = 8;
+const STRONGEST: usize = 64;
+/// Of an item's attribute values.
+const MOST_VALUES: usize = 32;
+const HOUR: f32 = 3600.0;
+const NO_ROW: u8 = u8::MAX;
+
+thread_local! {
+    /// By slot: the candidate's row. By attribute value: what the history has of it. Both are left blank after use.
+    static ROWS: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    static TASTES: RefCell<Vec<[f32; 4]>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The networks see the signed logarithm of each, so each is scaled to make 1 a small amount. A change here needs a new
+/// version of the networks' saved section.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Features {
+    /// From the latest items: by fading, then by the way in which they lead here.
+    transitions: [[f32; 4]; 4],
+    strongest_transition: f32,
+    linking_items: f32,
+    affinity: f32,
+    linear: f32,
+    together: f32,
+    trusted: f32,
+    sequence: Sequence,
+    users: f32,
+    /// By [`HalfLife`].
+    users_lately: [f32; 2],
+    revisits: f32,
+    own: Own,
+    /// Attribute values shared with the latest items by three of the fadings, and with the whole history's profile.
+    shared: [f32; 4],
+    values: f32,
+    /// The odds of a like by gAB, TG and MCA-BTD.
+    liking: [f32; 3],
+    person: Person,
+    spare: [f32; 7],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Sequence {
+    chance: f32,
+    /// The item's products with the history's vector and the last item's, as odds.
+    products: [f32; 2],
+    size: f32,
+}
+
+/// The person's own events with the item.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Own {
+    count: f32,
+    nearness: f32,
+    faded: [f32; 2],
+    share_of_steps: f32,
+    hours_since: f32,
+    /// That time over the usual one between two of the events.
+    overdue: f32,
+    heaviest: f32,
+}
+
+/// The same for every candidate.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Person {
+    rows: f32,
+    hours_away: f32,
+    /// Before their last step.
+    seconds_paused: f32,
+    session_length: f32,
+    repetition: f32,
+    last_step_size: f32,
+    last_weight: f32,
+    /// The last item's users, at the training and lately.
+    last_users: f32,
+    last_users_lately: f32,
+    steps: f32,
+    spare: f32,
+}
+
+const _: () = assert!(size_of::<Features>() == WIDTH * size_of::<f32>());
+
+/// The candidates' features, and the scores that they have before a network corrects them. Both are logarithms.
+pub(super) struct Described {
+    pub features: Matrix,
+    pub priors: Vec<f32>,
+}
+
+impl Signals<'_> {
+    /// For at most 255 slots, and a person with some history.
+    pub fn describe(&self, slots: &[u32]) -> Described {
+        let mut features = Matrix::zeros((slots.len(), WIDTH));
+        let rows: &mut [Features] = bytemuck::cast_slice_mut(features.flat_mut());
+        ROWS.with_borrow_mut(|row_of| {
+            row_of.resize(row_of.len().max(self.subject.lists.slots.in_state().len()), NO_ROW);
+            slots.iter().zip(0..NO_ROW).for_each(|(&slot, row)| row_of[slot as usize] = row);
+            self.add_transitions(row_of, rows);
+            self.add_own(row_of, rows);
+            slots.iter().for_each(|&slot| row_of[slot as usize] = NO_ROW);
+        });
+        self.add_shared_values(slots, rows);
+        let priors = self.add_sources(slots, rows);
+        vectorized(
+            #[inline(always)]
+            || features.flat_mut().iter_mut().for_each(|feature| *feature = signed_log(*feature)),
+        );
+        for i in 0..knob("maskn", 0.0) as usize { features.column_mut(knob("mask", 0.0) as usize + i).fill(0.0); }
+        Described { features, priors }
+    }
+
+    fn add_transitions(&self, row_of: &[u8], rows: &mut [Features]) {
+        let transitions = &self.subject.lists.ranker.transitions;
+        let mut hits = [(0_u8, [0_u8; 4]); 256];
+        for (place, recent) in self.latest.iter().enumerate() {
+            let (links, unit) = transitions.packed(recent.past.slot);
+            let (most, mut count) = (if place < knob("closely", CLOSELY_READ as f32) as usize { hits.len() - 1 } else { knob("strongest", STRONGEST as f32) as usize }, 0);
+            // A branch here would often be guessed wrong.
+            for link in links.iter().take(most) {
+                hits[count & 255] = (row_of[link.to as usize], link.roots);
+                count += usize::from(row_of[link.to as usize] != NO_ROW);
+            }
+            let share = 100.0 * unit * recent.past.weight / (recent.step_size as f32).sqrt();
+            let mut fadings = FADINGS.map(|fading| share * fading.powi(recent.steps_back as i32));
+            fadings[3] = 100.0 * unit * recent.past.weight / (self.latest.len() as f32).sqrt();
+            for &(row, roots) in &hits[..count] {
+                let (row, roots) = (&mut rows[usize::from(row)], f32x4::from_array(roots.map(f32::from)));
+                let ways = roots * roots;
+                for (sums, fading) in row.transitions.iter_mut().zip(fadings) {
+                    *sums = (f32x4::from_array(*sums) + ways * fading).to_array();
+                }
+                row.strongest_transition = row.strongest_transition.max(100.0 * unit * ways.to_array()[BESIDE]);
+                row.linking_items += 1.0;
+            }
+        }
+    }
+
+    fn add_own(&self, row_of: &[u8], rows: &mut [Features]) {
+        let Subject { lists, person, .. } = self.subject;
+        let now = self.latest[0].past.moment.0.saturating_add(self.gap);
+        let (mut steps, mut fadings) = (0.0, [1.0_f32; 2]);
+        for step in person.rows.events.chunk_by(|a, b| a.moment() == b.moment()).rev() {
+            for past in step.iter().map(|event| lists.met(event)).filter(|past| past.weight > 0.0) {
+                let Some(Features { own, .. }) = rows.get_mut(usize::from(row_of[past.slot as usize])) else { continue };
+                let hours = now.saturating_sub(past.moment.0) as f32 / HOUR;
+                if own.count == 0.0 {
+                    (own.nearness, own.hours_since) = (10.0 / (1.0 + steps), hours);
+                }
+                own.count += 1.0;
+                own.overdue = (own.count - 1.0) * (own.hours_since + 0.1) / (hours - own.hours_since + 0.1 * own.count);
+                own.faded = [0, 1].map(|pace| own.faded[pace] + 3.0 * fadings[pace]);
+                own.heaviest = own.heaviest.max(past.weight);
+            }
+            steps += 1.0;
+            fadings = [(0.8 * fadings[0]).max(1e-9), (0.95 * fadings[1]).max(1e-9)];
+        }
+        for row in rows {
+            (row.own.share_of_steps, row.person.steps) = (10.0 * row.own.count / steps.max(1.0), steps);
+        }
+    }
+
+    fn add_shared_values(&self, slots: &[u32], rows: &mut [Features]) {
+        let (content, items) = (&self.subject.lists.content, self.subject.state.counts().items);
+        let values = |slot| content.values_of(slot).iter().take(MOST_VALUES).map(|&value| (value as usize, content.rarity(value, items)));
+        let per_length = |squares: f32| (squares + 1e-3).sqrt().recip();
+        if content.index.places() == 0 {
+            return;
+        }
+        TASTES.with_borrow_mut(|tastes| {
+            tastes.resize(tastes.len().max(content.index.places()), [0.0; 4]);
+            for recent in &self.latest {
+                let squares = values(recent.past.slot).map(|(_, rarity)| rarity * rarity).sum();
+                let share = 5.0 * per_length(squares) / (recent.step_size as f32).sqrt();
+                let fadings = [0, 1, 2].map(|pace| share * FADINGS[pace].powi(recent.steps_back as i32));
+                for (value, rarity) in values(recent.past.slot) {
+                    (0..3).for_each(|pace| tastes[value][pace] += fadings[pace] * rarity);
+                }
+            }
+            self.affinity.profile.iter().for_each(|value| tastes[value.to as usize][3] = 3.0 * value.weight);
+            for (&slot, row) in slots.iter().zip(rows) {
+                let mut squares = 0.0;
+                for (value, rarity) in values(slot) {
+                    (0..4).for_each(|pace| row.shared[pace] += tastes[value][pace] * rarity);
+                    (squares, row.values) = (squares + rarity * rarity, row.values + 1.0);
+                }
+                row.shared = row.shared.map(|shared| shared * per_length(squares));
+            }
+            let held = self.latest.iter().flat_map(|recent| content.values_of(recent.past.slot).iter().take(MOST_VALUES));
+            held.chain(self.affinity.profile.iter().map(|value| &value.to)).for_each(|&value| tastes[value as usize] = [0.0; 4]);
+        });
+    }
+
+    /// Returns the priors.
+    fn add_sources(&self, slots: &[u32], rows: &mut [Features]) -> Vec<f32> {
+        let (Subject { lists, ratings, predictor, member, .. }, affinity) = (self.subject, &self.affinity);
+        let (audiences, person, is_next) = (lists.popularity.now(&lists.ranker), self.person(), self.horizon == Horizon::Next);
+        let members = if ratings.model.has_ratings() && knob("liking", 1.0) > 0.0 { ratings.model.members.len() } else { 0 };
+        let add = |(&slot, row): (&u32, &mut Features)| {
+            let at = |scores: &[f32]| scores.get(slot as usize).copied().unwrap_or(0.0);
+            (row.affinity, row.linear) = (1e4 * at(&affinity.total), knob("slin", 100.0) * at(&affinity.linked.linear));
+            (row.together, row.trusted) = (100.0 * at(&affinity.linked.together), 30.0 * at(&affinity.trusted));
+            (row.users, row.revisits) = (audiences.at_training(slot), 10.0 * at(&lists.ranker.revisits));
+            // What is wanted at no particular time has nothing to do with the trend, so a network would learn to cancel it.
+            if is_next {
+                row.users_lately = [HalfLife::Short, HalfLife::Long].map(|life| knob("slate", 3.0) * audiences.lately(slot, life));
+            }
+            (row.sequence, row.person) = (self.sequence(slot), Person { steps: row.person.steps, ..person });
+            (0..members).for_each(|member| row.liking[member] = predictor.liking_odds(member, lists.item(slot)));
+            let odds = row.liking[member.unwrap_or(0)];
+            let liking = if members > 0 { odds / (1.0 + odds) } else { 1.0 };
+            row.liking = row.liking.map(|odds| 10.0 * odds);
+            let [_, near, ..] = row.transitions;
+            let soon = knob("pnear", 0.01) * (near[AFTER] + 0.5 * near[BEFORE]) + knob("pown", 0.05) * row.own.faded[0];
+            (at(&affinity.total) + if is_next { soon } else { 0.0 }).max(1e-12).ln() + knob("plike", 0.5) * liking.ln()
+        };
+        slots.iter().zip(rows).map(add).collect()
+    }
+
+    fn sequence(&self, slot: u32) -> Sequence {
+        let (model, foresight, place) = (&self.subject.lists.ranker.sequence, &self.foresight, slot as usize);
+        let Some(queries) = &foresight.queries else { return Sequence::zeroed() };
+        let (products, bias, unit) = match model.items.biases.get(place) {
+            Some(&bias) => ([0, 1].map(|query| foresight.products[query][place]), bias, model.items.units[place]),
+            None => {
+                let vector = self.subject.vector(slot);
+                (queries.each_ref().map(|query| dot(query, &vector)), model.new_bias, 0.0)
+            }
+        };
+        let exp = crate::math::approximate::exp;
+        Sequence {
+            chance: 1e5 * exp(products[0] + bias - foresight.log_total),
+            products: products.map(|product| 10.0 * exp(product)),
+            size: 127.0 * unit,
+        }
+    }
+
+    fn person(&self) -> Person {
+        let (Subject { lists, person, .. }, latest) = (self.subject, &self.latest);
+        let (last, audiences) = (latest[0], lists.popularity.now(&lists.ranker));
+        let pause = |place: usize| -> Seconds { latest[place].past.moment.0 - latest[place + 1].past.moment.0 };
+        let is_repeat = |place: &usize| latest[..*place].iter().any(|later| later.past.slot == latest[*place].past.slot);
+        let is_next = f32::from(self.horizon == Horizon::Next);
+        Person {
+            rows: person.rows.size() as f32,
+            hours_away: is_next * self.gap as f32 / HOUR,
+            seconds_paused: (0..latest.len() - 1).find(|&place| latest[place + 1].steps_back > 0).map_or(0, pause) as f32,
+            session_length: (0..latest.len() - 1).take_while(|&place| pause(place) < SESSION).count() as f32,
+            repetition: 5.0 * (0..latest.len()).filter(is_repeat).count() as f32 / latest.len() as f32,
+            last_step_size: last.step_size as f32,
+            last_weight: 3.0 * last.past.weight,
+            last_users: audiences.at_training(last.past.slot),
+            last_users_lately: is_next * audiences.lately(last.past.slot, HalfLife::Long),
+            steps: 0.0,
+            spare: 0.0,
+        }
+    }
+}

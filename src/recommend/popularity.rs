@@ -1,0 +1,159 @@
+//! How many users have each item: at all, and lately.
+//!
+//! Rows up to the training are counted with the freshness that they had then, and fade as newer rows come. All sums are
+//! whole numbers, so that the order of adding and removing cannot matter.
+
+use std::{collections::BTreeMap, f32::consts::LN_2};
+
+use foldhash::HashMap;
+
+use crate::{
+    math::vectorized,
+    models::{
+        Ranker,
+        ranker::{FRESHEST, HalfLife, Standing},
+    },
+    state::Pair,
+};
+
+/// A user of typical weight counts for this many.
+const UNITS: f32 = 16.0;
+const HEAVIEST: f32 = 4.0;
+/// Past this many short half-lives after the training, all rows are equally new.
+const MOST_DOUBLINGS: f64 = 80.0;
+
+/// Its arrays are by slot.
+#[derive(Default)]
+pub(super) struct Popularity {
+    /// Pairs up to the training: their weights, and those times their freshness by [`HalfLife`].
+    old: Vec<i32>,
+    faded: [Vec<i32>; 2],
+    old_total: i64,
+    /// Later pairs, of established accounts and of new ones.
+    new: [NewPairs; 2],
+    /// How many of the new accounts came on each day.
+    arrivals: BTreeMap<u32, u32>,
+}
+
+#[derive(Default)]
+struct NewPairs {
+    weights: Vec<i32>,
+    total: i64,
+    /// The weights again, doubled for each short half-life since the training.
+    timed: HashMap<u32, i128>,
+    timed_total: i128,
+}
+
+impl Popularity {
+    pub fn reach(&mut self, slots: usize) {
+        let new = self.new.iter_mut().map(|new| &mut new.weights);
+        new.chain(&mut self.faded).chain([&mut self.old]).for_each(|counts| counts.resize(slots, 0));
+    }
+
+    /// Counts an account in, or with a `sign` of −1 takes it back.
+    pub fn count_account(&mut self, standing: Standing, sign: i32) {
+        if let Standing::New(day) = standing {
+            let count = self.arrivals.entry(day).or_default();
+            *count = count.wrapping_add_signed(sign);
+            self.arrivals.retain(|_, count| *count > 0);
+        }
+    }
+
+    pub fn count(&mut self, ranker: &Ranker, slot: u32, pair: &Pair, standing: Standing, sign: i32) {
+        let weight = sign * ((pair.weight / ranker.typical_weight).min(HEAVIEST) * UNITS).round() as i32;
+        let (place, clock) = (slot as usize, &ranker.clock);
+        if standing == Standing::Surplus || weight == 0 {
+            return;
+        }
+        if pair.time <= clock.newest() {
+            self.old[place] += weight;
+            self.old_total += i64::from(weight);
+            for (faded, freshness) in self.faded.iter_mut().zip(clock.freshness(pair.time)) {
+                faded[place] = faded[place].wrapping_add(weight * freshness);
+            }
+            return;
+        }
+        let new = &mut self.new[usize::from(standing != Standing::Established)];
+        let doublings = f64::from(pair.time - clock.newest()) / clock.short_seconds();
+        let timed = i128::from(weight) * (16.0 * doublings.min(MOST_DOUBLINGS).exp2()) as i128;
+        new.weights[place] += weight;
+        new.total += i64::from(weight);
+        new.timed_total += timed;
+        *new.timed.entry(slot).or_default() += timed;
+        if new.weights[place] == 0 {
+            new.timed.remove(&slot);
+        }
+    }
+
+    pub fn now(&self, ranker: &Ranker) -> Audiences<'_> {
+        let beliefs = [1.0 / UNITS, ranker.arrivals.weight(self.arrivals.values().copied()) / UNITS];
+        let believed = |of: &dyn Fn(&NewPairs) -> f32| beliefs[0] * of(&self.new[0]) + beliefs[1] * of(&self.new[1]);
+        let new = believed(&|new| new.total as f32);
+        let [short, long] = [HalfLife::Short, HalfLife::Long].map(|life| {
+            let half_life = (life.share() * (self.old_total as f32 / UNITS + new)).max(1.0);
+            let left = (-new / half_life).exp2();
+            Fading { old: left / (UNITS * FRESHEST as f32), new: (1.0 - left) * half_life / LN_2 }
+        });
+        Audiences {
+            counts: self,
+            beliefs,
+            old: [short.old, long.old],
+            per_timed: short.new / believed(&|new| new.timed_total as f32).max(1.0),
+            per_new: if new > 1.0 { (long.new / new).min(1.0) } else { 1.0 },
+        }
+    }
+}
+
+/// What a unit of the old freshness still counts for, and what all new pairs do together.
+struct Fading {
+    old: f32,
+    new: f32,
+}
+
+/// The counts as they stand now, in users.
+#[derive(Clone, Copy)]
+pub(super) struct Audiences<'a> {
+    counts: &'a Popularity,
+    beliefs: [f32; 2],
+    old: [f32; 2],
+    per_timed: f32,
+    per_new: f32,
+}
+
+impl Audiences<'_> {
+    pub fn at_training(&self, slot: u32) -> f32 {
+        self.counts.old[slot as usize] as f32 / UNITS
+    }
+
+    pub fn lately(&self, slot: u32, life: HalfLife) -> f32 {
+        let (place, Popularity { faded, new, .. }) = (slot as usize, self.counts);
+        let since = self.beliefs[0] * new[0].weights[place] as f32 + self.beliefs[1] * new[1].weights[place] as f32;
+        let timed = |pool: usize| new[pool].timed.get(&slot).map_or(0.0, |&timed| self.beliefs[pool] * timed as f32);
+        self.old[life as usize] * faded[life as usize][place] as f32
+            + match life {
+                _ if since == 0.0 => 0.0,
+                HalfLife::Short => since.min(self.per_timed * (timed(0) + timed(1))),
+                HalfLife::Long => self.per_new * since,
+            }
+    }
+
+    /// For each slot, a weighted sum of its users at all and lately. Both parts are on the scale of the first.
+    pub fn mixed(&self, ever: f32, lately: f32) -> Vec<f32> {
+        let Popularity { old, faded: [_, faded], new: [established, pooled], .. } = self.counts;
+        let (lately, mut sums) = (lately * LN_2 / HalfLife::Long.share(), vec![0.0; old.len()]);
+        let Self { beliefs, old: [_, per_faded], per_new, .. } = *self;
+        vectorized(
+            #[inline(always)]
+            || {
+                let counts = old.iter().zip(faded).zip(established.weights.iter().zip(&pooled.weights));
+                for (sum, ((&old, &faded), (&established, &pooled))) in sums.iter_mut().zip(counts) {
+                    let since = beliefs[0] * established as f32 + beliefs[1] * pooled as f32;
+                    // One user is no trend. The half lets the chance of liking order the items that nobody has.
+                    let trend = (per_faded * faded as f32 + per_new * since - 1.0).max(0.0);
+                    *sum = ever * (old as f32 / UNITS + since + 0.5) + lately * trend;
+                }
+            },
+        );
+        sums
+    }
+}

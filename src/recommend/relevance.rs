@@ -1,0 +1,94 @@
+//! The order of a personal list: a network scores the candidates, and affinity orders the rest of the catalogue.
+
+use super::{
+    features::Described,
+    order::{self, Order, Scored, Subject},
+    signals::{Horizon, Signals},
+};
+use crate::{
+    dataset::ItemIx,
+    math::Top,
+    models::ranker::network::Lesson,
+};
+
+impl Signals<'_> {
+    /// Whether there is a history for a network to go by.
+    pub fn is_personal(&self) -> bool {
+        !self.latest.is_empty() && self.subject.lists.ranker.is_trained()
+    }
+
+    /// About the chance that each is chosen.
+    pub fn scores(&self, slots: &[u32]) -> Vec<f32> {
+        if !self.is_personal() {
+            let score = |&slot: &u32| self.cheap_score(self.subject.lists.item(slot), self.affinity.total[slot as usize]);
+            return slots.iter().map(score).collect();
+        }
+        let (networks, Described { features, priors }) = (&self.subject.lists.ranker.networks, self.describe(slots));
+        let logits = match if self.horizon == Horizon::Next { &networks.next } else { &networks.lasting } {
+            Some(network) => network.logits(features, &priors),
+            None => priors,
+        };
+        logits.into_iter().map(|logit| logit.clamp(-60.0, 60.0).exp()).collect()
+    }
+
+    /// Affinity times the root of the chance of liking.
+    fn cheap_score(&self, item: ItemIx, affinity: f32) -> f32 {
+        let odds = self.subject.predictor.liking_odds(self.subject.member.unwrap_or(0), item);
+        affinity * (odds / (1.0 + odds)).sqrt()
+    }
+
+    /// What a network can learn from a list, given the items that were `wanted`. `None` if no candidate was.
+    pub fn lesson(&self, eligible: &mut [bool], wanted: &[ItemIx]) -> Option<Lesson> {
+        let mut slots = self.is_personal().then(|| self.candidates(eligible))?;
+        slots.sort_unstable();
+        let row = |&item: &ItemIx| slots.binary_search(&self.subject.lists.slot(item)).ok();
+        let chosen: Vec<usize> = wanted.iter().filter_map(row).collect();
+        (!chosen.is_empty()).then(|| {
+            let Described { features, priors } = self.describe(&slots);
+            Lesson::new(&features, priors, chosen)
+        })
+    }
+}
+
+/// The order, and the items at its head, which the network scored.
+pub(super) struct Relevance<'a> {
+    signals: &'a Signals<'a>,
+    /// Best first.
+    pub head: Vec<Scored>,
+}
+
+impl<'a> Relevance<'a> {
+    /// The head depends on the filter, but not on the page, so that paging gives each item once.
+    pub fn new(signals: &'a Signals<'a>, eligible: &[bool]) -> Self {
+        let Subject { state, lists, .. } = signals.subject;
+        let mut head = Vec::new();
+        if signals.is_personal() {
+            let slots = signals.candidates(&mut eligible.to_vec());
+            let mut top = Top::new(slots.len(), state.by_id());
+            slots.iter().zip(signals.scores(&slots)).for_each(|(&slot, score)| top.offer(score, lists.item(slot)));
+            head.extend(top.finish().into_iter().map(|(score, item)| Scored { item, score }));
+        }
+        Self { signals, head }
+    }
+
+    pub fn order(&self) -> Order<'_> {
+        Box::new(|eligible, count| {
+            let mut list: Vec<_> = self.head.iter().filter(|scored| eligible[scored.item.get()]).take(count).copied().collect();
+            if list.len() < count {
+                list.extend(self.tail(eligible, count - list.len()));
+            }
+            list
+        })
+    }
+
+    /// Its scores are scaled to stay below those of the head.
+    fn tail(&self, eligible: &[bool], count: usize) -> Vec<Scored> {
+        let (Subject { state, lists, .. }, affinity) = (self.signals.subject, &self.signals.affinity.total);
+        let mut eligible = eligible.to_vec();
+        self.head.iter().for_each(|scored| eligible[scored.item.get()] = false);
+        let score = |item, affinity| self.signals.cheap_score(item, affinity);
+        let scale = self.head.last().map_or(1.0, |last| last.score / affinity.iter().copied().fold(1.0, f32::max));
+        let tail = order::first(state, affinity, |slot| lists.item(slot), &eligible, score, count);
+        tail.into_iter().map(|scored| Scored { score: scale * scored.score, ..scored }).collect()
+    }
+}

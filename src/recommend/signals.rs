@@ -1,0 +1,204 @@
+//! All that the sources say of a person, and the candidates that follow from it.
+
+use std::cell::RefCell;
+
+use super::{
+    affinity::Affinity,
+    history::{Recent, gap},
+    order::{Subject, best},
+};
+use crate::{
+    dataset::{Link, Seconds},
+    math::{LANES, Top, approximate, knob, vectorized},
+    models::{
+        Tally,
+        ranker::{
+            sequence::Vector,
+            transitions::{AFTER, BEFORE, BESIDE},
+        },
+    },
+};
+
+/// How many of the latest items offer their transitions.
+const OFFERING: usize = 8;
+/// How many of a person's latest events offer their own items.
+const MOST_OWN_EVENTS: usize = 2000;
+
+thread_local! {
+    static SLOT_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
+}
+
+/// What a list is to foresee.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Horizon {
+    /// What the person does next.
+    Next,
+    /// What suits them whenever they come back.
+    Lasting,
+}
+
+/// How many candidates each source adds. Affinity fills whatever the others but `own` leave of `total`.
+struct Quotas {
+    own: usize,
+    transitions: usize,
+    sequence: usize,
+    trend: usize,
+    together: usize,
+    total: usize,
+}
+
+impl Horizon {
+    fn quotas(self) -> Quotas {
+        let k = |name, usual: usize| knob(name, usual as f32) as usize;
+        match self {
+            Self::Next => Quotas { own: k("qown", 80), transitions: k("qtr", 35), sequence: k("qseq", 35), trend: k("qhot", 8), together: k("qtog", 0), total: k("qall", 100) },
+            Self::Lasting => Quotas { own: 0, transitions: 0, sequence: k("lseq", 0), trend: 0, together: k("ltog", 10), total: k("lall", 64) },
+        }
+    }
+}
+
+pub(super) struct Signals<'a> {
+    pub subject: Subject<'a>,
+    pub horizon: Horizon,
+    /// How long the person has been away, within what the networks have seen.
+    pub gap: Seconds,
+    /// Newest first.
+    pub latest: Vec<Recent>,
+    pub affinity: Affinity<'a>,
+    pub foresight: Foresight,
+}
+
+/// What the sequence model expects. Its arrays are by slot, as far as items have vectors.
+#[derive(Default)]
+pub(super) struct Foresight {
+    /// The vectors of the whole history and of its last item.
+    pub queries: Option<[Vector; 2]>,
+    /// In proportion to the chance that the item is next.
+    pub chances: Vec<f32>,
+    /// The logarithm of their sum.
+    pub log_total: f32,
+    /// Each item's products with the two queries.
+    pub products: [Vec<f32>; 2],
+}
+
+impl<'a> Signals<'a> {
+    /// Without a `horizon`, it goes by how long the person has been away, and by which networks there are.
+    pub fn new(subject: Subject<'a>, horizon: Option<Horizon>) -> Self {
+        let Subject { state, lists, person, now, .. } = subject;
+        let (networks, latest) = (&lists.ranker.networks, lists.latest(state, &person.rows));
+        let gap = latest.first().and_then(|last| gap(last, now));
+        let is_active = gap.is_some_and(|gap| gap <= networks.longest_gap);
+        let longest_gap = if horizon.is_some() { Seconds::MAX } else { networks.longest_gap };
+        let horizon = horizon.unwrap_or(match (&networks.next, &networks.lasting) {
+            (Some(_), None) => Horizon::Next,
+            (None, Some(_)) => Horizon::Lasting,
+            _ if is_active => Horizon::Next,
+            _ => Horizon::Lasting,
+        });
+        Self {
+            gap: gap.unwrap_or(0).min(longest_gap),
+            affinity: Affinity::new(subject),
+            foresight: Foresight::new(subject, &latest),
+            subject,
+            horizon,
+            latest,
+        }
+    }
+
+    /// The slots that are worth scoring. It takes them out of `eligible`.
+    pub fn candidates(&self, eligible: &mut [bool]) -> Vec<u32> {
+        let (Subject { state, lists, .. }, quotas) = (self.subject, self.horizon.quotas());
+        let mut slots = Vec::with_capacity(quotas.own + quotas.total);
+        let mut take = |slots: &mut Vec<u32>, source: Source, count: usize| {
+            let mut top = Top::new(count, state.by_id()).positive();
+            match source {
+                _ if count == 0 => {}
+                Source::Dense(scores) => best(&mut top, scores, |slot| lists.item(slot), eligible, |_, score| score),
+                Source::Sparse(add) => SLOT_SUMS.with_borrow_mut(|sums| {
+                    sums.reach(lists.slots.in_state().len());
+                    add(sums);
+                    for Link { to: slot, weight } in sums.drain() {
+                        if weight >= top.floor() && eligible.get(lists.item(slot).get()) == Some(&true) {
+                            top.offer(weight, lists.item(slot));
+                        }
+                    }
+                }),
+            }
+            for (_, item) in top.unordered() {
+                eligible[item.get()] = false;
+                slots.push(lists.slot(item));
+            }
+        };
+        take(&mut slots, Source::Sparse(&|sums| self.offer_own(sums)), quotas.own);
+        let total = slots.len() + quotas.total;
+        take(&mut slots, Source::Sparse(&|sums| self.offer_transitions(sums)), quotas.transitions);
+        take(&mut slots, Source::Dense(&self.foresight.chances), quotas.sequence);
+        if quotas.trend > 0 {
+            take(&mut slots, Source::Dense(&lists.popularity.now(&lists.ranker).mixed(0.0, 1.0)), quotas.trend);
+        }
+        take(&mut slots, Source::Dense(&self.affinity.linked.together), quotas.together);
+        let left = total - slots.len();
+        take(&mut slots, Source::Dense(&self.affinity.total), left);
+        slots
+    }
+
+    fn offer_own(&self, sums: &mut Tally) {
+        let Subject { lists, person, .. } = self.subject;
+        let events = &person.rows.events[person.rows.events.len().saturating_sub(MOST_OWN_EVENTS)..];
+        let mut weight = 1.0_f32;
+        for step in events.chunk_by(|a, b| a.moment() == b.moment()).rev() {
+            sums.add(step.iter().filter(|event| event.kind.is_welcome()).map(|event| Link::new(lists.slot(event.item), weight)));
+            weight = (weight * knob("ownd", 0.9)).max(0.01);
+        }
+    }
+
+    fn offer_transitions(&self, sums: &mut Tally) {
+        for recent in self.latest.iter().take(knob("offer", OFFERING as f32) as usize) {
+            let (near, far) = (0.5_f32.powi(recent.steps_back as i32), 0.85_f32.powi(recent.steps_back as i32));
+            let offer = |(to, ways): (u32, [f32; 4])| {
+                Link::new(to, near * (ways[AFTER] + 0.5 * ways[BEFORE]) + far * (0.5 * ways[AFTER] + 0.4 * ways[BESIDE]))
+            };
+            sums.add(self.subject.lists.ranker.transitions.of(recent.past.slot).take(knob("offered", 100.0) as usize).map(offer));
+        }
+    }
+}
+
+/// A score for each slot.
+enum Source<'a> {
+    Dense(&'a [f32]),
+    Sparse(&'a dyn Fn(&mut Tally)),
+}
+
+impl Subject<'_> {
+    /// In the sequence model. An item that has none there is placed by its attributes.
+    pub(super) fn vector(&self, slot: u32) -> Vector {
+        let (ranker, content) = (&self.lists.ranker, &self.lists.content);
+        ranker.sequence.items.get(slot as usize).unwrap_or_else(|| {
+            let known = |&value: &u32| ranker.item_vocabulary.shared.find(content.index.value(value));
+            ranker.sequence.place(&Vec::from_iter(content.values_of(slot).iter().filter_map(known)))
+        })
+    }
+}
+
+impl Foresight {
+    fn new(subject: Subject, latest: &[Recent]) -> Self {
+        let model = &subject.lists.ranker.sequence;
+        if model.is_empty() || latest.is_empty() {
+            return Self::default();
+        }
+        let vectors: Vec<Vector> = latest.iter().map(|recent| subject.vector(recent.past.slot)).collect();
+        let (queries, count) = ([model.encode(&vectors), vectors[0]], model.items.count());
+        let (mut products, mut chances) = ([(); 2].map(|()| vec![0.0; count]), vec![0.0; count.next_multiple_of(LANES)]);
+        model.items.multiply(&queries, products.each_mut().map(|products| &mut products[..]));
+        let total = vectorized(
+            #[inline(always)]
+            || {
+                let logits = products[0].iter().zip(&model.items.biases);
+                chances.iter_mut().zip(logits).for_each(|(chance, (product, bias))| *chance = approximate::exp(product + bias));
+                crate::math::sum(&chances)
+            },
+        );
+        chances.truncate(count);
+        Self { queries: Some(queries), chances, log_total: total.max(f32::MIN_POSITIVE).ln(), products }
+    }
+}

@@ -1,0 +1,121 @@
+//! Fits the ranker's sources: all of it but the networks.
+
+use foldhash::HashMap;
+
+use super::{Effort, job::Job, standings::Standings};
+use crate::{
+    dataset::{Dataset, Seconds, Sides, Tables, seconds},
+    domain::{Hides, Kind},
+    math::knob,
+    models::{
+        Ranker, Stopped,
+        ranker::{Clock, SequenceModel, Steps, Transitions, links, sequence::SequenceFit},
+    },
+    recommend::SESSION,
+};
+
+/// Of progress.
+pub const STEPS: usize = 4;
+/// Users often come back to items if at least this share of the rows do, and this many.
+const REPEAT_SHARE: f64 = 0.05;
+const FEWEST_REPEATS: usize = 3;
+/// An item's share of revisits is shrunk as if it had this many more typical visits.
+const REVISIT_BELIEF: f32 = 10.0;
+
+/// Fits them once or twice. The second fit's sequence model goes on from the first's.
+pub(super) struct Sources<'a> {
+    job: &'a Job<'a>,
+    sequence: Option<SequenceFit<'a>>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(job: &'a Job) -> Self {
+        Self { job, sequence: None }
+    }
+
+    /// `data` is of the tables, which are the job's or a part of them.
+    pub fn fit(&mut self, tables: &Tables, data: &Dataset) -> Result<Ranker, Stopped> {
+        let (job, now) = (self.job, seconds(Some(self.job.now)));
+        let standings = Standings::of(tables, now);
+        let believed = (!standings.believes_all()).then(|| tables.filtered(|user, _, _| standings.is_believed(user)));
+        let own_data = believed.as_ref().map(|tables| Dataset::new(tables, job.described.each_ref()));
+        let (tables, activity) = (believed.as_ref().unwrap_or(tables), own_data.as_ref().unwrap_or(data).activity());
+        let steps = Steps::new(tables);
+        let (items, have_order) = (tables.items.ids.len(), steps.have_order());
+        let link = || {
+            let linear = links::linear(activity, head(job), penalty(job, activity))?;
+            job.progress.step()?;
+            let together = links::together(activity);
+            job.progress.step()?;
+            let transitions = if have_order { Transitions::fit(&steps, items) } else { Transitions::default() };
+            job.progress.step().map(|()| (linear, together, transitions))
+        };
+        let (sequence, linked) = job.both(|| if have_order { self.sequence(&steps) } else { Ok(SequenceModel::default()) }, link);
+        let (linear, together, transitions) = linked?;
+        job.progress.step()?;
+        let weights = tables.welcome().map(|(_, kind)| kind.weight);
+        let total = tables.ratings.len() as f64 + weights.clone().map(f64::from).sum::<f64>();
+        let rows = tables.ratings.len() + weights.clone().count();
+        Ok(Ranker {
+            items: tables.items.ids.clone(),
+            item_vocabulary: data.items.vocabulary.clone(),
+            user_vocabulary: data.users.vocabulary.clone(),
+            segments: links::segments(activity, &data.users.values),
+            sequence: sequence?,
+            // A row from the future must not stop the clock.
+            clock: Clock::new(tables.activity().map(|(.., time)| time).filter(|&time| time <= now).collect()),
+            typical_weight: if rows > 0 { (total / rows as f64).max(1e-6) as f32 } else { 1.0 },
+            heaviest_weight: weights.reduce(f32::max).unwrap_or(1.0),
+            revisits: revisits(&steps, activity),
+            repeats: often_repeated(tables, SESSION, |kind| kind.hides == Hides::Auto),
+            linear,
+            together,
+            transitions,
+            arrivals: standings.arrivals,
+            ..Ranker::untrained(tables.scale)
+        })
+    }
+
+    fn sequence(&mut self, steps: &Steps) -> Result<SequenceModel, Stopped> {
+        let job = self.job;
+        let (passes, most) = [(2, 300_000), (knob("sp", 6.0) as usize, knob("smost", 2.4e6) as usize), (12, 12_000_000)][job.settings.effort as usize];
+        let part = if self.sequence.is_some() { knob("spart", 2.0) as usize } else { 1 };
+        let fit = self.sequence.get_or_insert_with(|| SequenceFit::new(steps, &job.described[1].values, job.seed.named("sequence")));
+        fit.learn(steps, passes / part, most / part, job.progress)?;
+        Ok(fit.model())
+    }
+}
+
+/// Of the interactions whose kinds `count`: whether many come back to an item after at least `pause`. The tables are sorted.
+pub(super) fn often_repeated(tables: &Tables, pause: Seconds, count: impl Fn(Kind) -> bool) -> bool {
+    let (mut firsts, mut user, mut rows, mut repeats) = (HashMap::default(), None, 0, 0);
+    for (row, _) in tables.welcome().filter(|(_, kind)| count(*kind)) {
+        if user.replace(row.user) != Some(row.user) {
+            firsts = HashMap::default();
+        }
+        let is_repeat = firsts.get(&(row.item, row.kind)).is_some_and(|&first| row.time - first >= pause);
+        firsts.entry((row.item, row.kind)).or_insert(row.time);
+        (rows, repeats) = (rows + 1, repeats + usize::from(is_repeat));
+    }
+    repeats >= FEWEST_REPEATS && repeats as f64 >= REPEAT_SHARE * f64::from(rows)
+}
+
+fn revisits(steps: &Steps, activity: &Sides) -> Vec<f32> {
+    let visits = steps.counts(activity.items.rows.len());
+    let again = |item: usize| (visits[item] - activity.items.rows[item].len() as f32).max(0.0);
+    let typical = (0..visits.len()).map(again).sum::<f32>() / steps.0.entries().len().max(1) as f32;
+    let share = |item: usize| (again(item) + REVISIT_BELIEF * typical) / (visits[item] + REVISIT_BELIEF);
+    (0..visits.len()).filter(|_| typical > 0.0).map(share).collect()
+}
+
+/// Of the linear model. It grows with the counts that it is added to.
+fn penalty(job: &Job, activity: &Sides) -> f32 {
+    let head: Vec<f32> = activity.items.rows.iter().take(1000).map(|row| row.len() as f32).collect();
+    let typical = head.iter().sum::<f32>() / head.len().max(1) as f32;
+    job.settings.ranker.penalty.0.unwrap_or(knob("pen", 20.0) * typical.sqrt().max(1.0))
+}
+
+fn head(job: &Job) -> usize {
+    let head = job.settings.ranker.head;
+    if job.settings.effort == Effort::Fast { head.min(2000) } else { head }
+}
