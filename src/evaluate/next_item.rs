@@ -6,12 +6,11 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::{
-    dataset::{ItemIx, Link, Tables},
+    dataset::{ItemIx, Link, Links, Rows, Tables},
     engine::Engine,
     math::Top,
     models::{
-        Progress, Stopped,
-        ranker::{Steps, Transitions, transitions::AFTER},
+        Progress, Stopped, Tally, ranker::Steps,
     },
     recommend::{RankBy, Request},
     training::{
@@ -24,6 +23,8 @@ const LISTS: [&str; 4] = ["ranker", "bestsellers", "own most frequent", "sequent
 /// The rules read this many of the latest items, each counting for this share of the next.
 const RULES_REACH: usize = 10;
 const RULES_FADING: f32 = 0.6;
+const RULES_BELIEF: f32 = 10.0;
+const MOST_RULES: usize = 300;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Outcome {
@@ -38,13 +39,14 @@ pub fn run(settings: &training::Settings, Split { mut train, test }: Split) -> R
     let (mut engine, rules) = (Engine::new(trained.model, &train), rules(&train));
     let steps = Step::all_of(test, &engine.state);
     let lists = replay_steps(&mut engine, &steps, Pace { window: 1, most: usize::MAX }, |engine, step| {
+        if crate::math::knob("peers", 0.0) == 0.0 { let no = || Marked::new(Vec::new(), step, &engine.state); return Some([Marked::served(engine, step, RankBy::Relevance), no(), no(), no()]); }
         let rows = &engine.state.person(Some(&step.user)).rows;
         let rated = rows.ratings.iter().map(|entry| (entry.time, entry.other));
         let mut history: Vec<_> = rated.chain(rows.events.iter().map(|event| (event.time, event.item.0))).collect();
         history.sort_by_key(|(time, _)| *time);
         let latest = history.iter().rev().take(RULES_REACH).zip(0..);
         let following = latest.flat_map(|(&(_, item), age)| {
-            rules.of(item).map(move |(to, ways)| Link::new(to, RULES_FADING.powi(age) * ways[AFTER]))
+            rules[item as usize].iter().map(move |rule| Link::new(rule.to, RULES_FADING.powi(age) * rule.weight))
         });
         Some([
             Marked::served(engine, step, RankBy::Relevance),
@@ -57,9 +59,21 @@ pub fn run(settings: &training::Settings, Split { mut train, test }: Split) -> R
     Ok(Outcome { train_seconds: trained.report.train_seconds, next_items: LISTS.into_iter().enumerate().filter_map(scores).collect() })
 }
 
-/// Counts of which item came after which. An engine's indexes are those of its tables.
-fn rules(train: &Tables) -> Transitions {
-    Transitions::fit(&Steps::new(train), train.items.ids.len())
+/// For each item, the shares of the items that came soon after it. An engine's indexes are those of its tables.
+fn rules(train: &Tables) -> Links {
+    let steps = Steps::new(train);
+    let places = steps.places();
+    let rule = |tally: &mut Tally, item: usize| {
+        let mut total = RULES_BELIEF;
+        for &(user, place) in &places[item] {
+            for (later, distance) in steps.0[user as usize][place as usize + 1..].iter().zip(1..=RULES_REACH) {
+                tally.add([Link::new(later.item, 1.0 / distance as f32)]);
+                total += 1.0 / distance as f32;
+            }
+        }
+        tally.take_strongest(MOST_RULES, usize::MAX, |_, sum| sum / total)
+    };
+    Rows::build(places.len(), || Tally::new(train.items.ids.len()), rule)
 }
 
 /// The eligible items with the most votes, and then bestsellers.

@@ -4,6 +4,7 @@
 #![allow(clippy::needless_range_loop)]
 
 pub mod approximate;
+mod bytes;
 mod cholesky;
 pub mod dense;
 mod errors;
@@ -12,6 +13,7 @@ mod random;
 mod top;
 mod vector;
 
+pub use bytes::multiply_bytes;
 pub use errors::Errors;
 pub use least_squares::{LeastSquares, MAX_WIDTH};
 pub use random::{Random, Seed};

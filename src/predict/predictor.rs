@@ -11,7 +11,7 @@ use super::{
 use crate::{
     dataset::{ItemIx, Link, NO_INDEX, Seconds, seconds},
     domain::Time,
-    math::approximate,
+    math::{approximate, dot},
     models::{Inputs, RESIDUAL_UNIT, Tensor, Uncertainty, tensor::Opinion},
     state::{Person, State},
 };
@@ -99,7 +99,7 @@ impl Predictor<'_> {
         self.ratings.shift(item)
             + match &factors.tensor {
                 None => factors.product(user, vector),
-                Some(tensor) => factors.mean + tensor.product(user, vector, tensor.context.cell(model.newest, 0)),
+                Some(_) => factors.mean + self.taste.lasting.0 + dot(&self.taste.lasting.1, vector),
             }
     }
 

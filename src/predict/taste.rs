@@ -28,6 +28,8 @@ thread_local! {
 pub(super) struct Taste {
     /// One for each member of the model.
     pub vectors: Vec<Vec<f32>>,
+    /// MCA-BTD apart from time and trust, as a constant and weights for an item's vector.
+    pub lasting: (f32, Vec<f32>),
     /// The mean and the variance of the person's ratings, and the variance of their residuals, all shrunk.
     pub mean: f32,
     pub variance: f32,
@@ -100,7 +102,11 @@ impl Ratings {
         let shrunk = |prior: f32, sum: f32| (sum + TYPICAL_RATINGS * prior) / (ratings.len() as f32 + TYPICAL_RATINGS);
         let stars = ratings.iter().map(|entry| entry.stars);
         let mean = shrunk(lead.mean, stars.clone().sum());
+        let lasting = self.model.members.iter().zip(&vectors).find_map(|(member, vector)| {
+            member.tensor.as_ref().map(|tensor| tensor.for_user(vector, tensor.context.cell(self.model.newest, 0)))
+        });
         Taste {
+            lasting: lasting.unwrap_or_default(),
             mean,
             variance: shrunk(1.0, stars.clone().map(|stars| (stars - mean).powi(2)).sum()),
             noise: shrunk(1.0 / lead.learned.noise_precision, residuals.iter().map(|each| each * each).sum()),

@@ -76,7 +76,7 @@ impl<'a> Affinity<'a> {
             #[inline(always)]
             || {
                 for (part, weight) in [(&linked.linear, 1.0), (&linked.together, knob("tog", 0.2)), (&trusted, mix.trust)] {
-                    personal.iter_mut().zip(part).for_each(|(sum, part)| *sum += weight * part);
+                    for (sum, part) in personal.iter_mut().zip(part) { *sum += weight * part; }
                 }
             },
         );

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use crate::{
     dataset::{AttributeValue, Link},
-    math::{Top, approximate::signed_log},
+    math::Top,
     models::Tally,
     state::AttributeIndex,
 };
@@ -23,6 +23,8 @@ pub(super) struct Content {
     pub index: AttributeIndex<u32>,
     /// Each slot's places in the index, in order of value, which is the same in every process.
     values_of: Vec<Box<[u32]>>,
+    /// By place in the index: the logarithm of how many items have the value.
+    commonness: Vec<f32>,
     /// Counts the changes to those.
     pub edition: u64,
 }
@@ -33,7 +35,13 @@ impl Content {
         values.dedup();
         if !values.is_empty() || !self.values_of(slot).is_empty() {
             self.values_of.resize(self.values_of.len().max(slot as usize + 1), Box::default());
-            self.values_of[slot as usize] = self.index.replace(slot, &self.values_of[slot as usize], &values);
+            let new = self.index.replace(slot, &self.values_of[slot as usize], &values);
+            let old = std::mem::replace(&mut self.values_of[slot as usize], new);
+            self.commonness.resize(self.index.places(), f32::INFINITY);
+            for &value in old.iter().chain(&self.values_of[slot as usize]) {
+                let holders = self.index.postings(value).len();
+                self.commonness[value as usize] = if holders > 1 { (holders as f32).ln() } else { f32::INFINITY };
+            }
         }
         self.edition += 1;
     }
@@ -44,10 +52,9 @@ impl Content {
     }
 
     /// How much sharing a value says, in a catalogue of this many `items`. One that no other item has says nothing.
-    #[inline(always)]
-    pub fn rarity(&self, value: u32, items: usize) -> f32 {
-        let holders = self.index.postings(value).len();
-        if holders > 1 { signed_log(items as f32 / holders as f32) } else { 0.0 }
+    pub fn rarity(&self, items: usize) -> impl Fn(u32) -> f32 + Copy {
+        let most = (2.0 * items as f32).ln();
+        move |value| (most - self.commonness[value as usize]).max(0.0)
     }
 
     /// The values that mark some weighted slots out, strongest first.
@@ -58,10 +65,11 @@ impl Content {
             for slot in slots {
                 sums.add(self.values_of(slot.to).iter().map(|&value| Link::new(value, slot.weight)));
             }
+            let rarity = self.rarity(items);
             for sum in sums.drain() {
                 // Rounding keeps the order of adding from deciding a tie.
                 let share = (sum.weight * 1024.0).round() / 1024.0 / (slots.len() + 1) as f32;
-                let strength = share * self.rarity(sum.to, items);
+                let strength = share * rarity(sum.to);
                 top.offer(strength.abs(), Link::new(sum.to, strength));
             }
         });

@@ -63,7 +63,10 @@ struct Features {
     /// The odds of a like by gAB, TG and MCA-BTD.
     liking: [f32; 3],
     person: Person,
-    spare: [f32; 7],
+    /// The transitions again, as sums of roots, in which many weak links outweigh one strong one.
+    agreement: [f32; 4],
+    recent_linear: f32,
+    spare: [f32; 2],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -132,7 +135,7 @@ impl Signals<'_> {
         let priors = self.add_sources(slots, rows);
         vectorized(
             #[inline(always)]
-            || features.flat_mut().iter_mut().for_each(|feature| *feature = signed_log(*feature)),
+            || for feature in features.flat_mut() { *feature = signed_log(*feature); },
         );
         for i in 0..knob("maskn", 0.0) as usize { features.column_mut(knob("mask", 0.0) as usize + i).fill(0.0); }
         Described { features, priors }
@@ -152,6 +155,7 @@ impl Signals<'_> {
             let share = 100.0 * unit * recent.past.weight / (recent.step_size as f32).sqrt();
             let mut fadings = FADINGS.map(|fading| share * fading.powi(recent.steps_back as i32));
             fadings[3] = 100.0 * unit * recent.past.weight / (self.latest.len() as f32).sqrt();
+            let per_root = knob("roots", 1.0) * (100.0 * unit / recent.step_size as f32).sqrt() * knob("rootf", 0.8).powi(recent.steps_back as i32);
             for &(row, roots) in &hits[..count] {
                 let (row, roots) = (&mut rows[usize::from(row)], f32x4::from_array(roots.map(f32::from)));
                 let ways = roots * roots;
@@ -159,6 +163,7 @@ impl Signals<'_> {
                     *sums = (f32x4::from_array(*sums) + ways * fading).to_array();
                 }
                 row.strongest_transition = row.strongest_transition.max(100.0 * unit * ways.to_array()[BESIDE]);
+                row.agreement = (f32x4::from_array(row.agreement) + roots * per_root).to_array();
                 row.linking_items += 1.0;
             }
         }
@@ -190,7 +195,8 @@ impl Signals<'_> {
 
     fn add_shared_values(&self, slots: &[u32], rows: &mut [Features]) {
         let (content, items) = (&self.subject.lists.content, self.subject.state.counts().items);
-        let values = |slot| content.values_of(slot).iter().take(MOST_VALUES).map(|&value| (value as usize, content.rarity(value, items)));
+        let rarity = content.rarity(items);
+        let values = |slot| content.values_of(slot).iter().take(MOST_VALUES).map(|&value| (value as usize, rarity(value)));
         let per_length = |squares: f32| (squares + 1e-3).sqrt().recip();
         if content.index.places() == 0 {
             return;
@@ -224,14 +230,16 @@ impl Signals<'_> {
         let (Subject { lists, ratings, predictor, member, .. }, affinity) = (self.subject, &self.affinity);
         let (audiences, person, is_next) = (lists.popularity.now(&lists.ranker), self.person(), self.horizon == Horizon::Next);
         let members = if ratings.model.has_ratings() && knob("liking", 1.0) > 0.0 { ratings.model.members.len() } else { 0 };
+        let (slin, slate, pnear, pown, plike) = (knob("slin", 100.0), knob("slate", 3.0), knob("pnear", 0.01), knob("pown", 0.05), knob("plike", 0.5));
         let add = |(&slot, row): (&u32, &mut Features)| {
             let at = |scores: &[f32]| scores.get(slot as usize).copied().unwrap_or(0.0);
-            (row.affinity, row.linear) = (1e4 * at(&affinity.total), knob("slin", 100.0) * at(&affinity.linked.linear));
+            (row.affinity, row.linear) = (1e4 * at(&affinity.total), slin * at(&affinity.linked.linear));
             (row.together, row.trusted) = (100.0 * at(&affinity.linked.together), 30.0 * at(&affinity.trusted));
+            row.recent_linear = 300.0 * at(&self.recent_linear);
             (row.users, row.revisits) = (audiences.at_training(slot), 10.0 * at(&lists.ranker.revisits));
             // What is wanted at no particular time has nothing to do with the trend, so a network would learn to cancel it.
             if is_next {
-                row.users_lately = [HalfLife::Short, HalfLife::Long].map(|life| knob("slate", 3.0) * audiences.lately(slot, life));
+                row.users_lately = [HalfLife::Short, HalfLife::Long].map(|life| slate * audiences.lately(slot, life));
             }
             (row.sequence, row.person) = (self.sequence(slot), Person { steps: row.person.steps, ..person });
             (0..members).for_each(|member| row.liking[member] = predictor.liking_odds(member, lists.item(slot)));
@@ -239,8 +247,8 @@ impl Signals<'_> {
             let liking = if members > 0 { odds / (1.0 + odds) } else { 1.0 };
             row.liking = row.liking.map(|odds| 10.0 * odds);
             let [_, near, ..] = row.transitions;
-            let soon = knob("pnear", 0.01) * (near[AFTER] + 0.5 * near[BEFORE]) + knob("pown", 0.05) * row.own.faded[0];
-            (at(&affinity.total) + if is_next { soon } else { 0.0 }).max(1e-12).ln() + knob("plike", 0.5) * liking.ln()
+            let soon = pnear * (near[AFTER] + 0.5 * near[BEFORE]) + pown * row.own.faded[0];
+            ((at(&affinity.total) + if is_next { soon } else { 0.0 }) * if plike == 0.5 { liking.sqrt() } else { liking.powf(plike) }).max(1e-20).ln()
         };
         slots.iter().zip(rows).map(add).collect()
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     dataset::{Link, Seconds},
-    math::{LANES, Top, approximate, knob, vectorized},
+    math::{Top, approximate, knob, padded, vectorized},
     models::{
         Tally,
         ranker::{
@@ -66,6 +66,8 @@ pub(super) struct Signals<'a> {
     pub latest: Vec<Recent>,
     pub affinity: Affinity<'a>,
     pub foresight: Foresight,
+    /// The linear links of the latest items alone, by slot.
+    pub recent_linear: Vec<f32>,
 }
 
 /// What the sequence model expects. Its arrays are by slot, as far as items have vectors.
@@ -95,7 +97,14 @@ impl<'a> Signals<'a> {
             _ if is_active => Horizon::Next,
             _ => Horizon::Lasting,
         });
+        let mut recent_linear = Vec::new();
+        if horizon == Horizon::Next && knob("rlin", 0.0) > 0.0 {
+            recent_linear = vec![0.0; lists.ranker.linear.reach()];
+            let faded: Vec<_> = latest.iter().map(|recent| Link::new(recent.past.slot, recent.past.weight * knob("rlin", 0.0).powi(recent.steps_back as i32))).collect();
+            lists.ranker.linear.add_to(&mut recent_linear, &faded);
+        }
         Self {
+            recent_linear,
             gap: gap.unwrap_or(0).min(longest_gap),
             affinity: Affinity::new(subject),
             foresight: Foresight::new(subject, &latest),
@@ -188,13 +197,12 @@ impl Foresight {
         }
         let vectors: Vec<Vector> = latest.iter().map(|recent| subject.vector(recent.past.slot)).collect();
         let (queries, count) = ([model.encode(&vectors), vectors[0]], model.items.count());
-        let (mut products, mut chances) = ([(); 2].map(|()| vec![0.0; count]), vec![0.0; count.next_multiple_of(LANES)]);
-        model.items.multiply(&queries, products.each_mut().map(|products| &mut products[..]));
+        let (products, mut chances) = (model.items.multiply(&queries), vec![0.0; padded(count)]);
         let total = vectorized(
             #[inline(always)]
             || {
                 let logits = products[0].iter().zip(&model.items.biases);
-                chances.iter_mut().zip(logits).for_each(|(chance, (product, bias))| *chance = approximate::exp(product + bias));
+                for (chance, (product, bias)) in chances.iter_mut().zip(logits) { *chance = approximate::exp(product + bias); }
                 crate::math::sum(&chances)
             },
         );

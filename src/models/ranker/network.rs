@@ -49,19 +49,12 @@ pub struct Lesson {
 
 impl Lesson {
     pub fn new(features: &Matrix, priors: Vec<f32>, chosen: Vec<usize>) -> Self {
-        Self { features: features.flat().iter().map(|value| (value * STEPS_PER_UNIT).round() as i16).collect(), priors, chosen }
+        Self { features: features.flat().iter().map(|value| (value * STEPS_PER_UNIT + 0.5_f32.copysign(*value)) as i16).collect(), priors, chosen }
     }
 
     #[inline(always)]
     fn copy_features(&self, into: &mut [f32]) {
-        into.iter_mut().zip(&self.features).for_each(|(value, &steps)| *value = f32::from(steps) / STEPS_PER_UNIT);
-    }
-
-    /// By the network, or by the priors alone.
-    pub fn logits(&self, network: Option<&Network>) -> Vec<f32> {
-        let mut features = Matrix::zeros((self.priors.len(), WIDTH));
-        self.copy_features(features.flat_mut());
-        network.map_or_else(|| self.priors.clone(), |network| network.logits(features, &self.priors))
+        for (value, &steps) in into.iter_mut().zip(&self.features) { *value = f32::from(steps) / STEPS_PER_UNIT; }
     }
 }
 
@@ -101,7 +94,7 @@ fn each_row<const N: usize>(matrix: &mut Matrix, rows: usize, mut change: impl F
 #[inline(always)]
 fn rectify<const N: usize>(layer: &mut Matrix, rows: usize, biases: &[f32]) {
     let biases: [f32; N] = std::array::from_fn(|unit| biases[unit]);
-    each_row::<N>(layer, rows, #[inline(always)] |_, row| (0..N).for_each(|unit| row[unit] = (row[unit] + biases[unit]).max(0.0)));
+    each_row::<N>(layer, rows, #[inline(always)] |_, row| { for unit in 0..N { row[unit] = (row[unit] + biases[unit]).max(0.0); } });
 }
 
 impl Network {
@@ -125,7 +118,7 @@ impl Network {
             #[inline(always)]
             || {
                 each_row::<WIDTH>(inputs, rows, #[inline(always)] |_, row| {
-                    (0..WIDTH).for_each(|place| row[place] = ((row[place] - means[place]) * scales[place]).clamp(-FURTHEST, FURTHEST));
+                    for place in 0..WIDTH { row[place] = ((row[place] - means[place]) * scales[place]).clamp(-FURTHEST, FURTHEST); }
                 });
                 multiply(first.slice_mut(some), inputs.slice(some), view(&weights.first, FIRST));
                 rectify::<FIRST>(first, rows, weights.first_biases.as_flattened());
@@ -213,7 +206,7 @@ impl Network {
         for lesson in batch {
             let span = first_row..first_row + lesson.priors.len();
             let (slopes, outputs) = (&mut errors.outputs[span.clone()], &layers.outputs[span.clone()]);
-            (0..slopes.len()).for_each(|row| slopes[row] = approximate::exp(outputs[row] + lesson.priors[row]));
+            slopes.iter_mut().zip(outputs.iter().zip(&lesson.priors)).for_each(|(slope, (output, prior))| *slope = approximate::exp(output + prior));
             let (total, weight) = (slopes.iter().sum::<f32>(), (lesson.chosen.len() as f32).powf(knob("multi", 0.5)));
             let scale = weight * (1.0 + PULL * total.ln().clamp(-5.0, 5.0)) / total;
             slopes.iter_mut().for_each(|slope| *slope *= scale);
@@ -225,7 +218,7 @@ impl Network {
             || {
                 each_row::<SECOND>(&mut errors.second, rows, #[inline(always)] |row, error| {
                     let (slope, active) = (errors.outputs[row], &layers.second.at(row)[..SECOND]);
-                    (0..SECOND).for_each(|unit| error[unit] = if active[unit] > 0.0 { slope * weights.last[unit] } else { 0.0 });
+                    for unit in 0..SECOND { error[unit] = if active[unit] > 0.0 { slope * weights.last[unit] } else { 0.0 }; }
                     add_scaled(&mut gradient.second_biases, 1.0, error);
                     add_scaled(&mut gradient.last, slope, active);
                     add_scaled(&mut gradient.direct, slope, layers.inputs.at(row));
@@ -235,7 +228,7 @@ impl Network {
                 multiply(errors.first.slice_mut(some), errors.second.slice(some), view(&weights.second, SECOND).t());
                 each_row::<FIRST>(&mut errors.first, rows, #[inline(always)] |row, error| {
                     let active = &layers.first.at(row)[..FIRST];
-                    (0..FIRST).for_each(|unit| error[unit] = if active[unit] > 0.0 { error[unit] } else { 0.0 });
+                    for unit in 0..FIRST { error[unit] = if active[unit] > 0.0 { error[unit] } else { 0.0 }; }
                     add_scaled(gradient.first_biases.as_flattened_mut(), 1.0, error);
                 });
                 multiply(view_mut(&mut gradient.first, FIRST), layers.inputs.slice(some).t(), errors.first.slice(some));
@@ -256,13 +249,13 @@ mod tests {
             let features = Matrix::from_shape_fn((10, WIDTH), |(_, place)| if place < 4 { random.normal() } else { unseen });
             let merit = |row: &usize| features[[*row, 0]] * features[[*row, 1]];
             let best = (0..10).max_by(|a, b| merit(a).total_cmp(&merit(b))).unwrap();
-            Lesson::new(&features, vec![0.0; 10], vec![best])
+            (features, best)
         };
-        let lessons: Vec<_> = (0..4000).map(|_| lesson(0.0)).collect();
+        let lessons: Vec<_> = (0..4000).map(|_| lesson(0.0)).map(|(features, best)| Lesson::new(&features, vec![0.0; 10], vec![best])).collect();
         let network = Network::fit(&Vec::from_iter(&lessons), 1000, Seed::new(1), &Progress::default()).unwrap();
-        let is_right = |lesson: &Lesson| {
-            let logits = lesson.logits(Some(&network));
-            logits.iter().all(|&logit| logit <= logits[lesson.chosen[0]])
+        let is_right = |(features, best): &(Matrix, usize)| {
+            let logits = network.logits(features.clone(), &[0.0; 10]);
+            logits.iter().all(|&logit| logit <= logits[*best])
         };
         let right = (0..200).map(|_| lesson(9.0)).filter(is_right).count();
         assert!(right > 160, "{right} of 200");

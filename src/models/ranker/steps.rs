@@ -49,6 +49,13 @@ impl Steps {
         20 * self.0.entries().iter().filter(|visit| visit.step > 0).count() > self.0.entries().len()
     }
 
+    /// By item: the user of each visit to it, and the visit's place in their history.
+    pub fn places(&self) -> Rows<(u32, u32)> {
+        Rows::grouped(self.0.iter().zip(0_u32..).flat_map(|(visits, user)| {
+            visits.iter().zip(0_u32..).map(move |(visit, place)| (visit.item as usize, (user, place)))
+        }))
+    }
+
     /// How often each of the first `items` was visited.
     pub fn counts(&self, items: usize) -> Vec<f32> {
         let mut counts = vec![0.0; items];

@@ -49,10 +49,7 @@ pub fn strength(weights: &[f32; 4]) -> f32 {
 impl Transitions {
     pub fn fit(steps: &Steps, items: usize) -> Self {
         let (histories, counts) = (&steps.0, steps.counts(items));
-        let places = histories.iter().enumerate().flat_map(|(user, visits)| {
-            visits.iter().zip(0_u32..).map(move |(visit, place)| (visit.item as usize, (user as u32, place)))
-        });
-        let (places, per_visit) = (Rows::grouped(places), (MOST_IN_ALL / histories.entries().len().max(1)).max(2));
+        let (places, per_visit) = (steps.places(), (MOST_IN_ALL / histories.entries().len().max(1)).max(2));
         let (own, other) = (knob("own", 0.6), 1.0 - knob("own", 0.6));
         let rarities: Vec<f32> = counts.iter().map(|count| (count + SHRINKAGE).powf(-other)).collect();
         let link = |(sums, met): &mut (Vec<[f32; 4]>, Vec<u32>), item: usize| {

@@ -92,6 +92,12 @@ impl Tensor {
         self.offsets[cell] + als::product(&self.slices[cell], user, item)
     }
 
+    /// The same as a linear function of the item's vector: its constant and its weights.
+    pub fn for_user(&self, user: &[f32], cell: usize) -> (f32, Vec<f32>) {
+        let weight = |line: usize| f32::from(line == 0) + self.slices[cell].row(line).dot(&ndarray::aview1(user));
+        (self.offsets[cell] + user[0], (0..user.len()).map(weight).collect())
+    }
+
     pub(super) fn is_finite(&self) -> bool {
         self.slices.iter().flatten().chain(&self.offsets).all(|number| number.is_finite())
     }

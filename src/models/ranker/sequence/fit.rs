@@ -1,9 +1,9 @@
 //! Fits the sequence model by sampled softmax. A batch shares its negatives, so most of the work is three matrix products.
 
-use super::{DIMENSIONS, ItemVectors, LENGTH, SequenceModel, Vector, counted, history_scale};
+use super::{DIMENSIONS, ItemVectors, LENGTH, SequenceModel, Vector, add_product, counted, history_scale};
 use crate::{
     dataset::Rows,
-    math::{Matrix, MatrixRows, Random, Seed, add_scaled, approximate, dense::multiply, dot, knob, vectorized},
+    math::{Matrix, MatrixRows, Random, Seed, approximate, dense::multiply, dot, knob, prefetch, sum, vectorized},
     models::{Progress, Stopped, ranker::Steps},
 };
 
@@ -14,46 +14,58 @@ const NEGATIVES: usize = 256;
 /// Negatives are drawn from this many tickets, of which an item holds the root of its count.
 const TICKETS: usize = 1 << 20;
 
+/// How many rows ahead are fetched from memory.
+const AHEAD: usize = 6;
+const UNTOUCHED: u32 = u32::MAX;
+
 /// Vectors that learn by Adagrad, with one rate each.
 struct Learner {
-    vectors: Matrix,
-    gradients: Matrix,
+    vectors: Vec<Vector>,
     squares: Vec<f32>,
-    /// Those with a gradient in this batch.
+    /// Those with a gradient in this batch, the gradients in the same order, and each vector's place among them.
     touched: Vec<u32>,
-    is_touched: Vec<bool>,
+    gradients: Vec<Vector>,
+    places: Vec<u32>,
 }
 
 impl Learner {
     fn new(count: usize, random: &mut Random) -> Self {
         Self {
-            vectors: Matrix::from_shape_simple_fn((count, DIMENSIONS), || 0.05 * random.normal()),
-            gradients: Matrix::zeros((count, DIMENSIONS)),
+            vectors: (0..count).map(|_| std::array::from_fn(|_| 0.05 * random.normal())).collect(),
             squares: vec![0.1; count],
             touched: Vec::new(),
-            is_touched: vec![false; count],
+            gradients: Vec::new(),
+            places: vec![UNTOUCHED; count],
         }
     }
 
     #[inline(always)]
     fn gradient(&mut self, index: u32) -> &mut Vector {
-        if !std::mem::replace(&mut self.is_touched[index as usize], true) {
+        let place = &mut self.places[index as usize];
+        if *place == UNTOUCHED {
+            *place = self.touched.len() as u32;
             self.touched.push(index);
+            self.gradients.push([0.0; DIMENSIONS]);
         }
-        row_mut(&mut self.gradients, index as usize)
+        &mut self.gradients[*place as usize]
     }
 
     /// The touched ones stay listed.
     #[inline(always)]
     fn descend(&mut self, rate: f32, decay: f32) {
-        for &index in &self.touched {
-            let index = index as usize;
-            let (gradient, vector) = (row_mut(&mut self.gradients, index), row_mut(&mut self.vectors, index));
+        for (place, gradient) in self.gradients.iter().enumerate() {
+            if let Some(&ahead) = self.touched.get(place + AHEAD) {
+                prefetch(&self.vectors[ahead as usize]);
+            }
+            let index = self.touched[place] as usize;
             self.squares[index] += dot(gradient, gradient) / DIMENSIONS as f32;
-            let step = rate / self.squares[index].sqrt();
-            (0..DIMENSIONS).for_each(|place| vector[place] -= step * (gradient[place] + decay * vector[place]));
-            (*gradient, self.is_touched[index]) = ([0.0; DIMENSIONS], false);
+            let (step, mut vector) = (rate / self.squares[index].sqrt(), self.vectors[index]);
+            for place in 0..DIMENSIONS {
+                vector[place] -= step * (gradient[place] + decay * vector[place]);
+            }
+            (self.vectors[index], self.places[index]) = (vector, UNTOUCHED);
         }
+        self.gradients.clear();
     }
 }
 
@@ -68,10 +80,8 @@ fn row_mut(matrix: &mut Matrix, index: usize) -> &mut Vector {
 }
 
 #[inline(always)]
-fn add_product(sum: &mut Vector, a: &Vector, b: &Vector) {
-    let mut new = *sum;
-    (0..DIMENSIONS).for_each(|place| new[place] += a[place] * b[place]);
-    *sum = new;
+fn add_scaled(sum: &mut Vector, scale: f32, vector: &Vector) {
+    add_product(sum, &[scale; DIMENSIONS], vector);
 }
 
 /// A fit that can go on with more rows of the same items.
@@ -81,9 +91,9 @@ pub struct SequenceFit<'a> {
     own: Learner,
     values: Learner,
     /// Each item's own vector plus its values', as of its last update.
-    whole: Matrix,
-    gates: Matrix,
-    gate_squares: Matrix,
+    whole: Vec<Vector>,
+    gates: [Vector; LENGTH],
+    gate_squares: [Vector; LENGTH],
     biases: Vec<f32>,
     bias_squares: Vec<f32>,
     random: Random,
@@ -119,9 +129,9 @@ impl<'a> SequenceFit<'a> {
             values_of,
             own: Learner::new(items, &mut random),
             values: Learner::new(values, &mut random),
-            whole: Matrix::zeros((items, DIMENSIONS)),
-            gates: Matrix::from_shape_fn((LENGTH, DIMENSIONS), |(distance, dimension)| fading(dimension).powi(distance as i32).max(1e-4)),
-            gate_squares: Matrix::from_elem((LENGTH, DIMENSIONS), 10.0),
+            whole: vec![[0.0; DIMENSIONS]; items],
+            gates: std::array::from_fn(|distance| std::array::from_fn(|dimension| fading(dimension).powi(distance as i32).max(1e-4))),
+            gate_squares: [[10.0; DIMENSIONS]; LENGTH],
             biases: steps.counts(items).into_iter().map(f32::ln_1p).collect(),
             bias_squares: vec![1.0; items],
             random,
@@ -132,9 +142,11 @@ impl<'a> SequenceFit<'a> {
 
     #[inline(always)]
     fn refresh(&mut self, item: usize) {
-        let (mut whole, (values, share)) = (*row(&self.own.vectors, item), counted(&self.values_of[item]));
-        values.iter().for_each(|&value| add_scaled(&mut whole, share, row(&self.values.vectors, value as usize)));
-        *row_mut(&mut self.whole, item) = whole;
+        let (mut whole, (values, share)) = (self.own.vectors[item], counted(&self.values_of[item]));
+        for &value in values {
+            add_scaled(&mut whole, share, &self.values.vectors[value as usize]);
+        }
+        self.whole[item] = whole;
     }
 
     /// Goes through the visits up to `passes` times, but learns from at most `most` of them.
@@ -181,18 +193,28 @@ impl<'a> SequenceFit<'a> {
         batch.inputs.clear();
         batch.histories.fill(0.0);
         for (index, example) in examples.iter().enumerate() {
-            let target = visits[example.visit as usize];
+            if let Some(ahead) = examples.get(index + AHEAD) {
+                prefetch(&visits[(ahead.first as usize).max((ahead.visit as usize).saturating_sub(LENGTH))..=ahead.visit as usize]);
+            }
+            let (target, coins) = (visits[example.visit as usize], self.random.bytes::<LENGTH>());
             let earlier = visits[example.first as usize..][..target.earlier as usize].iter().rev().take(LENGTH);
-            let (scale, coins) = (history_scale(earlier.len()) / (1.0 - drop_dimension), self.random.bytes::<LENGTH>());
             let kept = earlier.zip(0..).filter(|&(visit, distance)| (visit.item as usize) < items && coins[usize::from(distance)] >= (256.0 * drop) as u8);
             batch.inputs.push(kept.map(|(visit, distance)| (visit.item, distance)));
             batch.targets.push(target.item);
+        }
+        for (index, example) in examples.iter().enumerate() {
+            for &(item, _) in &batch.inputs[index + 2] {
+                prefetch(&self.whole[item as usize]);
+            }
+            prefetch(&self.whole[batch.targets[index] as usize]);
+            prefetch(&self.whole[batch.negatives[index % NEGATIVES] as usize]);
+            let scale = history_scale((visits[example.visit as usize].earlier as usize).min(LENGTH)) / (1.0 - drop_dimension);
             let (mut history, coins) = ([0.0; DIMENSIONS], self.random.bytes::<DIMENSIONS>());
             for &(item, distance) in &batch.inputs[index] {
-                add_product(&mut history, row(&self.gates, distance.into()), row(&self.whole, item as usize));
+                add_product(&mut history, &self.gates[usize::from(distance)], &self.whole[item as usize]);
             }
             let (mask, floor) = (row_mut(&mut batch.masks, index), (256.0 * drop_dimension) as u8);
-            (0..DIMENSIONS).for_each(|place| mask[place] = if coins[place] >= floor { scale } else { 0.0 });
+            for place in 0..DIMENSIONS { mask[place] = if coins[place] >= floor { scale } else { 0.0 }; }
             add_product(row_mut(&mut batch.histories, index), &history, mask);
         }
     }
@@ -202,7 +224,7 @@ impl<'a> SequenceFit<'a> {
     fn find_gradients(&mut self, log_odds: &[f32], batch: &mut Batch) {
         let offsets = batch.negatives.map(|item| self.biases[item as usize] - log_odds[item as usize]);
         for (place, &item) in batch.negatives.iter().enumerate() {
-            *row_mut(&mut batch.negative_vectors, place) = *row(&self.whole, item as usize);
+            *row_mut(&mut batch.negative_vectors, place) = self.whole[item as usize];
         }
         multiply(batch.chances.view_mut(), batch.histories.view(), batch.negative_vectors.t());
         let (mut misses, mut totals) = ([0.0; BATCH], [0.0; NEGATIVES]);
@@ -210,17 +232,17 @@ impl<'a> SequenceFit<'a> {
         all_chances[batch.targets.len()..].fill([0.0; NEGATIVES]);
         for (index, (&target, chances)) in batch.targets.iter().zip(all_chances).enumerate() {
             let target = target as usize;
-            let own = dot(row(&batch.histories, index), row(&self.whole, target)) + self.biases[target] - log_odds[target];
-            (0..NEGATIVES).for_each(|place| chances[place] = approximate::exp((chances[place] + offsets[place] - own).clamp(-25.0, 25.0)));
-            let share = 1.0 / (1.0 + dot(chances, &[1.0; NEGATIVES]));
-            (0..NEGATIVES).for_each(|place| chances[place] *= share);
-            add_scaled(&mut totals, 1.0, chances);
+            let own = dot(row(&batch.histories, index), &self.whole[target]) + self.biases[target] - log_odds[target];
+            for place in 0..NEGATIVES { chances[place] = approximate::exp((chances[place] + offsets[place] - own).clamp(-25.0, 25.0)); }
+            let share = 1.0 / (1.0 + sum(chances));
+            for place in 0..NEGATIVES { chances[place] *= share; }
+            crate::math::add_scaled(&mut totals, 1.0, chances);
             misses[index] = share - 1.0;
         }
         multiply(batch.history_gradients.view_mut(), batch.chances.view(), batch.negative_vectors.view());
         multiply(batch.negative_vectors.view_mut(), batch.chances.t(), batch.histories.view());
         for (index, &target) in batch.targets.iter().enumerate() {
-            add_scaled(row_mut(&mut batch.history_gradients, index), misses[index], row(&self.whole, target as usize));
+            add_scaled(row_mut(&mut batch.history_gradients, index), misses[index], &self.whole[target as usize]);
             add_scaled(self.own.gradient(target), misses[index], row(&batch.histories, index));
         }
         for (place, &item) in batch.negatives.iter().enumerate() {
@@ -240,18 +262,20 @@ impl<'a> SequenceFit<'a> {
             let mut slope = [0.0; DIMENSIONS];
             add_product(&mut slope, row(&batch.history_gradients, index), row(&batch.masks, index));
             for &(item, distance) in inputs {
-                add_product(&mut gate_gradients[usize::from(distance)], &slope, row(&self.whole, item as usize));
-                add_product(self.own.gradient(item), &slope, row(&self.gates, distance.into()));
+                add_product(&mut gate_gradients[usize::from(distance)], &slope, &self.whole[item as usize]);
+                add_product(self.own.gradient(item), &slope, &self.gates[usize::from(distance)]);
             }
         }
-        let gates = self.gates.flat_mut().iter_mut().zip(self.gate_squares.flat_mut());
+        let gates = self.gates.as_flattened_mut().iter_mut().zip(self.gate_squares.as_flattened_mut());
         for ((gate, square), slope) in gates.zip(gate_gradients.as_flattened()) {
             *square += slope * slope;
             *gate -= rate * slope / square.sqrt();
         }
-        for &item in &self.own.touched {
+        for (&item, gradient) in self.own.touched.iter().zip(&self.own.gradients) {
             let (values, share) = counted(&self.values_of[item as usize]);
-            values.iter().for_each(|&value| add_scaled(self.values.gradient(value), share, row(&self.own.gradients, item as usize)));
+            for &value in values {
+                add_scaled(self.values.gradient(value), share, gradient);
+            }
         }
         self.own.descend(rate, knob("sdecay", 0.02));
         self.values.descend(rate, 0.0);
@@ -265,12 +289,12 @@ impl<'a> SequenceFit<'a> {
         let mut items = ItemVectors::default();
         for item in (0..self.biases.len()).rev() {
             self.refresh(item);
-            items.set(item, self.whole.at(item), self.biases[item]);
+            items.set(item, &self.whole[item], self.biases[item]);
         }
         // The rarest items come last.
         let rare = &self.biases[self.biases.len() * 9 / 10..];
         let new_bias = rare.iter().sum::<f32>() / rare.len().max(1) as f32;
-        SequenceModel { items, gates: self.gates.clone(), values: self.values.vectors.clone(), new_bias }
+        SequenceModel { items, gates: self.gates.to_vec().into(), values: self.values.vectors.clone().into(), new_bias }
     }
 }
 

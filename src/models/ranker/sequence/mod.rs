@@ -5,7 +5,7 @@ mod fit;
 
 pub use fit::SequenceFit;
 
-use crate::math::{Block, LANES, Matrix, MatrixRows, add_scaled, one_block_at_a_time, vectorized};
+use crate::math::{LANES, Matrix, MatrixRows, add_scaled, multiply_bytes, padded, vectorized};
 
 pub const DIMENSIONS: usize = 64;
 /// How many of a history's items are read.
@@ -56,37 +56,34 @@ impl ItemVectors {
         Some(std::array::from_fn(|dimension| unit * f32::from(lines[dimension][item % LANES])))
     }
 
-    /// Sets each of `products` to every item's product with that one of `queries`.
-    pub fn multiply(&self, queries: &[Vector; 2], [first, second]: [&mut [f32]; 2]) {
+    /// For each of `queries`, every item's product with it, padded to whole blocks.
+    pub fn multiply(&self, queries: &[Vector; 2]) -> [Vec<f32>; 2] {
+        let mut products = [(); 2].map(|()| vec![0.0; padded(self.count())]);
+        multiply_bytes(products.each_mut().map(|sums| sums.as_chunks_mut().0), queries, self.lines.as_chunks().0);
         vectorized(
             #[inline(always)]
             || {
-                for (block, lines) in self.lines.as_chunks::<DIMENSIONS>().0.iter().enumerate() {
-                    // Odd and even dimensions apart, since one sum would wait on itself.
-                    let mut sums: [[Block; 2]; 2] = [[[0.0; LANES]; 2]; 2];
-                    for pair in 0..DIMENSIONS / 2 {
-                        for half in 0..2 {
-                            let (dimension, line) = (2 * pair + half, lines[2 * pair + half]);
-                            for lane in 0..LANES {
-                                sums[0][half][lane] += queries[0][dimension] * f32::from(line[lane]);
-                                sums[1][half][lane] += queries[1][dimension] * f32::from(line[lane]);
-                            }
-                        }
-                        one_block_at_a_time();
-                    }
-                    for (lane, item) in (block * LANES..self.count().min((block + 1) * LANES)).enumerate() {
-                        first[item] = self.units[item] * (sums[0][0][lane] + sums[0][1][lane]);
-                        second[item] = self.units[item] * (sums[1][0][lane] + sums[1][1][lane]);
-                    }
+                for products in &mut products {
+                    products.iter_mut().zip(&self.units).for_each(|(product, unit)| *product *= unit);
                 }
             },
         );
+        products
     }
 }
 
 /// What a history of this many items is scaled by.
 fn history_scale(length: usize) -> f32 {
     (length.max(1) as f32).sqrt().sqrt().recip()
+}
+
+#[inline(always)]
+fn add_product(sum: &mut Vector, a: &Vector, b: &Vector) {
+    let mut new = *sum;
+    for place in 0..DIMENSIONS {
+        new[place] += a[place] * b[place];
+    }
+    *sum = new;
 }
 
 /// The values that count, and what each counts for.
@@ -110,11 +107,11 @@ impl SequenceModel {
 
     /// From the vectors of a history's items, newest first.
     pub fn encode(&self, latest: &[Vector]) -> Vector {
-        let (mut history, scale) = ([0.0; DIMENSIONS], history_scale(latest.len().min(LENGTH)));
+        let mut history = [0.0; DIMENSIONS];
         for (vector, gate) in latest.iter().zip(self.gates.flat().as_chunks::<DIMENSIONS>().0) {
-            (0..DIMENSIONS).for_each(|dimension| history[dimension] += scale * gate[dimension] * vector[dimension]);
+            add_product(&mut history, gate, vector);
         }
-        history
+        history.map(|sum| sum * history_scale(latest.len().min(LENGTH)))
     }
 
     pub(super) fn is_sound(&self, items: usize) -> bool {
@@ -137,8 +134,7 @@ mod tests {
         let (mut random, mut items) = (Seed::new(1).random(), ItemVectors::default());
         let vectors: Vec<Vector> = (0..39).map(|_| std::array::from_fn(|_| random.normal())).collect();
         vectors.iter().enumerate().for_each(|(item, vector)| items.set(item, vector, 0.0));
-        let (mut first, mut second) = ([0.0; 39], [0.0; 39]);
-        items.multiply(&[vectors[0], vectors[1]], [&mut first, &mut second]);
+        let [first, second] = items.multiply(&[vectors[0], vectors[1]]);
         for (item, vector) in vectors.iter().enumerate() {
             assert!((first[item] - dot(vector, &vectors[0])).abs() < 0.3);
             assert!((second[item] - dot(&items.get(item).unwrap(), &vectors[1])).abs() < 1e-3);

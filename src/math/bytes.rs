@@ -1,0 +1,39 @@
+//! Products with vectors that take a byte for each number.
+
+use pulp::Simd;
+
+use super::{Block, LANES, vector::multiply_add};
+
+/// Each of `blocks` holds sixteen vectors, with a line for each dimension. Sets `products` to theirs with each of `queries`.
+pub fn multiply_bytes<const N: usize>(products: [&mut [Block]; 2], queries: &[[f32; N]; 2], blocks: &[[[i8; LANES]; N]]) {
+    struct Products<'a, const N: usize>([&'a mut [Block]; 2], &'a [[f32; N]; 2], &'a [[[i8; LANES]; N]]);
+    impl<const N: usize> pulp::WithSimd for Products<'_, N> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            let Self([first, second], queries, blocks) = self;
+            for block in 0..blocks.len() {
+                // Several sums for each query, since one would wait on itself.
+                let mut sums = [[[0.0; LANES]; 2]; 4];
+                for band in 0..N / 4 {
+                    for part in 0..4 {
+                        let (dimension, mut line) = (4 * band + part, [0.0; LANES]);
+                        for lane in 0..LANES {
+                            line[lane] = f32::from(blocks[block][dimension][lane]);
+                        }
+                        multiply_add(simd, &mut sums[part][0], queries[0][dimension], &line);
+                        multiply_add(simd, &mut sums[part][1], queries[1][dimension], &line);
+                    }
+                }
+                let [[mut one, mut other], rest @ ..] = sums;
+                for part in 0..3 {
+                    multiply_add(simd, &mut one, 1.0, &rest[part][0]);
+                    multiply_add(simd, &mut other, 1.0, &rest[part][1]);
+                }
+                (first[block], second[block]) = (one, other);
+            }
+        }
+    }
+    pulp::Arch::new().dispatch(Products(products, queries, blocks));
+}
