@@ -9,7 +9,12 @@ use std::{
 use anyhow::{Context, ensure};
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
-use tastemaker::{cli::Settings, dataset::Tables, store::Store};
+use tastemaker::{
+    cli::Settings,
+    dataset::Tables,
+    domain::{Edit, Rating},
+    store::Store,
+};
 use tempfile::TempDir;
 
 pub struct Scratch {
@@ -52,9 +57,25 @@ impl Scratch {
             as u64)
     }
 
-    pub async fn tables(&self) -> anyhow::Result<Tables> {
+    async fn store(&self) -> anyhow::Result<Store> {
         let settings = Settings::with(&self.settings)?;
-        Ok(Store::open(&settings.database, &settings.limits).await?.snapshot(None).await?.tables)
+        Ok(Store::open(&settings.database, &settings.limits).await?)
+    }
+
+    pub async fn tables(&self) -> anyhow::Result<Tables> {
+        Ok(self.store().await?.snapshot(None).await?.tables)
+    }
+
+    /// Takes a twentieth of the ratings out of the store, up to about 5,000, and returns them.
+    pub async fn hold_out(&self) -> anyhow::Result<Vec<Rating>> {
+        let (store, mut tables) = (self.store().await?, self.tables().await?);
+        tables.sort();
+        let rows = tables.ratings.iter().step_by((tables.ratings.len() / 5000).max(20));
+        let held_out: Vec<_> = rows.map(|row| tables.rating(row)).collect();
+        let unrate = |row: &Rating| Edit::Unrate { user: row.user.clone(), item: row.item.clone() };
+        let edits: Vec<_> = held_out.iter().map(unrate).collect();
+        store.write(&Vec::from_iter(&edits)).await?;
+        Ok(held_out)
     }
 
     fn command(&self, words: &[&str]) -> Command {

@@ -10,8 +10,8 @@ use anyhow::Context;
 use serde_json::{Value, json};
 use tastemaker::{
     dataset::Tables,
-    domain::{Id, Time},
-    math::{Random, Seed},
+    domain::{Id, Rating, Time},
+    math::{Errors, Random, Seed},
 };
 
 use crate::{
@@ -32,7 +32,7 @@ pub enum Part {
     Retrain,
     /// Single POST /ratings
     Writes,
-    /// Memory and disk over 50 retrains under load
+    /// Accuracy, memory and disk over 50 retrains under load
     Soak,
 }
 
@@ -70,12 +70,17 @@ pub async fn run(options: &Options, scratch: &Scratch) -> anyhow::Result<()> {
         return Ok(());
     }
     timed("`import`", || scratch.run(&["import", folder]))?;
+    let held_out = if wanted(Part::Soak) { scratch.hold_out().await? } else { Vec::new() };
     timed("`train`, with reading and saving", || scratch.run(&["train"]))?;
     let tables = scratch.tables().await?;
     let server = timed("`serve`, from start to ready", || scratch.serve())?;
     show("Memory when ready", server.memory());
     show("A whole training", training(&server.call("/versions/1", Value::Null).await?));
     let suite = Suite { server, tables, seconds: options.seconds, random: Seed::new(1).random().into() };
+    // First, since the other parts post made-up ratings that would spoil its accuracy.
+    if wanted(Part::Soak) {
+        suite.soak(scratch, &held_out).await?;
+    }
     if wanted(Part::Lists) {
         suite.lists().await?;
     }
@@ -85,9 +90,6 @@ pub async fn run(options: &Options, scratch: &Scratch) -> anyhow::Result<()> {
     if wanted(Part::Writes) {
         let request = || ("POST /ratings".into(), suite.any_rating().to_string());
         show("Single `POST /ratings`, 64 clients", suite.load(64, None, &request).lasting(suite.seconds).await?);
-    }
-    if wanted(Part::Soak) {
-        suite.soak(scratch).await?;
     }
     Ok(())
 }
@@ -191,8 +193,20 @@ impl Suite {
         Ok(())
     }
 
-    /// The same pairs are rated again and again, so that the data does not grow.
-    async fn soak(&self, scratch: &Scratch) -> anyhow::Result<()> {
+    async fn rmse(&self, rows: &[Rating]) -> anyhow::Result<f64> {
+        let pairs: Vec<_> = rows.iter().map(|row| json!({"user": row.user, "item": row.item})).collect();
+        let answer = self.server.call("/predict", json!({"pairs": pairs})).await?;
+        let error = |(index, row): (usize, &Rating)| {
+            Some(answer["predictions"][index]["predicted_rating"].as_f64()? - row.value)
+        };
+        let errors: Option<Errors> = rows.iter().enumerate().map(error).collect();
+        errors.and_then(|errors| errors.rmse()).context("the held-out ratings got no predictions")
+    }
+
+    /// The same pairs are rated again and again, so that the data does not grow and `held_out` stays unseen.
+    async fn soak(&self, scratch: &Scratch, held_out: &[Rating]) -> anyhow::Result<()> {
+        let first = self.rmse(held_out).await?;
+        show("After the first training", format_args!("RMSE {first:.4} on {} held-out ratings", held_out.len()));
         let request = || {
             if self.random.borrow_mut().below(10) > 0 {
                 return self.any_list();
@@ -209,7 +223,9 @@ impl Suite {
             if round == 3 || round % 10 == 0 {
                 load.lasting(self.seconds).await?;
                 let disk = scratch.size().await? / 1_000_000;
-                show(&format!("After {round} retrains"), format_args!("{}, store {disk} MB", self.server.memory()));
+                let (memory, rmse) = (self.server.memory(), self.rmse(held_out).await?);
+                let figures = format!("RMSE {rmse:.4} ({:+.4}), {memory}, store {disk} MB", rmse - first);
+                show(&format!("After {round} retrains"), figures);
             }
         }
         Ok(())

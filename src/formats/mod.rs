@@ -1,5 +1,6 @@
 //! Rows in and out, as CSV, JSON or JSON Lines. Files and uploads go through the same reader.
 
+mod amounts;
 mod catalogue;
 mod cell;
 mod columns;

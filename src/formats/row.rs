@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use super::{
-    Content, Hints, Result, Rules,
+    Content, Hints, Result, Rules, amounts,
     catalogue::{Row, unite},
     cell::{Cell, Form, Record},
     columns::{Layout, Role},
     dates,
-    types::{self, Typed},
+    delimited::Separator,
+    types::Typed,
 };
 use crate::domain::{AttributeMap, Edge, Edit, Entity, Id, Interaction, Invalid, Patch, Rating, Time, quoted};
 
@@ -19,6 +20,8 @@ pub(super) struct Cells<'a> {
     pub content: Content,
     /// Whether times and attributes must be written as documented.
     pub is_strict: bool,
+    /// Missing for JSON.
+    pub separator: Option<Separator>,
     pub hints: &'a Hints,
     pub typed: &'a [Typed],
     pub layout: &'a Layout,
@@ -89,21 +92,14 @@ impl Cells<'_> {
         })
     }
 
-    /// Unlike a rating, it may have a currency's sign and marks between thousands.
     fn amount(&self, role: Role) -> Result<Option<f64>, Fault> {
         self.take(role, |cell| {
             let text = cell.plain().trim();
             if cell.is_blank() || (!cell.is_json() && text == "NA") {
                 return Ok(None);
             }
-            let refuse = |why| Err(Invalid::new("invalid_amount", format!("{} {} {why}", role.name(), quoted(text))));
-            let read = |decimal| types::number(text, decimal)?.as_f64();
-            let number = match text.parse().map_err(|_| (read('.'), read(','))) {
-                Err((Some(one), Some(other))) if one != other => return refuse("may hold thousands or decimals"),
-                Ok(number) | Err((Some(number), _) | (_, Some(number))) => number,
-                Err(_) => return refuse("is not a number"),
-            };
-            Interaction::amount(role.name(), number).map(Some)
+            let refusal = |why| Invalid::new("invalid_amount", format!("{} {} {why}", role.name(), quoted(text)));
+            Interaction::amount(role.name(), amounts::read(text, self.separator).map_err(refusal)?).map(Some)
         })
     }
 

@@ -205,13 +205,13 @@ impl<'a> Table<'a> {
     /// Visits every row in order, until `visit` fails.
     pub fn read(&self, rules: &Rules, mut visit: impl FnMut(Result<Row, BadRow>) -> Result<()>) -> Result<()> {
         self.typed.iter().try_for_each(|typed| typed.kind.clone().map(drop))?;
-        let mut row = 0;
+        let (mut row, separator) = (0, self.shape.as_ref().map(|shape| shape.separator));
         let mut read = |record: &Record, layout: Result<&Layout>| {
             row += 1;
             let bad = |column, error| BadRow { row, line: record.line, column, error, text: record.as_written() };
             visit(layout.map_err(|error| bad(None, error)).and_then(|layout| {
                 let Self { content, is_strict, ref hints, ref typed, .. } = *self;
-                let cells = Cells { content, is_strict, hints, typed, layout, record, rules };
+                let cells = Cells { content, is_strict, separator, hints, typed, layout, record, rules };
                 cells.row().map_err(|(column, error)| bad(column.map(|column| layout.names[column].clone()), error))
             }))
         };

@@ -5,6 +5,7 @@ mod biases;
 mod blend;
 pub mod factorization;
 mod factors;
+mod name;
 mod neighbours;
 pub mod offsets;
 mod placement;
@@ -21,11 +22,12 @@ pub use auto::Auto;
 pub use biases::Biases;
 pub use blend::{Blend, Features, Inputs, Uncertainty};
 pub use factors::{Evidence, Factors, Fitted};
+pub use name::ModelName;
 pub use neighbours::{Tally, strongest};
 pub use placement::Placement;
 pub use progress::{Progress, Stopped};
 pub use ranker::Ranker;
-pub use ratings::{Known, ModelName, RESIDUAL_UNIT, RatingModel};
+pub use ratings::{Known, RESIDUAL_UNIT, RatingModel};
 pub use tensor::Tensor;
 
 /// What a version serves. Each part has its own ids, so that a server can replace one after the other.

@@ -1,56 +1,16 @@
 //! The rating models of one training run, with the users and items that they knew.
 
-use std::{fmt, str::FromStr};
-
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use super::{Blend, Factors, Inputs, Start};
+use super::{Blend, Factors, Inputs, ModelName, Start};
 use crate::{
     dataset::{Dataset, Described, Entry, Register, Seconds, Tables},
-    domain::{Invalid, Scale, quoted},
+    domain::{Invalid, Scale},
     math::{Matrix, MatrixRows},
 };
 
 /// Residuals are summed as whole numbers of this size, so that the order of adding and removing cannot matter.
 pub const RESIDUAL_UNIT: f32 = 1.0 / 65_536.0;
-
-/// A way to predict ratings.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum ModelName {
-    #[default]
-    Blend,
-    Gab,
-    Tg,
-    McaBtd,
-}
-
-impl ModelName {
-    pub const ALL: [Self; 4] = [Self::Blend, Self::Gab, Self::Tg, Self::McaBtd];
-
-    pub fn as_str(self) -> &'static str {
-        ["blend", "gab", "tg", "mca-btd"][self as usize]
-    }
-}
-
-impl fmt::Display for ModelName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl FromStr for ModelName {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let unknown =
-            || Invalid::new("unknown_model", format!("model {} is not blend, gab, tg or mca-btd", quoted(text)));
-        Self::ALL.into_iter().find(|name| name.as_str() == text).ok_or_else(unknown)
-    }
-}
 
 /// The users or the items that a model knew.
 #[derive(Debug, Clone, Default)]

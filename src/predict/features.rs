@@ -1,6 +1,9 @@
 //! Computes the features that the blend corrects its members with.
 
-use super::{Predictor, session::Horizon::*};
+use super::{
+    session::{Horizon::*, Session},
+    taste::Taste,
+};
 use crate::models::{Features, Uncertainty};
 
 /// A running mean is shrunk as if it also held this much weight at zero.
@@ -18,26 +21,26 @@ pub(super) struct ItemTerms<'a> {
     pub by_attribute: f32,
 }
 
-impl Predictor<'_> {
-    pub(super) fn features(&self, item: &ItemTerms, uncertainty: &Uncertainty) -> Features {
-        let (session, taste, mean) = (&self.session, &self.taste, self.ratings.model.lead().mean);
+impl ItemTerms<'_> {
+    /// `mean` is that of all ratings.
+    pub fn features(&self, session: &Session, taste: &Taste, mean: f32, uncertainty: &Uncertainty) -> Features {
         let running = |horizon| session.running[horizon as usize];
         let residual = |horizon| running(horizon).residuals / (running(horizon).weight + RUNNING_BELIEF);
         let company = |horizon| {
             let near = running(horizon);
-            (near.predictions - item.steady * near.weight) / (near.weight + RUNNING_BELIEF)
+            (near.predictions - self.steady * near.weight) / (near.weight + RUNNING_BELIEF)
         };
         let pace = |horizon| running(horizon).weight.ln_1p() / 3.0;
-        let level = (item.steady + session.offset).clamp(0.5, 5.5) - mean;
-        let (lift, spread, bias) = (item.steady - taste.mean, taste.variance.sqrt() - 1.0, item.vector[0]);
+        let level = (self.steady + session.offset).clamp(0.5, 5.5) - mean;
+        let (lift, spread, bias) = (self.steady - taste.mean, taste.variance.sqrt() - 1.0, self.vector[0]);
         Features {
             intercept: 1.0,
             user_offset: session.offset,
-            item_offset: item.offset,
-            item_shift: item.shift,
-            circle: item.circle,
-            by_attribute: item.by_attribute,
-            leanings: session.leanings(item.vector),
+            item_offset: self.offset,
+            item_shift: self.shift,
+            circle: self.circle,
+            by_attribute: self.by_attribute,
+            leanings: session.leanings(self.vector),
             residuals: [Moment, Seconds, Minutes, Hour, Day, Weeks].map(residual),
             company: [Moment, Seconds, Minutes, Day].map(company),
             pace: [Moment, Minutes, Day].map(pace),

@@ -33,14 +33,14 @@ pub struct Prediction {
 }
 
 pub struct Predictor<'a> {
-    pub(super) ratings: &'a Ratings,
+    ratings: &'a Ratings,
     state: &'a State,
     person: &'a Person<'a>,
-    pub(super) taste: Cow<'a, Taste>,
+    taste: Cow<'a, Taste>,
     /// For MCA-BTD: the similar users and the trusted ones, by their indexes in the state.
     circle: Vec<Link>,
     time: Seconds,
-    pub(super) session: Session,
+    session: Session,
 }
 
 impl Ratings {
@@ -147,7 +147,7 @@ impl Predictor<'_> {
             circle,
             by_attribute: values.iter().filter_map(mean_on).sum::<f32>() / values.len().max(1) as f32,
         };
-        Inputs { members, features: self.features(&terms, &uncertainty), uncertainty }
+        Inputs { members, features: terms.features(&self.session, &self.taste, lead.mean, &uncertainty), uncertainty }
     }
 
     fn opinion(&self, tensor: &Tensor, item: Option<ItemIx>) -> Opinion {

@@ -92,12 +92,13 @@ async fn undated_rows_of_a_file_are_one_event_however_often_it_is_imported() {
 
 #[tokio::test]
 async fn a_large_first_import_keeps_every_time_and_sums_the_lines_that_share_one() {
-    for (repeat, quantity) in [("", 1), ("0,0,0,4\n", 5)] {
+    for (repeat, quantity) in [("", 1), ("0,0,1000000,4\n", 5)] {
         let database = Database::new().await;
-        let rows: String = (0..100_000).map(|row| format!("{},{},{row},1\n", row % 100, row % 7)).collect();
+        let rows: String =
+            (0..100_000).map(|row| format!("{},{},{},1\n", row % 100, row % 7, 1_000_000 + row)).collect();
         database.save("interactions.csv", format!("user,item,time,quantity\n{rows}{repeat}"));
         assert_says(&database.run("import .").unwrap(), &["interactions: 100000 written"]);
-        assert_eq!(database.rows("purchase 0 0 0 ").await, [format!("purchase 0 0 0 x{quantity}")]);
+        assert_eq!(database.rows("purchase 0 0 1000000000 ").await, [format!("purchase 0 0 1000000000 x{quantity}")]);
     }
 }
 
@@ -123,6 +124,8 @@ async fn a_bad_quantity_or_value_is_named_and_nothing_is_stored() {
         database.save("interactions.csv", format!("user,item,revenue\n{rows}"));
         assert_says(&database.run("import .").unwrap_err(), &[cause]);
     }
+    database.save("interactions.csv", "user;item;quantity\na;x;1.500\n");
+    assert_says(&database.run("import .").unwrap_err(), &["\"1.500\" may hold thousands or decimals"]);
     assert_eq!(database.rows("").await, [""; 0]);
 }
 

@@ -14,8 +14,7 @@ fn unzipped(bytes: &[u8]) -> Vec<u8> {
     plain
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_store_of_the_first_format_opens_whole_and_gives_the_same_answers() {
+async fn first_format() -> Database {
     let database = Database::new().await;
     if database.is_postgres() {
         use sqlx::Connection;
@@ -25,6 +24,12 @@ async fn a_store_of_the_first_format_opens_whole_and_gives_the_same_answers() {
     } else {
         database.save("test.db", unzipped(include_bytes!("../stored/1/sqlite.db.gz")));
     }
+    database
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_of_the_first_format_opens_whole_and_gives_the_same_answers() {
+    let database = first_format().await;
     let expected: Value = serde_json::from_str(include_str!("../stored/1/answers.json")).unwrap();
     let app = database.serve(&["database.keep_models_for=1000000h"]).await;
     let (metrics, list) = (app.metrics().await, app.get("/recommend/1").await);
@@ -46,4 +51,31 @@ async fn a_store_of_the_first_format_opens_whole_and_gives_the_same_answers() {
     assert_eq!((app.get("/items/1").await, database.rows("erasure").await.len()), (expected["item"].clone(), 1));
     assert_eq!(app.get("/versions/1").await["blend_weights"].as_object().unwrap().len(), 3);
     assert_eq!((app.rate("new", "1").await, app.train().await["state"].take()), (Some(200), json!("ready")));
+}
+
+#[tokio::test]
+async fn the_interactions_of_the_first_format_keep_their_times() {
+    let database = first_format().await;
+    let sql = "SELECT kind || ' ' || user_id || ' ' || item_id || ' ' || coalesce(CAST(happened_at AS TEXT), 'undated')
+               FROM tastemaker_interactions";
+    database.execute("UPDATE tastemaker_interactions SET happened_at = NULL WHERE user_id = '2'").await;
+    let (mut before, mut after) = (database.texts(sql).await, Vec::new());
+    for kind in ["dismiss", "purchase", "view"] {
+        after.extend(database.rows(kind).await);
+    }
+    before.sort();
+    assert_eq!((after.len(), after), (9, before));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pin_of_the_first_format_holds_until_it_is_released() {
+    let database = first_format().await;
+    // All that the first release wrote for a pin.
+    database.execute("UPDATE tastemaker_trainer SET pinned = 1").await;
+    let app = database.serve(&[]).await;
+    let run = app.train().await;
+    assert_eq!((&run["state"], &run["active"]), (&json!("ready"), &json!(false)));
+    assert_eq!(app.get("/recommend/1").await["model_version"], 1);
+    app.delete("/versions/1/pin").await;
+    assert_eq!(app.get("/recommend/1").await["model_version"], run["version"]);
 }

@@ -1,10 +1,15 @@
 //! The gate, rollback, saved models and the trainer's lease.
 
 use serde_json::{Value, json};
-use tastemaker::store::{Cause, Ending, Error, State, Store};
+use tastemaker::{
+    domain::{Edit, Rating},
+    math::Errors,
+    sample::Sample,
+    store::{Cause, Ending, Error, State, Store},
+};
 
 use crate::{
-    app::{eventually, ratings, trained},
+    app::{Client, eventually, ratings, trained},
     database::Database,
 };
 
@@ -24,6 +29,38 @@ async fn a_bad_model_is_refused_with_its_reason_and_the_old_one_keeps_serving() 
         assert_eq!((app.get("/recommend/1").await, &app.get("/versions").await["active"]), (before.clone(), &json!(1)));
         app.stop().await;
     }
+}
+
+async fn rmse(app: &Client, rows: &[Rating]) -> f64 {
+    let pairs: Value = rows.iter().map(|row| json!({"user": row.user, "item": row.item})).collect();
+    let answer = app.post("/predict", json!({"pairs": pairs})).await;
+    let predictions = answer["predictions"].as_array().unwrap().iter().zip(rows);
+    let errors = predictions.map(|(predicted, row)| predicted["predicted_rating"].as_f64().unwrap() - row.value);
+    errors.collect::<Errors>().rmse().unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_warm_run_learns_new_items_as_a_cold_one_does_and_is_scored_on_ratings_that_it_has_not_seen() {
+    let (mut old, mut new, mut test) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, rating) in Sample::new(1000, 120, 1).ratings().into_iter().enumerate() {
+        match (rating.item.as_str().ends_with('7'), number % 4) {
+            (false, _) => old.push(Edit::Rate(rating)),
+            (true, 0) => test.push(rating),
+            (true, _) => new.push(Edit::Rate(rating)),
+        }
+    }
+    let (database, settings) = (Database::new().await, ["training.members=gab", "training.sampler.sweeps=20"]);
+    database.request(&old).await;
+    let app = database.serve(&settings).await;
+    app.until_serving(1).await;
+    app.service.write(new).await.unwrap();
+    let (before, run, warm) = (rmse(&app, &test).await, app.train().await, rmse(&app, &test).await);
+    let (again, cold) = (app.train().await, rmse(&app, &test).await);
+    // The second run has no new ratings to be judged on.
+    assert_eq!((&run["warm_runs"], &again["warm_runs"]), (&json!(1), &json!(0)), "{run}");
+    let reported = run["validation"]["models"]["blend"]["rmse"].as_f64().unwrap();
+    assert!(warm < 0.8 * before && warm < cold + 0.025, "{before}, then {warm} against {cold}");
+    assert!((reported / warm - 1.0).abs() < 0.1, "{reported} against {warm}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -183,8 +183,7 @@ mod tests {
                     }
                 }
             };
-            for (entity, centroid) in Centroid::new(&attributes, rows.len(), similarity).of(&vectors).iter().enumerate()
-            {
+            for (entity, centroid) in Centroid::new(&values, rows.len(), similarity).of(&vectors).iter().enumerate() {
                 let others = (0..rows.len())
                     .filter(|&other| other != entity)
                     .map(|other| (weight(&rows[entity], &rows[other]), vectors[other][5]));

@@ -184,7 +184,8 @@ mod tests {
                     * of.blocks.times[[r, t, n]]
                     * of.blocks.trusts[[r, k, o]]
             };
-            of.blocks.cores.indexed_iter().map(term).sum()
+            let biases = of.vectors[0][[user, 0]] + of.vectors[1][[item, 0]] + of.offsets[t * SIZE[3] + k];
+            f64::from(biases) + of.blocks.cores.indexed_iter().map(term).sum::<f64>()
         };
         let contexts = SIZE[2] * SIZE[3];
         let row = |user: usize| {
@@ -208,19 +209,31 @@ mod tests {
         assert!(planted.error(&cells(&planted, |_| true)) < 1e-10);
     }
 
-    #[test]
-    fn a_planted_block_term_tensor_is_recovered() {
-        let (planted, mut found) = (random(1, 1.0, 0.4), random(2, 0.1, 0.0));
-        let (known, held_out) = (cells(&planted, |rest| rest > 0), cells(&planted, |rest| rest == 0));
+    /// The share of its squared error on held-out cells that a fit from a random start leaves.
+    fn error_left(planted: &Decomposition, seed: u64, penalty: f32, sweeps: usize) -> f64 {
+        let (known, held_out) = (cells(planted, |rest| rest > 0), cells(planted, |rest| rest == 0));
+        let mut found = random(seed, 0.1, 0.0);
         let (start, before) = (found.blocks.clone(), found.error(&held_out));
-        found
-            .fit(
-                &known,
-                &Penalties { factors: 0.01, cores: 0.01, start: &start, item_biases: &[] },
-                60,
-                &Progress::default(),
-            )
-            .unwrap();
-        assert!(found.error(&held_out) < before / 1e9, "{} from {before}", found.error(&held_out));
+        let penalties = Penalties { factors: penalty, cores: penalty.into(), start: &start, item_biases: &[] };
+        found.fit(&known, &penalties, sweeps, &Progress::default()).unwrap();
+        found.error(&held_out) / before
+    }
+
+    /// From some starts, alternating least squares ends in a local minimum that no further sweep leaves.
+    #[test]
+    fn a_planted_block_term_tensor_is_approached_from_every_start_and_recovered_from_some() {
+        let planted = random(7, 1.0, 0.4);
+        let left = [2, 3, 4, 5].map(|seed| error_left(&planted, seed, 0.01, 200));
+        assert!(left.iter().all(|&share| share < 0.02) && left.iter().any(|&share| share < 1e-6), "{left:?}");
+    }
+
+    #[test]
+    fn planted_biases_and_offsets_are_recovered_without_the_blocks() {
+        let (mut planted, mut random) = (random(1, 0.0, 0.0), Seed::new(1).random());
+        let biases = planted.vectors.iter_mut().flat_map(|vectors| vectors.column_mut(0));
+        biases.chain(&mut planted.offsets).for_each(|bias| *bias = random.normal());
+        // Their own fixed penalties leave a little.
+        let left = error_left(&planted, 2, 1e9, 20);
+        assert!(left < 0.02, "{left}");
     }
 }
