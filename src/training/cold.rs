@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Validation,
+    ListValidation, Validation,
     fit::{Fit, Origin},
     holdout::Holdout,
     job::{Candidate, Job},
@@ -60,4 +60,17 @@ pub(super) fn members_alone(job: &Job) -> Result<RatingModel, Stopped> {
     let fit = Fit::new(job, job.tables, &data, Origin::Scratch { validation: &[] }, job.seed.named("all"));
     job.progress.plan(fit.steps());
     fit.model()
+}
+
+/// For rating models other than this run's. Those have seen the held-out rows, so the networks learn without any.
+pub(super) fn ranker_alone(job: &Job, holdout: Option<&Holdout>) -> Result<(Ranker, ListValidation), Stopped> {
+    let mut sources = Sources::new(job);
+    let mut fit = |tables| sources.fit(tables, &Dataset::new(tables, job.described.each_ref()));
+    let (mut networks, mut lists) = Default::default();
+    if let Some(holdout @ Holdout { train, .. }) = holdout {
+        let mut engine = Engine::new(Model { ranker: fit(train)?.into(), ..Model::untrained(train.scale) }, train);
+        lists = lessons::teach(job, &mut engine, holdout)?;
+        networks = engine.lists.ranker.networks.clone();
+    }
+    Ok((Ranker { networks, ..fit(job.tables)? }, lists))
 }

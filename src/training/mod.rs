@@ -24,17 +24,15 @@ pub use settings::{Effort, Schedule, Settings, Solver};
 pub use verdict::{Trained, Verdict};
 
 use crate::{
-    dataset::{Dataset, Described, Tables},
+    dataset::{Described, Tables},
     domain::Time,
-    engine::Engine,
     math::Seed,
-    models::{Model, Progress, Ranker, RatingModel, Stopped},
+    models::{Progress, Ranker, RatingModel, Stopped},
 };
 use holdout::Holdout;
 use verdict::Refusals;
 use job::{Candidate, Job};
 use plan::Plan;
-use sources::Sources;
 
 pub struct Run<'a> {
     pub settings: &'a Settings,
@@ -69,21 +67,10 @@ impl<'a> Run<'a> {
         cold::members_alone(&self.job(tables))
     }
 
-    /// Only a ranker, for rating models that were saved without one. Those have seen the held-out rows, so its networks
-    /// learn without them. It sorts the tables.
+    /// Only a ranker, for rating models that were saved without one. It sorts the tables.
     pub fn fit_ranker(&self, tables: &mut Tables) -> Result<Ranker, Stopped> {
         let job = self.job(tables);
-        let mut sources = Sources::new(&job);
-        let mut fit = |tables| sources.fit(tables, &Dataset::new(tables, job.described.each_ref()));
-        let holdout = Holdout::of_all(job.tables, job.seed.named("holdout"));
-        let mut networks = Default::default();
-        if let Some(holdout) = &holdout {
-            let model = Model { ranker: fit(&holdout.train)?.into(), ..Model::untrained(job.tables.scale) };
-            let mut engine = Engine::new(model, &holdout.train);
-            lessons::teach(&job, &mut engine, holdout)?;
-            networks = engine.lists.ranker.networks.clone();
-        }
-        Ok(Ranker { networks, ..fit(job.tables)? })
+        Ok(cold::ranker_alone(&job, Holdout::of_all(job.tables, job.seed.named("holdout")).as_ref())?.0)
     }
 
     fn job<'t>(&'t self, tables: &'t mut Tables) -> Job<'t> {
@@ -100,7 +87,7 @@ impl<'a> Run<'a> {
 
     fn carry_out(&self, job: &Job, plan: &Plan) -> Result<Trained, Stopped> {
         let rows = job.tables.rows();
-        let (Candidate { model, validation }, lineage) = match plan {
+        let (Candidate { mut model, validation }, lineage) = match plan {
             Plan::Cold { holdout } => (
                 cold::train(job, holdout.as_ref())?,
                 Report { rows_at_cold_start: rows, cold_start_at: Some(self.now.timestamp()), ..Report::default() },
@@ -111,7 +98,7 @@ impl<'a> Run<'a> {
             ),
         };
         let members = model.ratings.members.iter().map(|member| member.name);
-        let report = Report {
+        let mut report = Report {
             rows,
             recipe: self.settings.recipe(),
             scale: Some(job.tables.scale),
@@ -124,10 +111,14 @@ impl<'a> Run<'a> {
             Plan::Cold { .. } if self.in_service.is_some() => gate::Bar::NearBiases,
             Plan::Cold { .. } => gate::Bar::Finite,
         };
-        let refusals = Refusals {
-            ratings: gate::refuse_ratings(&model.ratings, &report, job.tables, bar),
-            lists: gate::refuse_lists(&model.ranker, &report, bar),
-        };
+        let ratings = gate::refuse_ratings(&model.ratings, &report, job.tables, bar);
+        // The networks have learned to lean on rating models that will not serve.
+        if let (Some(_), Some(_), Plan::Cold { holdout }) = (&ratings, self.in_service, plan) {
+            let (ranker, lists) = cold::ranker_alone(job, holdout.as_ref())?;
+            model.ranker = ranker.into();
+            report.validation.iter_mut().for_each(|validation| validation.lists = lists);
+        }
+        let refusals = Refusals { ratings, lists: gate::refuse_lists(&model.ranker, &report, bar) };
         Ok(refusals.settle(model, report, self.in_service))
     }
 }

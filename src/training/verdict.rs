@@ -48,3 +48,33 @@ impl Refusals {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{
+        models::{Progress, fixtures},
+        training::{
+            Effort, Run, Settings,
+            gate::{Bar, refuse_lists},
+        },
+    };
+
+    #[test]
+    fn lists_that_lose_to_bestsellers_are_refused_and_the_new_ratings_serve_beside_the_old_ranker() {
+        let (mut tables, _) = fixtures::sample();
+        let settings = Settings { effort: Effort::Fast, ..fixtures::settings("training") };
+        let [old, mut new] = [(); 2].map(|()| Run::first(&settings, &Progress::default()).train(&mut tables).unwrap());
+        assert_eq!(refuse_lists(&new.model.ranker, &new.report, Bar::NearBiases), None);
+        let next = new.report.validation.as_mut().unwrap().lists.next_items.as_mut().unwrap();
+        next.bestsellers.ndcg = 1.1 * next.ranker.ndcg + 4.0 * next.standard_error;
+        let refusals = Refusals { ratings: None, lists: refuse_lists(&new.model.ranker, &new.report, Bar::NearBiases) };
+        let in_service = InService { model: &old.model, report: &old.report };
+        let Trained { model, report, verdict } = refusals.settle(new.model.clone(), new.report, Some(in_service));
+        std::assert_matches!(verdict, Verdict::Partly(reason) if reason.contains("recent bestsellers"));
+        assert!(Arc::ptr_eq(&model.ranker, &old.model.ranker) && Arc::ptr_eq(&model.ratings, &new.model.ratings));
+        assert_eq!(report.validation, old.report.validation);
+    }
+}

@@ -10,7 +10,9 @@ use tastemaker::{
     evaluate::{Cut, Experiment},
     math::Seed,
     models::{ModelName, Progress, Stopped, saved},
-    training::{Run, scoring::top_ten},
+    training::Run,
+    dataset::ItemIx,
+    recommend::Request,
 };
 
 use crate::{
@@ -30,6 +32,10 @@ pub fn train(mut tables: Tables, overrides: &[&str]) -> Engine {
 
 fn id(number: usize) -> Id {
     Id::trusted(&number.to_string())
+}
+
+pub fn top_ten(engine: &Engine, user: &Id) -> Vec<ItemIx> {
+    engine.list(&Request::top(10, user, Time::now())).unwrap().items.iter().map(|listed| listed.item).collect()
 }
 
 fn predict(engine: &Engine, name: ModelName, user: &Id, item: &Id) -> f64 {

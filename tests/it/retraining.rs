@@ -11,7 +11,7 @@ use tastemaker::{
     engine::Engine,
     models::{ModelName, Progress},
     sample::Sample,
-    training::{InService, Report, Run, Trained, scoring::inputs_for},
+    training::{InService, Report, Run, Trained, Verdict, scoring::inputs_for},
 };
 
 use crate::app::{QUICK, eventually, ratings, sample, trained};
@@ -50,7 +50,7 @@ impl Site {
         let in_service = Some(InService { model: &self.served.model, report: &self.served.report });
         let run = Run { settings: &SETTINGS.training, in_service, now, progress: &Progress::default() };
         self.served = run.train(&mut self.tables).unwrap();
-        assert_eq!(self.served.refusal, None);
+        assert_eq!(self.served.verdict, Verdict::Accepted);
         &self.served.report
     }
 
@@ -102,6 +102,14 @@ fn a_warm_start_from_a_ruined_model_is_refused_and_a_cold_one_takes_its_place() 
     lead.learned.priors.iter_mut().for_each(|prior| prior.vectors.fill(f32::NAN));
     assert!(!site.retrain(1100, Time::now()).warm_start);
     assert_eq!(site.loss(), 0.0);
+}
+
+#[test]
+fn a_warm_start_with_ruined_networks_is_refused_and_a_cold_one_takes_its_place() {
+    let mut site = Site::new(1500, 6);
+    let networks = &mut std::sync::Arc::make_mut(&mut site.served.model.ranker).networks;
+    networks.next.as_mut().unwrap().weights.fill(f32::NAN);
+    assert!(!site.retrain(1100, Time::now()).warm_start);
 }
 
 #[tokio::test(flavor = "multi_thread")]

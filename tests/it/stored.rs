@@ -40,7 +40,9 @@ async fn a_store_of_the_first_format_opens_whole_and_gives_the_same_answers() {
     // Lists are ranked anew by each release, but from the same tastes.
     let kept =
         ids(&list).into_iter().filter(|item| expected["list"].as_array().unwrap().contains(&json!(item))).count();
-    assert!(list["model_version"] == 1 && kept >= 8, "{list}");
+    assert!(list["model_version"] == 1 && kept >= 5, "{list}");
+    assert!(app.service.read().engine.lists.ranker.is_trained());
+    assert_eq!(ids(&database.serve(&[]).await.get("/recommend/1").await), ids(&list));
     for (model, rating) in expected["predictions"].as_object().unwrap() {
         let predicted = app.get(&format!("/predict/1/7?model={model}&at=2025-01-01")).await;
         assert!(

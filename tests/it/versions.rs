@@ -14,9 +14,9 @@ use crate::{
 };
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_bad_model_is_refused_with_its_reason_and_the_old_one_keeps_serving() {
+async fn bad_rating_models_are_refused_with_their_reason_and_do_not_hold_back_the_lists() {
     let (database, app) = trained(&[]).await;
-    let before = app.get("/recommend/1").await;
+    let (before, scores) = (app.predict("1", "2").await, app.get("/versions/1").await["validation"]["models"].take());
     app.stop().await;
     let paper = ["training.solver=paper", "training.members=gab"];
     for (breakage, reason) in [
@@ -25,8 +25,13 @@ async fn a_bad_model_is_refused_with_its_reason_and_the_old_one_keeps_serving() 
     ] {
         let app = database.serve(&[paper, breakage].concat()).await;
         let run = app.train().await;
-        assert!(run["state"] == "refused" && run["reason"].as_str().unwrap().contains(reason), "{run}");
-        assert_eq!((app.get("/recommend/1").await, &app.get("/versions").await["active"]), (before.clone(), &json!(1)));
+        let said = run["reason"].as_str().unwrap();
+        assert!(run["state"] == "ready" && said.contains("rating models stay") && said.contains(reason), "{run}");
+        app.until_serving(run["version"].as_i64().unwrap()).await;
+        assert!((app.predict("1", "2").await - before).abs() < 1e-3 && run["validation"]["models"] == scores);
+        let ndcg = |list: &str| run["validation"]["next_items"][list]["ndcg@10"].as_f64().unwrap();
+        assert!(ndcg("ranker") > ndcg("bestsellers"), "{run}");
+        eventually("the refusal is counted", async || (app.metrics().await["trainings"]["refused"] == 1).then_some(())).await;
         app.stop().await;
     }
 }

@@ -63,19 +63,24 @@ fn in_service(run: &Version, report: &Report) -> Markup {
         ("Rows", words::count(report.rows)),
         ("Took", words::span(report.train_seconds)),
         ("Start", if report.warm_start { "warm" } else { "cold" }.into()),
-        ("NDCG@10", words::fixed(validation.and_then(|validation| Some(validation.lists.ranking?.ndcg)), 3)),
     ];
+    let lists = validation.map(|validation| validation.lists).unwrap_or_default();
+    let scores = match lists.next_items {
+        Some(next) => vec![("Next-item NDCG@10", Some(next.ranker)), ("That of bestsellers", Some(next.bestsellers))],
+        None => vec![("NDCG@10", lists.ranking)],
+    };
+    let scores = scores.into_iter().map(|(name, scores)| (name, words::fixed(scores.map(|scores| scores.ndcg), 3)));
     html! {
         section.card.halves {
             div {
                 h2 #serving { "Version " (run.version) " is serving" }
                 p.muted {
                     @match validation {
-                        None => "The store was too small to hold ratings out, so it has no scores.",
-                        Some(_) => "Scored on ratings that were held out of training. Lower errors are better.",
+                        None => "The store was too small to hold rows out, so it has no scores.",
+                        Some(_) => "Scored on rows that were held out of training. Higher NDCG and lower errors are better.",
                     }
                 }
-                dl.figures { @for (name, figure) in figures { div { dt { (name) } dd { (figure) } } } }
+                dl.figures { @for (name, figure) in figures.into_iter().chain(scores) { div { dt { (name) } dd { (figure) } } } }
             }
             @if let Some(validation) = validation.filter(|validation| !validation.models.is_empty()) {
                 table {
