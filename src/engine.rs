@@ -7,7 +7,7 @@ use crate::{
     dataset::Tables,
     domain::{Change, Invalid},
     models::Model,
-    predict::Ratings,
+    predict::{Ratings, SimilarUsers},
     recommend::{List, Lists, Recommender, Request},
     state::{Binder, Binding, State, Update},
 };
@@ -21,15 +21,20 @@ pub struct Engine {
 impl Engine {
     pub fn new(model: Model, tables: &Tables) -> Self {
         let state = State::new(tables);
-        let (ratings, lists) = rayon::join(
+        let (mut ratings, lists) = rayon::join(
             || *Binder::new(Ratings::new(model.ratings, &state).into()).finish(&state),
             || *Binder::new(Lists::new(model.ranker, &state).into()).finish(&state),
         );
+        ratings.similar_users = *Binder::new(SimilarUsers::new(model.circles).into()).finish(&state);
         Self { state, ratings, lists }
     }
 
     pub fn model(&self) -> Model {
-        Model { ratings: self.ratings.model.clone(), ranker: self.lists.ranker.clone() }
+        Model {
+            ratings: self.ratings.model.clone(),
+            circles: self.ratings.similar_users.circles.clone(),
+            ranker: self.lists.ranker.clone(),
+        }
     }
 
     /// Returns the change's effects, for a model that is still being bound.
@@ -59,8 +64,15 @@ pub trait Part: Binding + Send {
 }
 
 impl Part for Ratings {
-    fn install(self: Box<Self>, engine: &mut Engine) -> Box<dyn Part> {
+    fn install(mut self: Box<Self>, engine: &mut Engine) -> Box<dyn Part> {
+        std::mem::swap(&mut self.similar_users, &mut engine.ratings.similar_users);
         Box::new(std::mem::replace(&mut engine.ratings, *self))
+    }
+}
+
+impl Part for SimilarUsers {
+    fn install(self: Box<Self>, engine: &mut Engine) -> Box<dyn Part> {
+        Box::new(std::mem::replace(&mut engine.ratings.similar_users, *self))
     }
 }
 

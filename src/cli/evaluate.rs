@@ -12,7 +12,10 @@ use crate::{
     evaluate::{Cut, Experiment, Group, Outcome, Scores, next_item, papers::Rerun, thinned},
     math::Seed,
     models::ModelName,
-    training::{Solver, scoring::{ListScores, Split}},
+    training::{
+        Solver,
+        scoring::{ListScores, Split},
+    },
 };
 
 #[derive(clap::Args)]
@@ -77,7 +80,8 @@ impl Evaluate {
             self.files.read_tables(settings, self.train.as_deref(), self.test.as_deref())?
         };
         ensure!(self.test.is_none() || !test.is_empty(), "the --test file holds no rows");
-        let rates = self.split.is_some() || self.folds.is_some() || self.replay || self.papers || !self.model.is_empty();
+        let rates =
+            self.split.is_some() || self.folds.is_some() || self.replay || self.papers || !self.model.is_empty();
         ensure!(!rates || !tables.ratings.is_empty(), "there are no ratings to score: use --next-item for lists");
         let next_item = self.next_item || tables.ratings.is_empty();
         tables.kinds.apply(&settings.interactions);
@@ -85,7 +89,9 @@ impl Evaluate {
         let seed = Seed::new(settings.training.seed);
         let cut = match (self.folds, self.split) {
             (Some(folds), _) => Cut::Folds(folds.into()),
-            (_, by) if by == Some(By::Time) || (by.is_none() && (self.replay || next_item)) => Cut::Time(self.test_share),
+            (_, by) if by == Some(By::Time) || (by.is_none() && (self.replay || next_item)) => {
+                Cut::Time(self.test_share)
+            }
             _ => Cut::Random(self.test_share),
         };
         let mut splits = (0..cut.folds()).map(|fold| {
@@ -136,7 +142,8 @@ fn apart(tables: &Tables, test: &[Change]) -> Split {
         Some((tables.users.ids.find(user)?, tables.items.ids.find(item)?, time))
     };
     let tested: HashSet<_> = test.iter().filter_map(key).collect();
-    let train = tables.filtered(|user, item, time| [None, Some(time)].iter().all(|&time| !tested.contains(&(user.0, item.0, time))));
+    let train = tables
+        .filtered(|user, item, time| [None, Some(time)].iter().all(|&time| !tested.contains(&(user.0, item.0, time))));
     if train.rows() < tables.rows() {
         tracing::warn!("left {} rows out of training, since the test file tells of them", tables.rows() - train.rows());
     }

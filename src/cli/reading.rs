@@ -69,8 +69,7 @@ impl Reading {
     pub fn turn_to(&mut self, path: &Path, content: Content) -> anyhow::Result<()> {
         let mut files = self.files.clone();
         *if content == Content::Ratings { &mut files.ratings } else { &mut files.interactions } = Some(path.to_owned());
-        let inputs =
-            files.inputs(self.manifest.as_ref())?.into_iter().filter(|input| input.content == content);
+        let inputs = files.inputs(self.manifest.as_ref())?.into_iter().filter(|input| input.content == content);
         self.tables = inputs.map(|input| survey(input, &files, &self.settings)).collect::<Result<_, _>>()?;
         Ok(())
     }

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::{Settings, files::Files, reading::Reading};
 use crate::{
-    formats::Content,
     dataset::Tables,
     domain::{Change, Edit, Kinds, Scale},
+    formats::Content,
 };
 
 impl Files {

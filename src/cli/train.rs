@@ -38,7 +38,10 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
         }),
     );
     lines.extend(report.validation.iter().filter_map(|validation| validation.lists.next_items).map(|next| {
-        format!("  lists    NDCG@10 {:.4} on the newest rows, where bestsellers have {:.4}", next.ranker.ndcg, next.bestsellers.ndcg)
+        format!(
+            "  lists    NDCG@10 {:.4} on the newest rows, where bestsellers have {:.4}",
+            next.ranker.ndcg, next.bestsellers.ndcg
+        )
     }));
     lines.extend(run.reason.map(|reason| format!("A part of it was refused: {reason}.")));
     lines.extend(pinned.then(|| "Another version is pinned, and serves until it is released.".into()));

@@ -110,7 +110,8 @@ pub struct Dataset<'a> {
 impl<'a> Dataset<'a> {
     /// The tables must be sorted.
     pub fn new(tables: &Tables, [users, items]: [&'a Described; 2]) -> Self {
-        let unrated = tables.welcome().map(|(row, _)| RatingRow { user: row.user, item: row.item, stars: 0.0, time: row.time });
+        let unrated =
+            tables.welcome().map(|(row, _)| RatingRow { user: row.user, item: row.item, stars: 0.0, time: row.time });
         let mut active: Vec<_> = unrated.collect();
         let activity = (!active.is_empty()).then(|| {
             active.extend(&tables.ratings);

@@ -192,7 +192,8 @@ impl Tables {
     pub fn changes(&self) -> impl Iterator<Item = Change> {
         let interaction = |row: &InteractionRow| {
             let (user, item) = (self.users.ids[row.user.get()].clone(), self.items.ids[row.item.get()].clone());
-            let plain = Interaction::new(user, item, self.kind_names[row.kind as usize].clone(), moment(row.time, row.millis));
+            let plain =
+                Interaction::new(user, item, self.kind_names[row.kind as usize].clone(), moment(row.time, row.millis));
             Change::Interacted(Interaction { quantity: row.is_return.then_some(-1.0), ..plain })
         };
         self.ratings.iter().map(|row| Change::Rated(self.rating(row))).chain(self.interactions.iter().map(interaction))

@@ -18,7 +18,7 @@ use crate::{
     domain::{Change, Rating},
     engine::Engine,
     math::{MatrixRows, Seed, dot},
-    models::{Biases, Model, ModelName, Progress, Stopped, factorization::paper::truncated_svd},
+    models::{Biases, Model, ModelName, Progress, Ranker, Stopped, factorization::paper::truncated_svd},
     monitor::{Monitor, Scored, Standard},
     training::scoring::{ListScores, Marked, Split, Step, inputs_for, replay},
     training::{self, Report, Run},
@@ -87,10 +87,7 @@ impl Experiment<'_> {
         let (model, report) = match self.models {
             [] => (Model::untrained(train.scale), Report::default()),
             _ if whole => run.train(&mut train).map(|trained| (trained.model, trained.report))?,
-            _ => (
-                Model { ratings: run.fit_members(&mut train)?.into(), ..Model::untrained(train.scale) },
-                Report::default(),
-            ),
+            _ => (Model::new(run.fit_members(&mut train)?, Ranker::untrained(train.scale)), Report::default()),
         };
         sheet.seconds.push(started.elapsed().as_secs_f64());
         let mut engine = Engine::new(model, &train);

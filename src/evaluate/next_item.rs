@@ -9,9 +9,7 @@ use crate::{
     dataset::{ItemIx, Link, Links, Rows, Tables},
     engine::Engine,
     math::Top,
-    models::{
-        Progress, Stopped, Tally, ranker::Steps,
-    },
+    models::{Progress, Stopped, Tally, ranker::Steps},
     recommend::{RankBy, Request},
     training::{
         self, Run,
@@ -39,7 +37,6 @@ pub fn run(settings: &training::Settings, Split { mut train, test }: Split) -> R
     let (mut engine, rules) = (Engine::new(trained.model, &train), rules(&train));
     let steps = Step::all_of(test, &engine.state);
     let lists = replay_steps(&mut engine, &steps, Pace { window: 1, most: usize::MAX }, |engine, step| {
-        if crate::math::knob("peers", 0.0) == 0.0 { let no = || Marked::new(Vec::new(), step, &engine.state); return Some([Marked::served(engine, step, RankBy::Relevance), no(), no(), no()]); }
         let rows = &engine.state.person(Some(&step.user)).rows;
         let rated = rows.ratings.iter().map(|entry| (entry.time, entry.other));
         let mut history: Vec<_> = rated.chain(rows.events.iter().map(|event| (event.time, event.item.0))).collect();
@@ -55,8 +52,12 @@ pub fn run(settings: &training::Settings, Split { mut train, test }: Split) -> R
             by_votes(engine, step, following)?,
         ])
     });
-    let scores = |(which, name)| Some((name, ListScores::of(lists.iter().map(|all: &[Marked; 4]| &all[which]), &engine.state)?));
-    Ok(Outcome { train_seconds: trained.report.train_seconds, next_items: LISTS.into_iter().enumerate().filter_map(scores).collect() })
+    let scores =
+        |(which, name)| Some((name, ListScores::of(lists.iter().map(|all: &[Marked; 4]| &all[which]), &engine.state)?));
+    Ok(Outcome {
+        train_seconds: trained.report.train_seconds,
+        next_items: LISTS.into_iter().enumerate().filter_map(scores).collect(),
+    })
 }
 
 /// For each item, the shares of the items that came soon after it. An engine's indexes are those of its tables.

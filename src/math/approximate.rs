@@ -21,7 +21,8 @@ pub fn exp(x: f32) -> f32 {
     const ROUNDER: f32 = 12_582_912.0;
     let power = x.clamp(-60.0, 60.0) * LOG2_E;
     let (whole, rest) = ((power + ROUNDER).to_bits(), power - ((power + ROUNDER) - ROUNDER));
-    f32::from_bits((whole << MANTISSA_BITS).wrapping_add(ONE)) * (1.0 + rest * (0.693_283 + rest * (0.242_211 + rest * 0.055_009)))
+    f32::from_bits((whole << MANTISSA_BITS).wrapping_add(ONE))
+        * (1.0 + rest * (0.693_283 + rest * (0.242_211 + rest * 0.055_009)))
 }
 
 #[cfg(test)]

@@ -5,7 +5,11 @@ use pulp::Simd;
 use super::{Block, LANES, vector::multiply_add};
 
 /// Each of `blocks` holds sixteen vectors, with a line for each dimension. Sets `products` to theirs with each of `queries`.
-pub fn multiply_bytes<const N: usize>(products: [&mut [Block]; 2], queries: &[[f32; N]; 2], blocks: &[[[i8; LANES]; N]]) {
+pub fn multiply_bytes<const N: usize>(
+    products: [&mut [Block]; 2],
+    queries: &[[f32; N]; 2],
+    blocks: &[[[i8; LANES]; N]],
+) {
     struct Products<'a, const N: usize>([&'a mut [Block]; 2], &'a [[f32; N]; 2], &'a [[[i8; LANES]; N]]);
     impl<const N: usize> pulp::WithSimd for Products<'_, N> {
         type Output = ();

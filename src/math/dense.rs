@@ -20,7 +20,8 @@ pub fn multiply(mut product: ArrayViewMut2<f32>, a: ArrayView2<f32>, b: ArrayVie
     }
     // faer is at its fastest by columns, and the transpose of a product is that of the factors the other way round.
     let (rows, columns) = product.dim();
-    let product = MatMut::from_column_major_slice_mut(product.as_slice_mut().expect("the matrix is whole"), columns, rows);
+    let product =
+        MatMut::from_column_major_slice_mut(product.as_slice_mut().expect("the matrix is whole"), columns, rows);
     faer::linalg::matmul::matmul(product, Accum::Replace, transposed(b), transposed(a), 1.0, Par::Seq);
 }
 

@@ -19,11 +19,6 @@ pub use least_squares::{LeastSquares, MAX_WIDTH};
 pub use random::{Random, Seed};
 pub use top::Top;
 pub use vector::{
-    Block, LANES, Matrix, MatrixRows, add_product, add_scaled, blocks, dot, instructions,
-    one_block_at_a_time, padded, prefetch, reaching, sum, vectorized,
+    Block, LANES, Matrix, MatrixRows, add_product, add_scaled, blocks, dot, instructions, one_block_at_a_time, padded,
+    prefetch, reaching, sum, vectorized,
 };
-
-pub fn knob(name: &str, default: f32) -> f32 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| std::env::var("K").unwrap_or_default().split(',').filter_map(|pair| pair.split_once('=').map(|(a, b)| (a.to_owned(), b.parse().unwrap()))).collect());
-    KNOBS.iter().find(|knob| knob.0 == name).map_or(default, |knob| knob.1)
-}

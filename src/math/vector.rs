@@ -72,10 +72,14 @@ pub fn sum(values: &[f32]) -> f32 {
 /// A bit for each of up to 64 values, which is set if the value is at least `floor`.
 #[inline(always)]
 pub fn reaching(values: &[f32], floor: f32) -> u64 {
-    let bits = |values: &[f32]| values.iter().enumerate().fold(0, |bits, (place, &value)| bits | u64::from(value >= floor) << place);
+    let bits = |values: &[f32]| {
+        values.iter().enumerate().fold(0, |bits, (place, &value)| bits | u64::from(value >= floor) << place)
+    };
     let Ok(whole) = <&[f32; 64]>::try_from(values) else { return bits(values) };
     let (parts, floors) = (bytemuck::cast::<_, [f32x4; 16]>(*whole), f32x4::splat(floor));
-    let pairs: [f32x4; 4] = std::array::from_fn(|part| parts[part].fast_max(parts[part + 4]).fast_max(parts[part + 8].fast_max(parts[part + 12])));
+    let pairs: [f32x4; 4] = std::array::from_fn(|part| {
+        parts[part].fast_max(parts[part + 4]).fast_max(parts[part + 8].fast_max(parts[part + 12]))
+    });
     if !pairs[0].fast_max(pairs[1]).fast_max(pairs[2].fast_max(pairs[3])).simd_ge(floors).any() {
         return 0;
     }

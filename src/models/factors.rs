@@ -31,7 +31,7 @@ pub struct Factors {
     pub tensor: Option<Tensor>,
     /// The precision of a user's vector around its placement.
     pub(super) precision: Vec<f32>,
-    /// Where each user's rows at training pull their trained vector. An update leaves that much out.
+    /// Where each user's rows at training pull their trained vector. An update leaves that much out. It has no padding.
     pub(super) anchors: Matrix,
     /// Each item's offsets, by time bin.
     pub(super) item_offsets: Links,
@@ -152,7 +152,7 @@ impl Factors {
         let mut step = placed;
         add_scaled(&mut step, -1.0, &vector);
         if let Some(user) = trained {
-            add_scaled(&mut step, -1.0, self.anchors.at(user));
+            step.iter_mut().zip(self.anchors.at(user)).for_each(|(step, anchor)| *step -= anchor);
         }
         self.observe(&vector, evidence.ratings).solve(&self.precision, &mut step, None);
         add_scaled(&mut vector, 1.0, &step);
@@ -289,7 +289,9 @@ impl Factors {
                 anchor[column] = moment / self.precision[column] + placed[column] - vector[column];
             }
         });
-        anchors
+        let is_used = |column: &usize| anchors.column(*column).iter().any(|&anchor| anchor != 0.0);
+        let used = (0..self.width()).rfind(is_used).unwrap_or(0) + 1;
+        Matrix::from_shape_fn((anchors.nrows(), used), |place| anchors[place])
     }
 
     /// Whether every number is finite.
@@ -304,8 +306,7 @@ impl Factors {
     /// Whether the shapes fit each other and the counts of `users` and `items` that had ratings.
     pub(super) fn is_sound(&self, users: usize, items: usize) -> bool {
         let width = self.width();
-        let matrices =
-            [&self.users, &self.items, &self.anchors, &self.user_placement.effects, &self.item_placement.effects];
+        let matrices = [&self.users, &self.items, &self.user_placement.effects, &self.item_placement.effects];
         let vectors = [&self.precision, &self.user_placement.centre, &self.item_placement.centre];
         width.is_multiple_of(LANES)
             && (LANES..=MAX_WIDTH).contains(&width)
@@ -313,6 +314,6 @@ impl Factors {
             && vectors.iter().all(|vector| vector.len() == width)
             && [self.users.nrows(), self.anchors.nrows(), self.items.nrows()] == [users, users, items]
             && self.learned.offset_precisions[0].len() <= USER_SPANS.len()
-            && self.tensor.as_ref().is_none_or(|tensor| tensor.is_sound(width, users))
+            && self.tensor.as_ref().is_none_or(|tensor| tensor.is_sound(width))
     }
 }

@@ -3,6 +3,7 @@
 mod auto;
 mod biases;
 mod blend;
+mod circles;
 pub mod factorization;
 mod factors;
 mod name;
@@ -21,6 +22,7 @@ use crate::domain::Scale;
 pub use auto::Auto;
 pub use biases::Biases;
 pub use blend::{Blend, Features, Inputs, Uncertainty};
+pub use circles::Circles;
 pub use factors::{Evidence, Factors, Fitted};
 pub use name::ModelName;
 pub use neighbours::{Tally, strongest};
@@ -34,13 +36,20 @@ pub use tensor::Tensor;
 #[derive(Debug, Clone)]
 pub struct Model {
     pub ratings: Arc<RatingModel>,
+    pub circles: Arc<Circles>,
     pub ranker: Arc<Ranker>,
 }
 
 impl Model {
+    /// Of freshly fitted parts.
+    pub fn new(ratings: impl Into<Arc<RatingModel>>, ranker: Ranker) -> Self {
+        let ratings = ratings.into();
+        Self { circles: Circles::of(&ratings).into(), ratings, ranker: ranker.into() }
+    }
+
     /// What answers before the first training.
     pub fn untrained(scale: Scale) -> Self {
-        Self { ratings: RatingModel::untrained(scale).into(), ranker: Ranker::untrained(scale).into() }
+        Self::new(RatingModel::untrained(scale), Ranker::untrained(scale))
     }
 }
 

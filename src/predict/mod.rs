@@ -4,6 +4,7 @@ mod features;
 mod neighbours;
 mod predictor;
 mod session;
+mod similar_users;
 mod taste;
 
 use std::sync::{Arc, OnceLock};
@@ -11,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 pub use predictor::{LIKED, Prediction, Predictor};
+pub use similar_users::SimilarUsers;
 pub use taste::{Basis, ratings_per_taste};
 
 use crate::{
@@ -30,6 +32,8 @@ const BIAS_BELIEF: f32 = 8.0;
 /// Its answers are a function of the model and the rows alone, never of the order in which rows came.
 pub struct Ratings {
     pub model: Arc<RatingModel>,
+    /// A part of its own, which stays when these models are replaced.
+    pub similar_users: SimilarUsers,
     /// The store's, which may have changed since the model was trained.
     store_scale: Scale,
     /// Only users who had ratings at training, and are still the same person.
@@ -44,6 +48,9 @@ pub struct Ratings {
     all_residuals: Residuals,
     /// Where `is_moved`: the item's vector in each member, for attributes other than those that it was trained with.
     moved: HashMap<ItemIx, Box<[f32]>>,
+    /// The same for the items that the model knew only by their attributes, while those are unchanged. There may be many,
+    /// so each is worked out when it is first read.
+    unrated: Vec<OnceLock<Box<[f32]>>>,
 }
 
 /// Of the ratings that the store holds now, against the model as it was trained.
@@ -59,6 +66,7 @@ impl Ratings {
     /// It has yet to be bound.
     pub fn new(model: Arc<RatingModel>, state: &State) -> Self {
         Self {
+            similar_users: SimilarUsers::new(Arc::default()),
             store_scale: state.scale,
             users: IndexMap::new(model.users.counts.len()),
             items: IndexMap::new(0),
@@ -67,6 +75,7 @@ impl Ratings {
             residuals: Vec::with_capacity(state.item_slots()),
             all_residuals: Residuals::default(),
             moved: HashMap::default(),
+            unrated: vec![OnceLock::new(); model.items.ids.len() - model.items.counts.len()],
             model,
         }
     }
@@ -93,7 +102,7 @@ impl Ratings {
         let members = &self.model.members;
         match item {
             Some(item) if self.residuals[item.get()].is_moved => {
-                &self.moved[&item][members[..member].iter().map(Factors::width).sum()..][..members[member].width()]
+                &self.moved(item)[members[..member].iter().map(Factors::width).sum()..][..members[member].width()]
             }
             _ => members[member].item(item.map_or(NO_INDEX, |item| self.items.in_model(item.0))),
         }
@@ -109,15 +118,20 @@ impl Ratings {
     fn shift(&self, item: ItemIx) -> f32 {
         let (now, known) = (self.residuals[item.get()], self.items.in_model(item.0));
         let sum = (now.sum - self.model.residual_sums.get(known as usize).unwrap_or(&0)) as f32 * RESIDUAL_UNIT;
-        let placed = if now.is_moved { self.moved[&item][0] - self.model.lead().item(known)[0] } else { 0.0 };
+        let placed = if now.is_moved { self.moved(item)[0] - self.model.lead().item(known)[0] } else { 0.0 };
         let (count, trained) = (now.count as f32, self.model.items.count(known) as f32);
         (sum - placed * (count - trained)) / (BIAS_BELIEF + count + trained)
     }
 
-    /// The item's vectors, if it has other attribute values than it had at training.
-    fn moved_vectors(&self, known: u32, now: &[u32]) -> Option<Box<[f32]>> {
+    fn moved(&self, item: ItemIx) -> &[f32] {
+        let (known, items) = (self.items.in_model(item.0), &self.model.items);
+        let place = || self.moved_vectors(known, &[], &items.described.values[known as usize]);
+        self.moved.get(&item).unwrap_or_else(|| self.unrated[known as usize - items.counts.len()].get_or_init(place))
+    }
+
+    /// The vectors of an item whose attribute values have changed since its own were trained.
+    fn moved_vectors(&self, known: u32, then: &[u32], now: &[u32]) -> Box<[f32]> {
         let items = &self.model.items;
-        let then = if (known as usize) < items.counts.len() { &items.described.values[known as usize] } else { &[] };
         let share = ATTRIBUTE_BELIEF / (ATTRIBUTE_BELIEF + items.count(known) as f32);
         let vector = |factors: &Factors| {
             let mut vector = factors.item(known).to_vec();
@@ -125,7 +139,7 @@ impl Ratings {
             add_scaled(&mut vector, -share, &factors.item_placement.place(then));
             vector
         };
-        (now != then).then(|| self.model.members.iter().flat_map(vector).collect())
+        self.model.members.iter().flat_map(vector).collect()
     }
 }
 
@@ -134,10 +148,14 @@ impl Binding for Ratings {
         let (stored, items) = (state.item(item), &self.model.items);
         let known = items.ids.find(state.item_id(item)).filter(|_| stored.exists);
         let values = stored.values.iter().map(|&place| state.attribute_index().value(place));
-        let moved = self.moved_vectors(known.unwrap_or(NO_INDEX), &items.described.vocabulary.places(values));
+        let (row, now) = (known.unwrap_or(NO_INDEX), items.described.vocabulary.places(values));
+        let at_training = &items.described.values[row as usize];
+        let then = if (row as usize) < items.counts.len() { at_training } else { &[] };
+        let moved = (now != then && now != at_training).then(|| self.moved_vectors(row, then, &now));
+        let is_moved = now != then;
         self.items.set(item.0, known);
         self.residuals.resize(self.residuals.len().max(item.get() + 1), Residuals::default());
-        self.residuals[item.get()].is_moved = moved.is_some();
+        self.residuals[item.get()].is_moved = is_moved;
         _ = match moved {
             Some(vectors) => self.moved.insert(item, vectors),
             None => self.moved.remove(&item),
@@ -145,6 +163,7 @@ impl Binding for Ratings {
     }
 
     fn bind_user(&mut self, state: &State, user: UserIx) {
+        self.similar_users.bind_user(state, user);
         let is_same_person = state.user(user).exists && !state.erased_since(user, self.model.position);
         let known = self.model.users.ids.find(state.user_id(user));
         self.users.set(user.0, known.filter(|&known| is_same_person && self.model.users.count(known) > 0));

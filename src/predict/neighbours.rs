@@ -2,7 +2,7 @@
 
 use super::Ratings;
 use crate::{
-    dataset::{ItemIx, Link, NO_INDEX, UserIx},
+    dataset::{ItemIx, UserIx},
     math::{MatrixRows, Top, dot},
     state::State,
 };
@@ -20,14 +20,6 @@ impl Ratings {
     /// How much the same people like two items, from −1 to 1.
     pub fn agreement(&self, item: ItemIx, other: ItemIx) -> f32 {
         cosine(self.vector(0, Some(item)), self.vector(0, Some(other)))
-    }
-
-    /// The users that MCA-BTD adds to those whom this one trusts. Whoever takes an erased user's id is not among them.
-    pub fn similar(&self, user: UserIx) -> Vec<Link> {
-        let tensor = self.model.members.iter().find_map(|member| member.tensor.as_ref());
-        let similar = tensor.zip(self.trained(user)).map_or(&[][..], |(tensor, row)| &tensor.context.similar[row]);
-        let in_state = |link: &Link| Link { to: self.users.in_state()[link.to as usize], ..*link };
-        similar.iter().map(in_state).filter(|link| link.to != NO_INDEX).collect()
     }
 
     /// The user's row in the model, if their ratings are the ones that it was trained on.

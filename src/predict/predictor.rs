@@ -54,7 +54,8 @@ impl Ratings {
         clock: Time,
     ) -> Predictor<'a> {
         let time = at.map_or_else(|| present(&person.rows.ratings, seconds(Some(clock))), |at| seconds(Some(at)));
-        let (taste, mut circle) = (self.taste(person), person.index.map(|user| self.similar(user)).unwrap_or_default());
+        let (taste, mut circle) =
+            (self.taste(person), person.index.map(|user| self.similar_users.of(user)).unwrap_or_default());
         circle.extend(person.rows.trusted());
         let session = self.session(&person.rows.ratings, &taste.vectors[0], time);
         Predictor { ratings: self, state, person, taste, circle, time, session }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     dataset::{Link, UserIx},
-    math::{knob, vectorized},
+    math::vectorized,
     models::{Ranker, ranker::Packed},
     predict::LIKED,
     state::{Person, State},
@@ -32,6 +32,8 @@ struct Mix {
 
 const WITH_HISTORY: Mix = Mix { popularity: 0.03, trend: 0.03, trust: 0.1 };
 const NEWCOMER: Mix = Mix { popularity: 0.1, trend: 0.2, trust: 1.0 };
+pub(super) const TOGETHER: f32 = 0.2;
+const CONTENT: f32 = 0.01;
 const SEGMENTS: f32 = 0.3;
 
 /// Its arrays are by slot. All but the total may end early.
@@ -48,7 +50,7 @@ pub(super) struct Affinity<'a> {
 impl<'a> Affinity<'a> {
     pub fn new(Subject { state, lists, person, .. }: Subject<'a>) -> Self {
         let (ranker, rows) = (&lists.ranker, &person.rows);
-        let mix = if rows.size() > 0 && ranker.is_trained() { Mix { popularity: knob("pop", WITH_HISTORY.popularity), trend: knob("trend", WITH_HISTORY.trend), ..WITH_HISTORY } } else { NEWCOMER };
+        let mix = if rows.size() > 0 && ranker.is_trained() { WITH_HISTORY } else { NEWCOMER };
         let per_user = 1.0 / state.counts().users.max(1) as f32;
         let mut total = lists.popularity.now(ranker).mixed(mix.popularity * per_user, mix.trend * per_user);
         if !ranker.is_trained() {
@@ -66,7 +68,9 @@ impl<'a> Affinity<'a> {
         };
         let kept = person.cached(&lists.kept, Kept::default);
         let linked = match kept {
-            Cow::Borrowed(kept) if rows.size() * (knob("long", LONG_HISTORY as f32) as usize) > ranker.items.len() => Cow::Borrowed(kept.linked.get_or_init(link)),
+            Cow::Borrowed(kept) if rows.size() * LONG_HISTORY > ranker.items.len() => {
+                Cow::Borrowed(kept.linked.get_or_init(link))
+            }
             _ => Cow::Owned(link()),
         };
         let (profile, trusted) = (lists.profile(state, &kept, || &items), lists.trusted(state, person));
@@ -75,8 +79,10 @@ impl<'a> Affinity<'a> {
         vectorized(
             #[inline(always)]
             || {
-                for (part, weight) in [(&linked.linear, 1.0), (&linked.together, knob("tog", 0.2)), (&trusted, mix.trust)] {
-                    for (sum, part) in personal.iter_mut().zip(part) { *sum += weight * part; }
+                for (part, weight) in [(&linked.linear, 1.0), (&linked.together, TOGETHER), (&trusted, mix.trust)] {
+                    for (sum, part) in personal.iter_mut().zip(part) {
+                        *sum += weight * part;
+                    }
                 }
             },
         );
@@ -86,7 +92,7 @@ impl<'a> Affinity<'a> {
                 personal[link.to as usize] += SEGMENTS * link.weight / values.len() as f32;
             }
         }
-        lists.content.spread(&profile, knob("content", 0.01), ranker.together.reach(), &mut personal);
+        lists.content.spread(&profile, CONTENT, ranker.together.reach(), &mut personal);
         vectorized(
             #[inline(always)]
             || {
@@ -106,7 +112,9 @@ impl Lists {
         if self.content.index.places() == 0 {
             return Vec::new();
         }
-        if let Some((_, profile)) = kept.profile.lock().ok().and_then(|kept| kept.clone()).filter(|kept| kept.0 == edition) {
+        if let Some((_, profile)) =
+            kept.profile.lock().ok().and_then(|kept| kept.clone()).filter(|kept| kept.0 == edition)
+        {
             return profile;
         }
         let profile = self.content.profile(items(), state.counts().items);

@@ -96,7 +96,10 @@ impl Content {
         let inherited: Vec<f32> = profile.iter().map(inherited).collect();
         for (value, inherited) in profile.iter().zip(inherited) {
             self.index.postings(value.to).iter().for_each(|&slot| scores[slot as usize] += weight * value.weight);
-            split(value).1.iter().for_each(|&slot| scores[slot as usize] += inherited / self.values_of(slot).len() as f32);
+            split(value)
+                .1
+                .iter()
+                .for_each(|&slot| scores[slot as usize] += inherited / self.values_of(slot).len() as f32);
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     dataset::Seconds,
-    math::{Matrix, MatrixRows, approximate::signed_log, dot, knob, vectorized},
+    math::{Matrix, MatrixRows, approximate::signed_log, dot, vectorized},
     models::ranker::{
         HalfLife,
         network::WIDTH,
@@ -63,10 +63,8 @@ struct Features {
     /// The odds of a like by gAB, TG and MCA-BTD.
     liking: [f32; 3],
     person: Person,
-    /// The transitions again, as sums of roots, in which many weak links outweigh one strong one.
-    agreement: [f32; 4],
-    recent_linear: f32,
-    spare: [f32; 2],
+    /// Rows are whole blocks of sixteen.
+    unused: [f32; 8],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -108,7 +106,6 @@ struct Person {
     last_users: f32,
     last_users_lately: f32,
     steps: f32,
-    spare: f32,
 }
 
 const _: () = assert!(size_of::<Features>() == WIDTH * size_of::<f32>());
@@ -127,7 +124,9 @@ impl Signals<'_> {
         ROWS.with_borrow_mut(|row_of| {
             row_of.resize(row_of.len().max(self.subject.lists.slots.in_state().len()), NO_ROW);
             slots.iter().zip(0..NO_ROW).for_each(|(&slot, row)| row_of[slot as usize] = row);
-            self.add_transitions(row_of, rows);
+            if self.horizon == Horizon::Next {
+                self.add_transitions(row_of, rows);
+            }
             self.add_own(row_of, rows);
             slots.iter().for_each(|&slot| row_of[slot as usize] = NO_ROW);
         });
@@ -135,9 +134,12 @@ impl Signals<'_> {
         let priors = self.add_sources(slots, rows);
         vectorized(
             #[inline(always)]
-            || for feature in features.flat_mut() { *feature = signed_log(*feature); },
+            || {
+                for feature in features.flat_mut() {
+                    *feature = signed_log(*feature);
+                }
+            },
         );
-        for i in 0..knob("maskn", 0.0) as usize { features.column_mut(knob("mask", 0.0) as usize + i).fill(0.0); }
         Described { features, priors }
     }
 
@@ -146,7 +148,7 @@ impl Signals<'_> {
         let mut hits = [(0_u8, [0_u8; 4]); 256];
         for (place, recent) in self.latest.iter().enumerate() {
             let (links, unit) = transitions.packed(recent.past.slot);
-            let (most, mut count) = (if place < knob("closely", CLOSELY_READ as f32) as usize { hits.len() - 1 } else { knob("strongest", STRONGEST as f32) as usize }, 0);
+            let (most, mut count) = (if place < CLOSELY_READ { hits.len() - 1 } else { STRONGEST }, 0);
             // A branch here would often be guessed wrong.
             for link in links.iter().take(most) {
                 hits[count & 255] = (row_of[link.to as usize], link.roots);
@@ -155,7 +157,6 @@ impl Signals<'_> {
             let share = 100.0 * unit * recent.past.weight / (recent.step_size as f32).sqrt();
             let mut fadings = FADINGS.map(|fading| share * fading.powi(recent.steps_back as i32));
             fadings[3] = 100.0 * unit * recent.past.weight / (self.latest.len() as f32).sqrt();
-            let per_root = knob("roots", 1.0) * (100.0 * unit / recent.step_size as f32).sqrt() * knob("rootf", 0.8).powi(recent.steps_back as i32);
             for &(row, roots) in &hits[..count] {
                 let (row, roots) = (&mut rows[usize::from(row)], f32x4::from_array(roots.map(f32::from)));
                 let ways = roots * roots;
@@ -163,7 +164,6 @@ impl Signals<'_> {
                     *sums = (f32x4::from_array(*sums) + ways * fading).to_array();
                 }
                 row.strongest_transition = row.strongest_transition.max(100.0 * unit * ways.to_array()[BESIDE]);
-                row.agreement = (f32x4::from_array(row.agreement) + roots * per_root).to_array();
                 row.linking_items += 1.0;
             }
         }
@@ -175,7 +175,9 @@ impl Signals<'_> {
         let (mut steps, mut fadings) = (0.0, [1.0_f32; 2]);
         for step in person.rows.events.chunk_by(|a, b| a.moment() == b.moment()).rev() {
             for past in step.iter().map(|event| lists.met(event)).filter(|past| past.weight > 0.0) {
-                let Some(Features { own, .. }) = rows.get_mut(usize::from(row_of[past.slot as usize])) else { continue };
+                let Some(Features { own, .. }) = rows.get_mut(usize::from(row_of[past.slot as usize])) else {
+                    continue;
+                };
                 let hours = now.saturating_sub(past.moment.0) as f32 / HOUR;
                 if own.count == 0.0 {
                     (own.nearness, own.hours_since) = (10.0 / (1.0 + steps), hours);
@@ -196,7 +198,8 @@ impl Signals<'_> {
     fn add_shared_values(&self, slots: &[u32], rows: &mut [Features]) {
         let (content, items) = (&self.subject.lists.content, self.subject.state.counts().items);
         let rarity = content.rarity(items);
-        let values = |slot| content.values_of(slot).iter().take(MOST_VALUES).map(|&value| (value as usize, rarity(value)));
+        let values =
+            |slot| content.values_of(slot).iter().take(MOST_VALUES).map(|&value| (value as usize, rarity(value)));
         let per_length = |squares: f32| (squares + 1e-3).sqrt().recip();
         if content.index.places() == 0 {
             return;
@@ -220,35 +223,37 @@ impl Signals<'_> {
                 }
                 row.shared = row.shared.map(|shared| shared * per_length(squares));
             }
-            let held = self.latest.iter().flat_map(|recent| content.values_of(recent.past.slot).iter().take(MOST_VALUES));
-            held.chain(self.affinity.profile.iter().map(|value| &value.to)).for_each(|&value| tastes[value as usize] = [0.0; 4]);
+            let held =
+                self.latest.iter().flat_map(|recent| content.values_of(recent.past.slot).iter().take(MOST_VALUES));
+            held.chain(self.affinity.profile.iter().map(|value| &value.to))
+                .for_each(|&value| tastes[value as usize] = [0.0; 4]);
         });
     }
 
     /// Returns the priors.
     fn add_sources(&self, slots: &[u32], rows: &mut [Features]) -> Vec<f32> {
         let (Subject { lists, ratings, predictor, member, .. }, affinity) = (self.subject, &self.affinity);
-        let (audiences, person, is_next) = (lists.popularity.now(&lists.ranker), self.person(), self.horizon == Horizon::Next);
-        let members = if ratings.model.has_ratings() && knob("liking", 1.0) > 0.0 { ratings.model.members.len() } else { 0 };
-        let (slin, slate, pnear, pown, plike) = (knob("slin", 100.0), knob("slate", 3.0), knob("pnear", 0.01), knob("pown", 0.05), knob("plike", 0.5));
+        let (audiences, person, is_next) =
+            (lists.popularity.now(&lists.ranker), self.person(), self.horizon == Horizon::Next);
+        let members = if ratings.model.has_ratings() { ratings.model.members.len() } else { 0 };
         let add = |(&slot, row): (&u32, &mut Features)| {
             let at = |scores: &[f32]| scores.get(slot as usize).copied().unwrap_or(0.0);
-            (row.affinity, row.linear) = (1e4 * at(&affinity.total), slin * at(&affinity.linked.linear));
+            (row.affinity, row.linear) = (1e4 * at(&affinity.total), 100.0 * at(&affinity.linked.linear));
             (row.together, row.trusted) = (100.0 * at(&affinity.linked.together), 30.0 * at(&affinity.trusted));
-            row.recent_linear = 300.0 * at(&self.recent_linear);
             (row.users, row.revisits) = (audiences.at_training(slot), 10.0 * at(&lists.ranker.revisits));
             // What is wanted at no particular time has nothing to do with the trend, so a network would learn to cancel it.
             if is_next {
-                row.users_lately = [HalfLife::Short, HalfLife::Long].map(|life| slate * audiences.lately(slot, life));
+                row.users_lately = [HalfLife::Short, HalfLife::Long].map(|life| 3.0 * audiences.lately(slot, life));
             }
             (row.sequence, row.person) = (self.sequence(slot), Person { steps: row.person.steps, ..person });
             (0..members).for_each(|member| row.liking[member] = predictor.liking_odds(member, lists.item(slot)));
             let odds = row.liking[member.unwrap_or(0)];
             let liking = if members > 0 { odds / (1.0 + odds) } else { 1.0 };
             row.liking = row.liking.map(|odds| 10.0 * odds);
+            // In the prior, the latest items and the person's own count for something before anything has been learned.
             let [_, near, ..] = row.transitions;
-            let soon = pnear * (near[AFTER] + 0.5 * near[BEFORE]) + pown * row.own.faded[0];
-            ((at(&affinity.total) + if is_next { soon } else { 0.0 }) * if plike == 0.5 { liking.sqrt() } else { liking.powf(plike) }).max(1e-20).ln()
+            let soon = 0.01 * (near[AFTER] + 0.5 * near[BEFORE]) + 0.05 * f32::from(is_next) * row.own.faded[0];
+            ((at(&affinity.total) + soon) * liking.sqrt()).max(1e-20).ln()
         };
         slots.iter().zip(rows).map(add).collect()
     }
@@ -256,8 +261,8 @@ impl Signals<'_> {
     fn sequence(&self, slot: u32) -> Sequence {
         let (model, foresight, place) = (&self.subject.lists.ranker.sequence, &self.foresight, slot as usize);
         let Some(queries) = &foresight.queries else { return Sequence::zeroed() };
-        let (products, bias, unit) = match model.items.biases.get(place) {
-            Some(&bias) => ([0, 1].map(|query| foresight.products[query][place]), bias, model.items.units[place]),
+        let (products, bias, unit) = match model.items.unit(place) {
+            Some(unit) => ([0, 1].map(|query| foresight.products[query][place]), model.items.biases[place], unit),
             None => {
                 let vector = self.subject.vector(slot);
                 (queries.each_ref().map(|query| dot(query, &vector)), model.new_bias, 0.0)
@@ -275,12 +280,14 @@ impl Signals<'_> {
         let (Subject { lists, person, .. }, latest) = (self.subject, &self.latest);
         let (last, audiences) = (latest[0], lists.popularity.now(&lists.ranker));
         let pause = |place: usize| -> Seconds { latest[place].past.moment.0 - latest[place + 1].past.moment.0 };
-        let is_repeat = |place: &usize| latest[..*place].iter().any(|later| later.past.slot == latest[*place].past.slot);
+        let is_repeat =
+            |place: &usize| latest[..*place].iter().any(|later| later.past.slot == latest[*place].past.slot);
         let is_next = f32::from(self.horizon == Horizon::Next);
         Person {
             rows: person.rows.size() as f32,
             hours_away: is_next * self.gap as f32 / HOUR,
-            seconds_paused: (0..latest.len() - 1).find(|&place| latest[place + 1].steps_back > 0).map_or(0, pause) as f32,
+            seconds_paused: (0..latest.len() - 1).find(|&place| latest[place + 1].steps_back > 0).map_or(0, pause)
+                as f32,
             session_length: (0..latest.len() - 1).take_while(|&place| pause(place) < SESSION).count() as f32,
             repetition: 5.0 * (0..latest.len()).filter(is_repeat).count() as f32 / latest.len() as f32,
             last_step_size: last.step_size as f32,
@@ -288,7 +295,6 @@ impl Signals<'_> {
             last_users: audiences.at_training(last.past.slot),
             last_users_lately: is_next * audiences.lately(last.past.slot, HalfLife::Long),
             steps: 0.0,
-            spare: 0.0,
         }
     }
 }

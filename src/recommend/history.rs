@@ -56,7 +56,9 @@ impl Lists {
     pub(super) fn verdicts(&self, user: &User) -> Vec<Past> {
         let met = user.events.iter().map(|event| (self.met(event), false));
         let mut rows: Vec<_> = met.chain(user.ratings.iter().map(|entry| (self.rated(entry), true))).collect();
-        rows.sort_unstable_by_key(|&(past, is_rating)| (past.slot, is_rating, past.moment, past.weight < 0.0, past.weight.to_bits()));
+        rows.sort_unstable_by_key(|&(past, is_rating)| {
+            (past.slot, is_rating, past.moment, past.weight < 0.0, past.weight.to_bits())
+        });
         rows.dedup_by(|(later, is_rating), (first, _)| {
             let weight = if *is_rating || later.weight < 0.0 { later.weight } else { later.weight.max(first.weight) };
             (later.slot == first.slot).then(|| *first = Past { weight, ..*later }).is_some()
@@ -65,6 +67,12 @@ impl Lists {
     }
 
     pub(super) fn weighted_items(&self, user: &User) -> Vec<Link> {
+        if user.events.is_empty() {
+            let rated = user.ratings.iter().map(|entry| self.rated(entry));
+            let mut items: Vec<_> = rated.map(|past| Link::new(past.slot, past.weight)).collect();
+            items.sort_unstable_by_key(|item| item.to);
+            return items;
+        }
         self.verdicts(user).iter().map(|past| Link::new(past.slot, past.weight)).collect()
     }
 
@@ -72,7 +80,8 @@ impl Lists {
     pub(super) fn latest(&self, state: &State, user: &User) -> Vec<Recent> {
         let mut rated = user.ratings.iter().rev().map(|entry| self.rated(entry)).peekable();
         let mut met = user.events.iter().rev().map(|event| self.met(event)).peekable();
-        let (mut latest, mut step, mut turned_down) = (Vec::with_capacity(LENGTH), Vec::new(), foldhash::HashSet::default());
+        let (mut latest, mut step, mut turned_down) =
+            (Vec::with_capacity(LENGTH), Vec::new(), foldhash::HashSet::default());
         let mut steps_back = 0;
         while latest.len() < LENGTH
             && let Some(moment) = [rated.peek(), met.peek()].into_iter().flatten().map(|past| past.moment).max()

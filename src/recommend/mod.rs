@@ -48,7 +48,10 @@ impl Recommender<'_> {
 
     /// The same list as far as its features, marked with the items that were `wanted` of it.
     pub fn lesson(self, request: &Request, horizon: Horizon, wanted: &[ItemIx]) -> Option<Lesson> {
-        self.filtered(request, |subject, mut eligible| Signals::new(subject, Some(horizon)).lesson(&mut eligible, wanted)).ok()?
+        self.filtered(request, |subject, mut eligible| {
+            Signals::new(subject, Some(horizon)).lesson(&mut eligible, wanted)
+        })
+        .ok()?
     }
 
     /// For each item, whether the list may hold it.

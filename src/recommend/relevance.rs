@@ -5,11 +5,7 @@ use super::{
     order::{self, Order, Scored, Subject},
     signals::{Horizon, Signals},
 };
-use crate::{
-    dataset::ItemIx,
-    math::Top,
-    models::ranker::network::Lesson,
-};
+use crate::{dataset::ItemIx, math::Top, models::ranker::network::Lesson};
 
 impl Signals<'_> {
     /// Whether there is a history for a network to go by.
@@ -20,7 +16,8 @@ impl Signals<'_> {
     /// About the chance that each is chosen.
     pub fn scores(&self, slots: &[u32]) -> Vec<f32> {
         if !self.is_personal() {
-            let score = |&slot: &u32| self.cheap_score(self.subject.lists.item(slot), self.affinity.total[slot as usize]);
+            let score =
+                |&slot: &u32| self.cheap_score(self.subject.lists.item(slot), self.affinity.total[slot as usize]);
             return slots.iter().map(score).collect();
         }
         let (networks, Described { features, priors }) = (&self.subject.lists.ranker.networks, self.describe(slots));
@@ -73,7 +70,8 @@ impl<'a> Relevance<'a> {
 
     pub fn order(&self) -> Order<'_> {
         Box::new(|eligible, count| {
-            let mut list: Vec<_> = self.head.iter().filter(|scored| eligible[scored.item.get()]).take(count).copied().collect();
+            let mut list: Vec<_> =
+                self.head.iter().filter(|scored| eligible[scored.item.get()]).take(count).copied().collect();
             if list.len() < count {
                 list.extend(self.tail(eligible, count - list.len()));
             }

@@ -7,12 +7,19 @@ use crate::{
     state::Event,
 };
 
-pub(super) fn apply(Subject { state, lists, person, .. }: Subject, request: &Request, eligible: &mut [bool]) -> Result<(), Invalid> {
+pub(super) fn apply(
+    Subject { state, lists, person, .. }: Subject,
+    request: &Request,
+    eligible: &mut [bool],
+) -> Result<(), Invalid> {
     let (ranker, rows) = (&lists.ranker, &person.rows);
     match request.repeats {
         Repeats::Auto if request.include_seen => {}
         Repeats::Never if request.include_seen => {
-            return Err(Invalid::new("invalid_parameter", "repeats=never leaves out what include_seen keeps: give only one"));
+            return Err(Invalid::new(
+                "invalid_parameter",
+                "repeats=never leaves out what include_seen keeps: give only one",
+            ));
         }
         Repeats::Auto | Repeats::Never => {
             let hides = |event: &&Event| match event.kind.hides {
@@ -21,7 +28,9 @@ pub(super) fn apply(Subject { state, lists, person, .. }: Subject, request: &Req
                 hides => hides == Hides::Always,
             };
             let rated = rows.ratings.iter().map(|entry| ItemIx(entry.other));
-            rated.chain(rows.events.iter().filter(hides).map(|event| event.item)).for_each(|item| eligible[item.get()] = false);
+            rated
+                .chain(rows.events.iter().filter(hides).map(|event| event.item))
+                .for_each(|item| eligible[item.get()] = false);
         }
         Repeats::Only if state.counts().interactions == 0 && rows.events.is_empty() => {
             return Err(Invalid::new("no_interactions", "repeats=only needs interactions, and the store has none"));

@@ -42,7 +42,8 @@ impl Request {
 
     /// Whether it may take many times as long as a usual list.
     pub fn is_costly(&self) -> bool {
-        self.n.saturating_add(self.offset).max(self.visitor.size()) > USUAL_SIZE || self.explain
+        self.n.saturating_add(self.offset).max(self.visitor.size()) > USUAL_SIZE
+            || self.explain
             || self.rank_by == RankBy::Rating
             || matches!(self.like, Some((_, Likeness::Cooccurrence)))
     }

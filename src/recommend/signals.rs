@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     dataset::{Link, Seconds},
-    math::{Top, approximate, knob, padded, vectorized},
+    math::{Top, approximate, padded, vectorized},
     models::{
         Tally,
         ranker::{
@@ -20,7 +20,8 @@ use crate::{
 };
 
 /// How many of the latest items offer their transitions.
-const OFFERING: usize = 8;
+const OFFERING: usize = 6;
+const OFFERS_EACH: usize = 100;
 /// How many of a person's latest events offer their own items.
 const MOST_OWN_EVENTS: usize = 2000;
 
@@ -49,10 +50,9 @@ struct Quotas {
 
 impl Horizon {
     fn quotas(self) -> Quotas {
-        let k = |name, usual: usize| knob(name, usual as f32) as usize;
         match self {
-            Self::Next => Quotas { own: k("qown", 80), transitions: k("qtr", 35), sequence: k("qseq", 35), trend: k("qhot", 8), together: k("qtog", 0), total: k("qall", 100) },
-            Self::Lasting => Quotas { own: 0, transitions: 0, sequence: k("lseq", 0), trend: 0, together: k("ltog", 10), total: k("lall", 64) },
+            Self::Next => Quotas { own: 80, transitions: 35, sequence: 35, trend: 8, together: 0, total: 100 },
+            Self::Lasting => Quotas { own: 0, transitions: 0, sequence: 0, trend: 0, together: 8, total: 64 },
         }
     }
 }
@@ -66,8 +66,6 @@ pub(super) struct Signals<'a> {
     pub latest: Vec<Recent>,
     pub affinity: Affinity<'a>,
     pub foresight: Foresight,
-    /// The linear links of the latest items alone, by slot.
-    pub recent_linear: Vec<f32>,
 }
 
 /// What the sequence model expects. Its arrays are by slot, as far as items have vectors.
@@ -97,17 +95,10 @@ impl<'a> Signals<'a> {
             _ if is_active => Horizon::Next,
             _ => Horizon::Lasting,
         });
-        let mut recent_linear = Vec::new();
-        if horizon == Horizon::Next && knob("rlin", 0.0) > 0.0 {
-            recent_linear = vec![0.0; lists.ranker.linear.reach()];
-            let faded: Vec<_> = latest.iter().map(|recent| Link::new(recent.past.slot, recent.past.weight * knob("rlin", 0.0).powi(recent.steps_back as i32))).collect();
-            lists.ranker.linear.add_to(&mut recent_linear, &faded);
-        }
         Self {
-            recent_linear,
             gap: gap.unwrap_or(0).min(longest_gap),
             affinity: Affinity::new(subject),
-            foresight: Foresight::new(subject, &latest),
+            foresight: if horizon == Horizon::Next { Foresight::new(subject, &latest) } else { Foresight::default() },
             subject,
             horizon,
             latest,
@@ -156,18 +147,25 @@ impl<'a> Signals<'a> {
         let events = &person.rows.events[person.rows.events.len().saturating_sub(MOST_OWN_EVENTS)..];
         let mut weight = 1.0_f32;
         for step in events.chunk_by(|a, b| a.moment() == b.moment()).rev() {
-            sums.add(step.iter().filter(|event| event.kind.is_welcome()).map(|event| Link::new(lists.slot(event.item), weight)));
-            weight = (weight * knob("ownd", 0.9)).max(0.01);
+            sums.add(
+                step.iter()
+                    .filter(|event| event.kind.is_welcome())
+                    .map(|event| Link::new(lists.slot(event.item), weight)),
+            );
+            weight = (weight * 0.9).max(0.01);
         }
     }
 
     fn offer_transitions(&self, sums: &mut Tally) {
-        for recent in self.latest.iter().take(knob("offer", OFFERING as f32) as usize) {
+        for recent in self.latest.iter().take(OFFERING) {
             let (near, far) = (0.5_f32.powi(recent.steps_back as i32), 0.85_f32.powi(recent.steps_back as i32));
             let offer = |(to, ways): (u32, [f32; 4])| {
-                Link::new(to, near * (ways[AFTER] + 0.5 * ways[BEFORE]) + far * (0.5 * ways[AFTER] + 0.4 * ways[BESIDE]))
+                Link::new(
+                    to,
+                    near * (ways[AFTER] + 0.5 * ways[BEFORE]) + far * (0.5 * ways[AFTER] + 0.4 * ways[BESIDE]),
+                )
             };
-            sums.add(self.subject.lists.ranker.transitions.of(recent.past.slot).take(knob("offered", 100.0) as usize).map(offer));
+            sums.add(self.subject.lists.ranker.transitions.of(recent.past.slot).take(OFFERS_EACH).map(offer));
         }
     }
 }
@@ -202,7 +200,9 @@ impl Foresight {
             #[inline(always)]
             || {
                 let logits = products[0].iter().zip(&model.items.biases);
-                for (chance, (product, bias)) in chances.iter_mut().zip(logits) { *chance = approximate::exp(product + bias); }
+                for (chance, (product, bias)) in chances.iter_mut().zip(logits) {
+                    *chance = approximate::exp(product + bias);
+                }
                 crate::math::sum(&chances)
             },
         );

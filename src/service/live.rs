@@ -67,11 +67,13 @@ pub(super) struct LiveLock {
     live: RwLock<Live>,
     /// A writer that waits for `live` holds up every new reader. So it first waits here, for the long reads to end.
     long_reads: RwLock<()>,
+    /// A waiting writer holds this, or else one long read after another would keep it out.
+    turnstile: Mutex<()>,
 }
 
 impl LiveLock {
     pub fn new(live: Live) -> Self {
-        Self { live: RwLock::new(live), long_reads: RwLock::new(()) }
+        Self { live: RwLock::new(live), long_reads: RwLock::new(()), turnstile: Mutex::new(()) }
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, Live> {
@@ -80,12 +82,15 @@ impl LiveLock {
     }
 
     pub fn read_at_length<T>(&self, read: impl FnOnce(&Live) -> T) -> T {
+        drop(locked(&self.turnstile));
         let _long = self.long_reads.read().unwrap_or_else(PoisonError::into_inner);
         read(&self.read())
     }
 
     pub fn change<T>(&self, change: impl FnOnce(&mut Live) -> T) -> T {
+        let turn = locked(&self.turnstile);
         let _none_long = self.long_reads.write().unwrap_or_else(PoisonError::into_inner);
+        drop(turn);
         change(&mut self.live.write().unwrap_or_else(PoisonError::into_inner))
     }
 

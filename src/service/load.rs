@@ -79,14 +79,19 @@ async fn add_ranker(store: &Store, settings: &training::Settings, key: ModelKey,
     let (mut tables, settings) = (store.snapshot(None).await?.tables, settings.clone());
     let threads = settings.threads;
     let train = move || {
-        let ranker = Run::first(&settings, &Progress::default()).fit_ranker(&mut tables).map_err(|stopped| stopped.to_string())?;
-        Ok(saved::encode(&Model { ratings: ratings.into(), ranker: ranker.into() }))
+        let ranker = Run::first(&settings, &Progress::default())
+            .fit_ranker(&mut tables)
+            .map_err(|stopped| stopped.to_string())?;
+        Ok(saved::encode(&Model::new(ratings, ranker)))
     };
     store.replace_model(key, &Priority::Low.run(threads, train).await.flatten().map_err(Error::Failed)?).await
 }
 
 /// The active model with its report.
-pub(super) async fn active_model(store: &Store, settings: &training::Settings) -> Result<(Head, Option<(Model, Report)>)> {
+pub(super) async fn active_model(
+    store: &Store,
+    settings: &training::Settings,
+) -> Result<(Head, Option<(Model, Report)>)> {
     loop {
         let (head, cancelled) = (store.head().await?, CancellationToken::new());
         let Some(key) = head.active else { return Ok((head, None)) };

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Service, blocking, load::with_saved, memory};
+use super::{Live, Service, blocking, load::with_saved, memory};
 use crate::{
+    engine::Part,
     models::{
-        Model, Ranker, RatingModel,
-        saved::{Unreadable, decode_ranker, decode_ratings},
+        Circles, Model, Ranker, RatingModel,
+        saved::{Unreadable, decode_circles, decode_ranker, decode_ratings},
     },
-    predict::Ratings,
+    predict::{Ratings, SimilarUsers},
     recommend::Lists,
+    state::State,
     store::{Head, Result},
     training::Report,
 };
@@ -20,12 +22,17 @@ use crate::{
 pub(super) async fn swap(service: Arc<Service>, head: Head, cancelled: CancellationToken) -> Result<bool> {
     let swap = Swap { service: service.clone(), head, cancelled: cancelled.clone() };
     let Some(key) = head.active else {
-        let Model { ratings, ranker } = Model::untrained(service.read().engine.state.scale);
-        return blocking(move || swap.ratings(ratings) && swap.ranker(ranker, Report::default())).await;
+        let Model { ratings, circles, ranker } = Model::untrained(service.read().engine.state.scale);
+        return blocking(move || {
+            swap.ratings(ratings) && swap.circles(circles) && swap.ranker(ranker, Report::default())
+        })
+        .await;
     };
     let in_turn = move |mut saved, report, scale| {
-        let has_ratings = swap.ratings(decode_ratings(&mut saved, scale)?.into());
-        Ok::<_, Unreadable>(has_ratings && swap.ranker(decode_ranker(saved)?.into(), report))
+        let is_done = swap.ratings(decode_ratings(&mut saved, scale)?.into())
+            && swap.circles(decode_circles(&mut saved)?.into())
+            && swap.ranker(decode_ranker(saved)?.into(), report);
+        Ok::<_, Unreadable>(is_done)
     };
     Ok(with_saved(&service.store, &service.settings.training, key, cancelled, in_turn).await? == Some(true))
 }
@@ -38,30 +45,28 @@ struct Swap {
 
 impl Swap {
     fn ratings(&self, model: Arc<RatingModel>) -> bool {
-        let is_done = self.service.live.replace(
-            |state| Box::new(Ratings::new(model, state)),
-            || !self.cancelled.is_cancelled(),
-            |live| live.ratings_version = self.head.active.map(|key| key.version),
-        );
-        self.tidy();
-        is_done
+        self.replace(|state| Box::new(Ratings::new(model, state)), |_| {})
+    }
+
+    fn circles(&self, circles: Arc<Circles>) -> bool {
+        let version = self.head.active.map(|key| key.version);
+        self.replace(|_| Box::new(SimilarUsers::new(circles)), |live| live.ratings_version = version)
     }
 
     fn ranker(&self, ranker: Arc<Ranker>, report: Report) -> bool {
-        let is_done = self.service.live.replace(
+        self.replace(
             |state| Box::new(Lists::new(ranker, state)),
-            || !self.cancelled.is_cancelled(),
             |live| {
                 (live.version, live.report, live.trained_changes) =
                     (live.ratings_version, report, self.head.trained_changes)
             },
-        );
-        self.tidy();
-        is_done
+        )
     }
 
-    fn tidy(&self) {
+    fn replace(&self, part: impl FnOnce(&State) -> Box<dyn Part>, then: impl FnOnce(&mut Live)) -> bool {
+        let is_done = self.service.live.replace(part, || !self.cancelled.is_cancelled(), then);
         let counts = self.service.read().engine.state.counts();
         memory::tidy(counts);
+        is_done
     }
 }

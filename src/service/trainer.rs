@@ -114,7 +114,13 @@ impl Trainer<'_> {
                 validation_rmse = rmse.map(|rmse| (rmse * 1e4).round() / 1e4),
                 "trained"
             );
-            let ready = |reason| Ending { state: State::Ready, model: Some(saved::encode(&model)), reason, changes: None, report: None };
+            let ready = |reason| Ending {
+                state: State::Ready,
+                model: Some(saved::encode(&model)),
+                reason,
+                changes: None,
+                report: None,
+            };
             let ending = match verdict {
                 Verdict::Accepted => ready(None),
                 Verdict::Partly(reason) => ready(Some(reason)),

@@ -11,7 +11,7 @@ use crate::domain::Time;
 /// The version that should be serving, given `t`, the row of `tastemaker_trainer`.
 pub(super) const ACTIVE: &str =
     "coalesce(t.pinned, (SELECT max(version) FROM tastemaker_versions WHERE checksum IS NOT NULL))";
-const CHUNK_BYTES: usize = 4 << 20;
+const CHUNK_BYTES: usize = 1 << 20;
 const KEEP_RUNS: i64 = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]

@@ -24,7 +24,7 @@ pub(super) fn train(job: &Job, holdout: Option<&Holdout>) -> Result<Candidate, S
     let mut sources = Sources::new(job);
     let Some(holdout) = holdout else {
         let (ratings, ranker) = fit_all(job, &mut sources, Origin::Scratch { validation: &[] }, 1.0)?;
-        return Ok(Candidate { model: Model { ratings: ratings.into(), ranker: ranker.into() }, validation: None });
+        return Ok(Candidate { model: Model::new(ratings, ranker), validation: None });
     };
     let (tuned, ranker, biases) = {
         let (tables, origin) = (&holdout.train, Origin::Scratch { validation: &holdout.scattered.ratings });
@@ -35,15 +35,16 @@ pub(super) fn train(job: &Job, holdout: Option<&Holdout>) -> Result<Candidate, S
         (Arc::new(ratings?), ranker?, fit.biases)
     };
     let learn = || {
-        let mut engine = Engine::new(Model { ratings: tuned.clone(), ranker: ranker.into() }, &holdout.train);
+        let mut engine = Engine::new(Model::new(tuned.clone(), ranker), &holdout.train);
         let (blend, validation) = HeldOut::predict(&mut engine, holdout, &biases).fit_blend(&tuned);
         let lists = lessons::teach(job, &mut engine, holdout)?;
         Ok::<_, Stopped>((blend, engine.lists.ranker.networks.clone(), Validation { lists, ..validation }))
     };
     let kept = if holdout.is_slight() { VALIDATION_LENGTH } else { 0.0 };
-    let (learned, fitted) = job.both(learn, || fit_all(job, &mut sources, Origin::Tuned { model: &tuned, kept }, 1.0 - kept));
+    let (learned, fitted) =
+        job.both(learn, || fit_all(job, &mut sources, Origin::Tuned { model: &tuned, kept }, 1.0 - kept));
     let ((blend, networks, validation), (ratings, ranker)) = (learned?, fitted?);
-    let model = Model { ratings: RatingModel { blend, ..ratings }.into(), ranker: Ranker { networks, ..ranker }.into() };
+    let model = Model::new(RatingModel { blend, ..ratings }, Ranker { networks, ..ranker });
     Ok(Candidate { model, validation: Some(validation) })
 }
 

@@ -62,15 +62,7 @@ fn rank(settings: &Settings, data: &Dataset) -> usize {
 
 impl<'a> Fit<'a> {
     pub fn new(job: &'a Job, tables: &'a Tables, data: &'a Dataset, origin: Origin<'a>, seed: Seed) -> Self {
-        Self {
-            biases: Biases::fit(data),
-            job,
-            tables,
-            data,
-            origin,
-            length: 1.0,
-            seed,
-        }
+        Self { biases: Biases::fit(data), job, tables, data, origin, length: 1.0, seed }
     }
 
     pub fn lasting(self, length: f32) -> Self {
@@ -294,7 +286,8 @@ mod tests {
         let settings =
             Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..fixtures::settings("training") };
         let (described, seed) = (described.clone(), Seed::new(1));
-        let job = Job { settings: &settings, tables: &tables, described, seed, now: Default::default(), progress: &progress };
+        let job =
+            Job { settings: &settings, tables: &tables, described, seed, now: Default::default(), progress: &progress };
         let fit = |origin| Fit::new(&job, &tables, &data, origin, seed);
         let mut earlier = fit(Origin::Scratch { validation: &[] }).model().unwrap();
         earlier.users.counts[0] /= 2;

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     dataset::{ItemIx, Tables, UserIx},
-    math::{Seed, knob},
+    math::Seed,
 };
 
 /// With fewer rows than this to choose from, scores would be noise.
@@ -35,12 +35,12 @@ pub struct Holdout {
 impl Holdout {
     /// For a cold run.
     pub fn of_all(tables: &Tables, seed: Seed) -> Option<Self> {
-        let percent = |percent: f32| (tables.rows() * percent as usize / 100).min(knob("hmost", MOST_IN_PART as f32) as usize);
+        let percent = |percent: usize| (tables.rows() * percent / 100).min(MOST_IN_PART);
         let sizes = match tables.ratings.is_empty() {
-            false => Sizes { newest: percent(knob("rnew", 10.0)), scattered: percent(knob("rsc", 8.0)) },
+            false => Sizes { newest: percent(10), scattered: percent(8) },
             // A pair that is held out whole cannot be a repeat, and so would teach that nobody wants one.
-            true if often_repeated(tables, 0, |_| true) => Sizes { newest: percent(knob("enew", 12.0)), scattered: 0 },
-            true => Sizes { newest: percent(knob("enew", 12.0)), scattered: percent(knob("esc", 4.0)) },
+            true if often_repeated(tables, 0, |_| true) => Sizes { newest: percent(12), scattered: 0 },
+            true => Sizes { newest: percent(12), scattered: percent(4) },
         };
         (tables.rows() >= FEWEST_ROWS).then(|| Self::pick(tables, |_, _| true, sizes, seed))
     }
@@ -53,8 +53,10 @@ impl Holdout {
     }
 
     fn pick(tables: &Tables, eligible: impl Fn(UserIx, ItemIx) -> bool + Sync, sizes: Sizes, seed: Seed) -> Self {
-        let rows = tables.activity().filter(|&(user, item, _)| eligible(user, item)).map(|(user, _, time)| (user, time));
-        let (share, is_late) = (sizes.scattered as f64 / rows.clone().count() as f64, newest_rows(rows, sizes.newest, seed));
+        let rows =
+            tables.activity().filter(|&(user, item, _)| eligible(user, item)).map(|(user, _, time)| (user, time));
+        let (share, is_late) =
+            (sizes.scattered as f64 / rows.clone().count() as f64, newest_rows(rows, sizes.newest, seed));
         let is_newest = |user, item, time| is_late(user, time) && eligible(user, item);
         let is_scattered = |user, item, time| {
             pair_fraction(seed, user, item) < share && eligible(user, item) && !is_newest(user, item, time)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{
+    Effort,
     holdout::Holdout,
     job::Job,
     report::{ListValidation, NextItems},
@@ -15,7 +16,6 @@ use crate::{
     dataset::{Seconds, Tables, seconds},
     domain::Change,
     engine::Engine,
-    math::knob,
     models::{
         Stopped,
         ranker::{
@@ -39,10 +39,15 @@ const WINDOW: usize = 128;
 /// The engine serves a model of `holdout.train`. It ends up with the networks, and with all of the held-out rows.
 pub(super) fn teach(job: &Job, engine: &mut Engine, holdout: &Holdout) -> Result<ListValidation, Stopped> {
     let [scattered, newest] = steps_of(job, engine, holdout);
-    let (most_lessons, most_batches) = [(4000, 300), (knob("lessons", 25000.0) as usize, knob("batches", 2000.0) as usize), (60_000, 8000)][job.settings.effort as usize];
+    let (most_lessons, most_batches) = match job.settings.effort {
+        Effort::Fast => (4000, 300),
+        Effort::Normal => (25_000, 2000),
+        Effort::Thorough => (60_000, 8000),
+    };
     let fit = |lessons: Vec<&Lesson>, name| {
         tracing::debug!(name, lessons = lessons.len(), "teaching");
-        let fitted = (lessons.len() >= FEWEST_LESSONS).then(|| Network::fit(&lessons, most_batches, job.seed.named(name), job.progress));
+        let fitted = (lessons.len() >= FEWEST_LESSONS)
+            .then(|| Network::fit(&lessons, most_batches, job.seed.named(name), job.progress));
         fitted.transpose()
     };
     let lesson = |engine: &Engine, step: &Step, horizon| {
@@ -51,7 +56,8 @@ pub(super) fn teach(job: &Job, engine: &mut Engine, holdout: &Holdout) -> Result
     };
 
     let (taught, kept) = scattered.split_at(scattered.len() - (scattered.len() / VALIDATED).min(MOST_VALIDATED));
-    let asked = taught.par_iter().filter(|step| !step.wanted.is_empty()).collect::<Vec<_>>().into_par_iter().take(most_lessons);
+    let asked =
+        taught.par_iter().filter(|step| !step.wanted.is_empty()).collect::<Vec<_>>().into_par_iter().take(most_lessons);
     let lessons: Vec<_> = asked.filter_map(|step| lesson(engine, step, Horizon::Lasting)).collect();
     job.progress.step()?;
     networks(engine).lasting = fit(lessons.iter().collect(), "lasting")?;
@@ -66,7 +72,8 @@ pub(super) fn teach(job: &Job, engine: &mut Engine, holdout: &Holdout) -> Result
     job.progress.step()?;
     let mut gaps: Vec<Seconds> = lessons.iter().map(|(_, gap)| *gap).collect();
     gaps.sort_unstable();
-    networks(engine).longest_gap = gaps.get(gaps.len() * 99 / 100).copied().unwrap_or(0).max(Networks::default().longest_gap);
+    networks(engine).longest_gap =
+        gaps.get(gaps.len() * 99 / 100).copied().unwrap_or(0).max(Networks::default().longest_gap);
     networks(engine).next = fit(lessons.iter().map(|(lesson, _)| lesson).collect(), "next")?;
     drop(lessons);
     Ok(ListValidation { ranking, next_items: score_next(engine, kept) })
@@ -82,7 +89,8 @@ pub(super) fn validate(job: &Job, engine: &mut Engine, holdout: &Holdout) -> Lis
 /// Those of the scattered rows and of the newest. A crowd of new accounts teaches nothing, and judges nothing.
 fn steps_of(job: &Job, engine: &Engine, holdout: &Holdout) -> [Vec<Step>; 2] {
     let standings = Standings::of(job.tables, seconds(Some(job.now)));
-    let rows = |part: &Tables| part.filtered(|user, _, _| standings.is_believed(user)).changes().collect::<Vec<Change>>();
+    let rows =
+        |part: &Tables| part.filtered(|user, _, _| standings.is_believed(user)).changes().collect::<Vec<Change>>();
     [Step::by_user(rows(&holdout.scattered), &engine.state), Step::all_of(rows(&holdout.newest), &engine.state)]
 }
 
@@ -99,9 +107,12 @@ fn score_lasting(engine: &mut Engine, scored: &[Step], all: &[Step]) -> Option<L
 }
 
 fn score_next(engine: &mut Engine, steps: &[Step]) -> Option<NextItems> {
-    let both = |engine: &Engine, step: &Step| Some([RankBy::Relevance, RankBy::Popularity].map(|by| Marked::served(engine, step, by)));
+    let both = |engine: &Engine, step: &Step| {
+        Some([RankBy::Relevance, RankBy::Popularity].map(|by| Marked::served(engine, step, by)))
+    };
     let lists = replay_steps(engine, steps, Pace { window: WINDOW, most: MOST_VALIDATED }, both);
-    let [ranker, bestsellers] = [0, 1].map(|which| ListScores::of(lists.iter().map(|both| &both[which]), &engine.state));
+    let [ranker, bestsellers] =
+        [0, 1].map(|which| ListScores::of(lists.iter().map(|both| &both[which]), &engine.state));
     let (ranker, bestsellers) = ranker.zip(bestsellers).filter(|_| lists.len() >= FEWEST_VALIDATED)?;
     let squares = lists.iter().map(|[own, other]| (own.ndcg - other.ndcg - (ranker.ndcg - bestsellers.ndcg)).powi(2));
     Some(NextItems { ranker, bestsellers, standard_error: squares.sum::<f64>().sqrt() / lists.len() as f64 })

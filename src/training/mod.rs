@@ -30,9 +30,9 @@ use crate::{
     models::{Progress, Ranker, RatingModel, Stopped},
 };
 use holdout::Holdout;
-use verdict::Refusals;
 use job::{Candidate, Job};
 use plan::Plan;
+use verdict::Refusals;
 
 pub struct Run<'a> {
     pub settings: &'a Settings,

@@ -6,7 +6,6 @@ use super::{Effort, job::Job, standings::Standings};
 use crate::{
     dataset::{Dataset, Seconds, Sides, Tables, seconds},
     domain::{Hides, Kind},
-    math::knob,
     models::{
         Ranker, Stopped,
         ranker::{Clock, SequenceModel, Steps, Transitions, links, sequence::SequenceFit},
@@ -21,6 +20,10 @@ const REPEAT_SHARE: f64 = 0.05;
 const FEWEST_REPEATS: usize = 3;
 /// An item's share of revisits is shrunk as if it had this many more typical visits.
 const REVISIT_BELIEF: f32 = 10.0;
+
+/// How many visits the sequence model learns from at normal effort.
+const VISITS_PER_VECTOR: usize = 60;
+const VISITS_LEARNED: std::ops::RangeInclusive<usize> = 1_200_000..=3_000_000;
 
 /// Fits them once or twice. The second fit's sequence model goes on from the first's.
 pub(super) struct Sources<'a> {
@@ -50,7 +53,8 @@ impl<'a> Sources<'a> {
             let transitions = if have_order { Transitions::fit(&steps, items) } else { Transitions::default() };
             job.progress.step().map(|()| (linear, together, transitions))
         };
-        let (sequence, linked) = job.both(|| if have_order { self.sequence(&steps) } else { Ok(SequenceModel::default()) }, link);
+        let (sequence, linked) =
+            job.both(|| if have_order { self.sequence(&steps) } else { Ok(SequenceModel::default()) }, link);
         let (linear, together, transitions) = linked?;
         job.progress.step()?;
         let weights = tables.welcome().map(|(_, kind)| kind.weight);
@@ -78,11 +82,21 @@ impl<'a> Sources<'a> {
 
     fn sequence(&mut self, steps: &Steps) -> Result<SequenceModel, Stopped> {
         let job = self.job;
-        let (passes, most) = [(2, 300_000), (knob("sp", 6.0) as usize, knob("smost", 2.4e6) as usize), (12, 12_000_000)][job.settings.effort as usize];
-        let part = if self.sequence.is_some() { knob("spart", 2.0) as usize } else { 1 };
-        let fit = self.sequence.get_or_insert_with(|| SequenceFit::new(steps, &job.described[1].values, job.seed.named("sequence")));
-        fit.learn(steps, passes / part, most / part, job.progress)?;
-        Ok(fit.model())
+        let is_first = self.sequence.is_none();
+        let fit = self.sequence.get_or_insert_with(|| {
+            let mut visits = vec![0.0; job.tables.items.ids.len()];
+            job.tables.activity().for_each(|(_, item, _)| visits[item.get()] += 1.0);
+            SequenceFit::new(steps, &visits, &job.described[1].values, job.seed.named("sequence"))
+        });
+        let usual = (VISITS_PER_VECTOR * fit.items()).clamp(*VISITS_LEARNED.start(), *VISITS_LEARNED.end());
+        let (passes, most) = match job.settings.effort {
+            Effort::Fast => (2, usual / 5),
+            Effort::Normal => (5, usual),
+            Effort::Thorough => (10, 5 * usual),
+        };
+        let (passes, most) = if is_first { (passes, most) } else { (passes / 2, most / 2) };
+        fit.learn(steps, passes, most, job.progress)?;
+        Ok(fit.model(steps))
     }
 }
 
@@ -112,7 +126,7 @@ fn revisits(steps: &Steps, activity: &Sides) -> Vec<f32> {
 fn penalty(job: &Job, activity: &Sides) -> f32 {
     let head: Vec<f32> = activity.items.rows.iter().take(1000).map(|row| row.len() as f32).collect();
     let typical = head.iter().sum::<f32>() / head.len().max(1) as f32;
-    job.settings.ranker.penalty.0.unwrap_or(knob("pen", 20.0) * typical.sqrt().max(1.0))
+    job.settings.ranker.penalty.0.unwrap_or(20.0 * typical.sqrt().max(1.0))
 }
 
 fn head(job: &Job) -> usize {

@@ -34,7 +34,10 @@ impl HeldOut {
         newest.sort_by_key(|rating| rating.time);
         newest.truncate(MOST_REPLAYED);
         let replayed = replay(engine, &newest, |_, _| {});
-        newest.into_iter().rev().for_each(|Rating { user, item, .. }| _ = engine.apply(&Change::Unrated { user, item }));
+        newest
+            .into_iter()
+            .rev()
+            .for_each(|Rating { user, item, .. }| _ = engine.apply(&Change::Unrated { user, item }));
         let by_biases =
             holdout.scattered.ratings.iter().map(|row| (biases.predict(row.user.get(), row.item.get()), row.stars));
         let scale = holdout.train.scale;

@@ -27,13 +27,19 @@ pub(super) struct Refusals {
 impl Refusals {
     /// A part that stays in service keeps its own scores.
     pub fn settle(self, model: Model, report: Report, in_service: Option<InService>) -> Trained {
-        let lists_of = |report: &Report| report.validation.as_ref().map(|validation| validation.lists).unwrap_or_default();
-        let with_lists = |report: &Report, lists| Some(Validation { lists, ..report.validation.clone().unwrap_or_default() });
+        let lists_of =
+            |report: &Report| report.validation.as_ref().map(|validation| validation.lists).unwrap_or_default();
+        let with_lists =
+            |report: &Report, lists| Some(Validation { lists, ..report.validation.clone().unwrap_or_default() });
         match (self.ratings, self.lists, in_service) {
             (None, None, _) => Trained { model, report, verdict: Verdict::Accepted },
             (Some(reason), None, Some(old)) if old.report.scale == report.scale => Trained {
-                model: Model { ratings: old.model.ratings.clone(), ..model },
-                report: Report { rows: report.rows, validation: with_lists(old.report, lists_of(&report)), ..old.report.clone() },
+                model: Model { ranker: model.ranker, ..old.model.clone() },
+                report: Report {
+                    rows: report.rows,
+                    validation: with_lists(old.report, lists_of(&report)),
+                    ..old.report.clone()
+                },
                 verdict: Verdict::Partly(format!("the earlier rating models stay, since {reason}")),
             },
             (None, Some(reason), Some(old)) if model.ratings.has_ratings() => Trained {

@@ -28,7 +28,7 @@ pub(super) fn train(job: &Job, in_service: &Model, holdout: &Holdout) -> Result<
     job.progress.plan(fit.steps() + sources::STEPS);
     let (ratings, ranker) = job.both(|| fit.model(), || Sources::new(job).fit(tables, &data));
     let ranker = Ranker { networks: in_service.ranker.networks.clone(), ..ranker? };
-    let mut engine = Engine::new(Model { ratings: ratings?.into(), ranker: ranker.into() }, tables);
+    let mut engine = Engine::new(Model::new(ratings?, ranker), tables);
     let validation = HeldOut::predict(&mut engine, holdout, &fit.biases).scores(&engine.ratings.model);
     let lists = lessons::validate(job, &mut engine, holdout);
     Ok(Candidate { model: engine.model(), validation: Some(Validation { lists, ..validation }) })

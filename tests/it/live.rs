@@ -89,7 +89,7 @@ async fn a_trusted_users_purchase_counts_once_and_their_rating_overrules_it() {
 fn someone_who_takes_an_erased_users_id_is_in_nobodys_circle() {
     let mut engine = crate::models::train(crate::app::sample().tables(), &[]);
     let user = engine.state.find_user(&Id::trusted("1")).unwrap();
-    let twin = engine.state.user_id(UserIx(engine.ratings.similar(user)[0].to)).clone();
+    let twin = engine.state.user_id(UserIx(engine.ratings.similar_users.of(user)[0].to)).clone();
     engine.apply(&Change::UserErased(Erasure { position: 1, digest: twin.digest(), time: Time(0) }));
     let [by_twin, by_stranger] = [twin, Id::trusted("stranger")].map(|rater| {
         let item = Id::trusted("7");

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use tastemaker::{
     cli::Settings,
+    dataset::ItemIx,
     dataset::Tables,
     domain::{Attributes, Change, Entity, Id, Rating, Scale, Time},
     engine::Engine,
     evaluate::{Cut, Experiment},
     math::Seed,
     models::{ModelName, Progress, Stopped, saved},
-    training::Run,
-    dataset::ItemIx,
     recommend::Request,
+    training::Run,
 };
 
 use crate::{

@@ -84,7 +84,8 @@ async fn a_click_changes_the_very_next_list_and_order_matters_for_a_visitor_too(
     let ndcg = |scores: &Value, list: &str| scores[list]["ndcg@10"].as_f64().unwrap();
     assert!(ndcg(&next, "ranker") > 0.65 && ndcg(&next, "bestsellers") < 0.1, "{next}");
     let printed = database.run("evaluate --json --set training.effort=fast").unwrap();
-    let scores = serde_json::Deserializer::from_str(&printed).into_iter::<Value>().next().unwrap().unwrap()["next_items"].take();
+    let scores =
+        serde_json::Deserializer::from_str(&printed).into_iter::<Value>().next().unwrap().unwrap()["next_items"].take();
     assert!(ndcg(&scores, "ranker") > 0.7 && ndcg(&scores, "sequential rules") > 0.5, "{scores}");
     assert!(ndcg(&scores, "bestsellers").max(ndcg(&scores, "own most frequent")) < 0.1, "{scores}");
 }

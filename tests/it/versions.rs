@@ -31,7 +31,8 @@ async fn bad_rating_models_are_refused_with_their_reason_and_do_not_hold_back_th
         assert!((app.predict("1", "2").await - before).abs() < 1e-3 && run["validation"]["models"] == scores);
         let ndcg = |list: &str| run["validation"]["next_items"][list]["ndcg@10"].as_f64().unwrap();
         assert!(ndcg("ranker") > ndcg("bestsellers"), "{run}");
-        eventually("the refusal is counted", async || (app.metrics().await["trainings"]["refused"] == 1).then_some(())).await;
+        eventually("the refusal is counted", async || (app.metrics().await["trainings"]["refused"] == 1).then_some(()))
+            .await;
         app.stop().await;
     }
 }

@@ -223,7 +223,7 @@ fn circle(engine: &Engine, user: UserIx) -> Markup {
     let trusts = engine.state.user(user).trusts.iter();
     let trusted =
         trusts.map(|edge| (UserIx(edge.to), format!("trusted, weight {}", words::short(edge.weight.into(), 2))));
-    let mut similar = engine.ratings.similar(user);
+    let mut similar = engine.ratings.similar_users.of(user);
     similar.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     let similar = similar.into_iter().map(|other| (UserIx(other.to), "rates the same items".into()));
     html! {

@@ -131,7 +131,8 @@ impl Listing {
         self.attributes.retain(|name| name != "false");
         let shown = self.attributes.iter().map(String::as_str).filter(|name| *name != "true");
         caller.check_sees(&app.access, self.request.filter.names().chain(shown))?;
-        (self.request.n, self.request.now) = (length(app.limits(), self.n, USUAL_LENGTH)?, self.at.unwrap_or_else(Time::now));
+        (self.request.n, self.request.now) =
+            (length(app.limits(), self.n, USUAL_LENGTH)?, self.at.unwrap_or_else(Time::now));
         app.scan(self.request.is_costly(), |live| self.compute(live, &|name| caller.may_see(&app.access, name))).await
     }
 

@@ -97,8 +97,8 @@ impl Arrivals {
 
     /// What each account that came after the training counts for, given how many came on each day.
     pub fn weight(&self, by_day: impl Iterator<Item = u32>) -> f32 {
-        let (believed, all) =
-            by_day.fold((0.0, 0.0), |(believed, all), count| (believed + self.believed(count as f32), all + count as f32));
+        let (believed, all) = by_day
+            .fold((0.0, 0.0), |(believed, all), count| (believed + self.believed(count as f32), all + count as f32));
         if all > 0.0 { believed / all } else { 1.0 }
     }
 }
@@ -124,7 +124,9 @@ mod tests {
         assert_eq!(arriving(&quiet).weight([50].into_iter()), 0.1);
         let burst = arriving(&[&quiet[..], &[50]].concat());
         assert_eq!((burst.shares[0], burst.shares[1]), (0.1, 1.0));
-        let standings = |span: RangeInclusive<Seconds>| (0..50).filter(|&id| burst.standing(&span, Digest(id)) == Standing::Surplus).count();
+        let standings = |span: RangeInclusive<Seconds>| {
+            (0..50).filter(|&id| burst.standing(&span, Digest(id)) == Standing::Surplus).count()
+        };
         assert!(standings(52 * DAY..=52 * DAY) > 40 && standings(52 * DAY..=53 * DAY) == 0);
     }
 }

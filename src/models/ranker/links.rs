@@ -60,61 +60,59 @@ impl<'a> Room<'a> {
 /// EASE (Steck, 2019): a ridge regression of who has each item on who has the others. Its dense solve is cubic, so it
 /// covers the head of the catalogue.
 pub fn linear(activity: &Sides, size: usize, penalty: f32) -> Result<Packed, Stopped> {
- let ((head, mut gram), room) = (gram(activity, size), Room::new(activity));
-        gram.diag_mut().mapv_inplace(|count| count + penalty);
-        let started = std::time::Instant::now();
-        let inverse = if head.is_empty() { Some(gram) } else { dense::invert(gram) };
-        let inverse = inverse
-            .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
-        tracing::debug!(items = head.len(), time = ?started.elapsed(), "inverted");
-        let scales = inverse.diag().mapv(|value| -1.0 / value).to_vec();
-        Ok(Packed::new(&Rows::build(
-            head.last().map_or(0, |&last| last as usize + 1),
-            || (),
-            |(), item| {
-                let Ok(line) = head.binary_search(&(item as u32)) else { return Vec::new() };
-                let weights = head
-                    .iter()
-                    .zip(inverse.at(line))
-                    .zip(&scales)
-                    .map(|((&other, value), scale)| Link::new(other, value * scale));
-                room.fill(item, weights)
-            },
-        )))
+    let ((head, mut gram), room) = (gram(activity, size), Room::new(activity));
+    gram.diag_mut().mapv_inplace(|count| count + penalty);
+    let started = std::time::Instant::now();
+    let inverse = if head.is_empty() { Some(gram) } else { dense::invert(gram) };
+    let inverse = inverse
+        .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
+    tracing::debug!(items = head.len(), time = ?started.elapsed(), "inverted");
+    let scales = inverse.diag().mapv(|value| -1.0 / value).to_vec();
+    Ok(Packed::new(&Rows::build(
+        head.last().map_or(0, |&last| last as usize + 1),
+        || (),
+        |(), item| {
+            let Ok(line) = head.binary_search(&(item as u32)) else { return Vec::new() };
+            let weights = head
+                .iter()
+                .zip(inverse.at(line))
+                .zip(&scales)
+                .map(|((&other, value), scale)| Link::new(other, value * scale));
+            room.fill(item, weights)
+        },
+    )))
 }
 
 /// The most used items, and the upper triangle of the weighted counts of the users that they share.
 fn gram(activity: &Sides, size: usize) -> (Vec<u32>, Array2<f32>) {
-        let (users, items) = (&activity.users.rows, &activity.items.rows);
-        let counts =
-            items.iter().zip(0..).filter(|(row, _)| row.len() > 1).map(|(row, item)| Link::new(item, row.len() as f32));
-        let head: Vec<u32> = strongest(size, counts).into_iter().map(|link| link.to).collect();
-        let mut places =
-            Rows::grouped(head.iter().zip(0_u32..).flat_map(|(&item, place)| {
-                items[item as usize].iter().map(move |entry| (entry.other as usize, place))
-            }));
-        let stride = 1 + places.iter().map(|row| row.len().pow(2) / 2).sum::<usize>() / MOST_PAIRS;
-        places = places
-            .iter()
-            .enumerate()
-            .map(|(user, row)| row.iter().copied().filter(move |_| user % stride == 0))
-            .collect();
-        // Heavy users would otherwise decide everything.
-        let weight = |user: usize| (users[user].len() as f32 + 10.0).sqrt().recip();
-        let mean = (0..users.len()).map(weight).sum::<f32>() / users.len().max(1) as f32;
-        let weights: Vec<f32> = (0..users.len()).map(|user| stride as f32 * weight(user) / mean).collect();
-        let mut gram = Array2::zeros((head.len(), head.len()));
-        gram.flat_mut().par_chunks_mut(head.len().max(1)).enumerate().with_max_len(16).for_each(|(line, sums)| {
-            for entry in &items[head[line] as usize] {
-                let user = entry.other as usize;
-                places[user]
-                    .iter()
-                    .rev()
-                    .take_while(|&&place| place as usize >= line)
-                    .for_each(|&place| sums[place as usize] += weights[user]);
-            }
-        });
-(head, gram)
+    let (users, items) = (&activity.users.rows, &activity.items.rows);
+    let counts =
+        items.iter().zip(0..).filter(|(row, _)| row.len() > 1).map(|(row, item)| Link::new(item, row.len() as f32));
+    let head: Vec<u32> = strongest(size, counts).into_iter().map(|link| link.to).collect();
+    let mut places = Rows::grouped(
+        head.iter()
+            .zip(0_u32..)
+            .flat_map(|(&item, place)| items[item as usize].iter().map(move |entry| (entry.other as usize, place))),
+    );
+    let stride = 1 + places.iter().map(|row| row.len().pow(2) / 2).sum::<usize>() / MOST_PAIRS;
+    places =
+        places.iter().enumerate().map(|(user, row)| row.iter().copied().filter(move |_| user % stride == 0)).collect();
+    // Heavy users would otherwise decide everything.
+    let weight = |user: usize| (users[user].len() as f32 + 10.0).sqrt().recip();
+    let mean = (0..users.len()).map(weight).sum::<f32>() / users.len().max(1) as f32;
+    let weights: Vec<f32> = (0..users.len()).map(|user| stride as f32 * weight(user) / mean).collect();
+    let mut gram = Array2::zeros((head.len(), head.len()));
+    gram.flat_mut().par_chunks_mut(head.len().max(1)).enumerate().with_max_len(16).for_each(|(line, sums)| {
+        for entry in &items[head[line] as usize] {
+            let user = entry.other as usize;
+            places[user]
+                .iter()
+                .rev()
+                .take_while(|&&place| place as usize >= line)
+                .for_each(|&place| sums[place as usize] += weights[user]);
+        }
+    });
+    (head, gram)
 }
 
 /// How often two items come soon after one another in a user's history, against how common each is.
@@ -162,7 +160,7 @@ fn sharing_users(activity: &Sides) -> Links {
 /// How often two items go together: in one user's history, and soon after one another in it.
 pub fn together(activity: &Sides) -> Packed {
     let (items, room) = (activity.items.rows.len(), Room::new(activity));
-    let parts = [(sharing_users(activity), 1.0), (close_in_time(activity), crate::math::knob("close", 1.5))];
+    let parts = [(sharing_users(activity), 1.0), (close_in_time(activity), 1.5)];
     Packed::new(&Rows::build(
         items,
         || Tally::new(items),
@@ -178,7 +176,8 @@ pub fn together(activity: &Sides) -> Packed {
 /// For each value of a user's attribute, the items of those users with the share that has each.
 pub fn segments(activity: &Sides, user_values: &Rows<u32>) -> Links {
     let active = user_values.cells().filter(|(user, _)| !activity.users.rows[*user].is_empty());
-    let members = Rows::grouped(active.map(|(user, &value)| (value as usize, Entry { other: user as u32, ..Entry::default() })));
+    let members =
+        Rows::grouped(active.map(|(user, &value)| (value as usize, Entry { other: user as u32, ..Entry::default() })));
     if members.is_empty() {
         return Links::default();
     }

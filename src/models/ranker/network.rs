@@ -4,7 +4,7 @@
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
 use crate::{
-    math::{Matrix, MatrixRows, Seed, add_scaled, approximate, dense::multiply, dot, knob, vectorized},
+    math::{Matrix, MatrixRows, Seed, add_scaled, approximate, dense::multiply, dot, vectorized},
     models::{Progress, Stopped},
 };
 
@@ -17,6 +17,11 @@ const FURTHEST: f32 = 6.0;
 /// Lessons keep their features in steps of one over this, which takes half the memory.
 const STEPS_PER_UNIT: f32 = 512.0;
 const LISTS_PER_BATCH: usize = 32;
+const PASSES: usize = 12;
+const RATE: f32 = 0.01;
+/// Weights decay toward no correction, and the more so the fewer lessons there are.
+const LEAST_DECAY: f32 = 0.02;
+const PRIOR_BELIEF: f32 = 1500.0;
 pub const PROGRESS_STEPS: usize = 10;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -49,12 +54,22 @@ pub struct Lesson {
 
 impl Lesson {
     pub fn new(features: &Matrix, priors: Vec<f32>, chosen: Vec<usize>) -> Self {
-        Self { features: features.flat().iter().map(|value| (value * STEPS_PER_UNIT + 0.5_f32.copysign(*value)) as i16).collect(), priors, chosen }
+        Self {
+            features: features
+                .flat()
+                .iter()
+                .map(|value| (value * STEPS_PER_UNIT + 0.5_f32.copysign(*value)) as i16)
+                .collect(),
+            priors,
+            chosen,
+        }
     }
 
     #[inline(always)]
     fn copy_features(&self, into: &mut [f32]) {
-        for (value, &steps) in into.iter_mut().zip(&self.features) { *value = f32::from(steps) / STEPS_PER_UNIT; }
+        for (value, &steps) in into.iter_mut().zip(&self.features) {
+            *value = f32::from(steps) / STEPS_PER_UNIT;
+        }
     }
 }
 
@@ -69,7 +84,12 @@ struct Layers {
 impl Layers {
     fn new(inputs: Matrix) -> Self {
         let rows = inputs.nrows();
-        Self { inputs, first: Matrix::zeros((rows, FIRST)), second: Matrix::zeros((rows, SECOND)), outputs: vec![0.0; rows] }
+        Self {
+            inputs,
+            first: Matrix::zeros((rows, FIRST)),
+            second: Matrix::zeros((rows, SECOND)),
+            outputs: vec![0.0; rows],
+        }
     }
 }
 
@@ -94,7 +114,16 @@ fn each_row<const N: usize>(matrix: &mut Matrix, rows: usize, mut change: impl F
 #[inline(always)]
 fn rectify<const N: usize>(layer: &mut Matrix, rows: usize, biases: &[f32]) {
     let biases: [f32; N] = std::array::from_fn(|unit| biases[unit]);
-    each_row::<N>(layer, rows, #[inline(always)] |_, row| { for unit in 0..N { row[unit] = (row[unit] + biases[unit]).max(0.0); } });
+    each_row::<N>(
+        layer,
+        rows,
+        #[inline(always)]
+        |_, row| {
+            for unit in 0..N {
+                row[unit] = (row[unit] + biases[unit]).max(0.0);
+            }
+        },
+    );
 }
 
 impl Network {
@@ -113,19 +142,28 @@ impl Network {
     /// For the first `rows` of the inputs, which it standardises in place.
     fn forward(&self, Layers { inputs, first, second, outputs }: &mut Layers, rows: usize) {
         let (weights, some) = (self.weights(), s![..rows, ..]);
-        let [means, scales]: [[f32; WIDTH]; 2] = [&self.means, &self.scales].map(|all| std::array::from_fn(|place| all[place]));
+        let [means, scales]: [[f32; WIDTH]; 2] =
+            [&self.means, &self.scales].map(|all| std::array::from_fn(|place| all[place]));
         vectorized(
             #[inline(always)]
             || {
-                each_row::<WIDTH>(inputs, rows, #[inline(always)] |_, row| {
-                    for place in 0..WIDTH { row[place] = ((row[place] - means[place]) * scales[place]).clamp(-FURTHEST, FURTHEST); }
-                });
+                each_row::<WIDTH>(
+                    inputs,
+                    rows,
+                    #[inline(always)]
+                    |_, row| {
+                        for place in 0..WIDTH {
+                            row[place] = ((row[place] - means[place]) * scales[place]).clamp(-FURTHEST, FURTHEST);
+                        }
+                    },
+                );
                 multiply(first.slice_mut(some), inputs.slice(some), view(&weights.first, FIRST));
                 rectify::<FIRST>(first, rows, weights.first_biases.as_flattened());
                 multiply(second.slice_mut(some), first.slice(some), view(&weights.second, SECOND));
                 rectify::<SECOND>(second, rows, &weights.second_biases);
                 for (row, output) in outputs[..rows].iter_mut().enumerate() {
-                    *output = dot(second.at(row), &weights.last) + dot(inputs.at(row), &weights.direct) + weights.offset[0];
+                    *output =
+                        dot(second.at(row), &weights.last) + dot(inputs.at(row), &weights.direct) + weights.offset[0];
                 }
             },
         );
@@ -138,7 +176,9 @@ impl Network {
 
     fn untaught(lessons: &[&Lesson], seed: Seed) -> Self {
         let (mut sums, mut count) = ([[0.0_f64; 2]; WIDTH], 0.0);
-        for row in lessons.iter().step_by(1 + lessons.len() / 2000).flat_map(|lesson| lesson.features.as_chunks::<WIDTH>().0) {
+        for row in
+            lessons.iter().step_by(1 + lessons.len() / 2000).flat_map(|lesson| lesson.features.as_chunks::<WIDTH>().0)
+        {
             for ([sum, squares], &steps) in sums.iter_mut().zip(row) {
                 let value = f64::from(f32::from(steps) / STEPS_PER_UNIT);
                 (*sum, *squares) = (*sum + value, *squares + value * value);
@@ -161,9 +201,8 @@ impl Network {
     /// By Adam with weight decay (Loshchilov and Hutter, 2019), for at most `most_batches`. Each lesson has a chosen item.
     pub fn fit(lessons: &[&Lesson], most_batches: usize, seed: Seed, progress: &Progress) -> Result<Self, Stopped> {
         let (mut network, mut random) = (Self::untaught(lessons, seed), seed.named("batches").random());
-        let chosen: f32 = lessons.iter().map(|lesson| (lesson.chosen.len() as f32).sqrt()).sum();
-        let batches = ((knob("passes", 8.0) * chosen / LISTS_PER_BATCH as f32) as usize).clamp(PROGRESS_STEPS * 10, most_batches);
-        let decay = knob("decay", 0.05) + knob("decayn", 1000.0) / chosen;
+        let batches = (PASSES * lessons.len() / LISTS_PER_BATCH).clamp(PROGRESS_STEPS * 10, most_batches);
+        let decay = LEAST_DECAY + PRIOR_BELIEF / lessons.len() as f32;
         let longest = lessons.iter().map(|lesson| lesson.priors.len()).max().unwrap_or(0);
         let room = || Layers::new(Matrix::zeros((LISTS_PER_BATCH * longest, WIDTH)));
         let (mut layers, mut errors) = (room(), room());
@@ -174,15 +213,21 @@ impl Network {
             }
             let batch: [&Lesson; LISTS_PER_BATCH] = std::array::from_fn(|_| lessons[random.below(lessons.len())]);
             let gradient = network.gradient(&batch, &mut layers, &mut errors);
-            let rate = knob("rate", 0.01) * (1.0 - number as f32 / batches as f32);
+            let rate = RATE * (1.0 - number as f32 / batches as f32);
             let warmed = 1.0 - 0.99_f32.powi(number as i32 + 1);
             let slopes: &[f32] = bytemuck::cast_slice(std::slice::from_ref(&gradient));
             let offset = network.weights.len() - 16;
-            for (place, ((weight, [mean, square]), slope)) in network.weights.iter_mut().zip(&mut moments).zip(slopes).enumerate() {
+            for (place, ((weight, [mean, square]), slope)) in
+                network.weights.iter_mut().zip(&mut moments).zip(slopes).enumerate()
+            {
                 (*mean, *square) = (*mean + 0.1 * (slope - *mean), *square + 0.01 * (slope * slope - *square));
-                *weight -= rate * (*mean / ((*square / warmed).sqrt() + 1e-6) + if place < offset { decay * *weight } else { 0.0 });
+                *weight -= rate
+                    * (*mean / ((*square / warmed).sqrt() + 1e-6) + if place < offset { decay * *weight } else { 0.0 });
                 // Numbers near zero are slow to compute with.
-                [weight, mean, square].into_iter().filter(|number| number.abs() < 1e-15).for_each(|number| *number = 0.0);
+                [weight, mean, square]
+                    .into_iter()
+                    .filter(|number| number.abs() < 1e-15)
+                    .for_each(|number| *number = 0.0);
             }
         }
         Ok(network)
@@ -206,8 +251,11 @@ impl Network {
         for lesson in batch {
             let span = first_row..first_row + lesson.priors.len();
             let (slopes, outputs) = (&mut errors.outputs[span.clone()], &layers.outputs[span.clone()]);
-            slopes.iter_mut().zip(outputs.iter().zip(&lesson.priors)).for_each(|(slope, (output, prior))| *slope = approximate::exp(output + prior));
-            let (total, weight) = (slopes.iter().sum::<f32>(), (lesson.chosen.len() as f32).powf(knob("multi", 0.5)));
+            slopes
+                .iter_mut()
+                .zip(outputs.iter().zip(&lesson.priors))
+                .for_each(|(slope, (output, prior))| *slope = approximate::exp(output + prior));
+            let (total, weight) = (slopes.iter().sum::<f32>(), (lesson.chosen.len() as f32).sqrt());
             let scale = weight * (1.0 + PULL * total.ln().clamp(-5.0, 5.0)) / total;
             slopes.iter_mut().for_each(|slope| *slope *= scale);
             lesson.chosen.iter().for_each(|&row| slopes[row] -= weight / lesson.chosen.len() as f32);
@@ -216,21 +264,39 @@ impl Network {
         vectorized(
             #[inline(always)]
             || {
-                each_row::<SECOND>(&mut errors.second, rows, #[inline(always)] |row, error| {
-                    let (slope, active) = (errors.outputs[row], &layers.second.at(row)[..SECOND]);
-                    for unit in 0..SECOND { error[unit] = if active[unit] > 0.0 { slope * weights.last[unit] } else { 0.0 }; }
-                    add_scaled(&mut gradient.second_biases, 1.0, error);
-                    add_scaled(&mut gradient.last, slope, active);
-                    add_scaled(&mut gradient.direct, slope, layers.inputs.at(row));
-                    gradient.offset[0] += slope;
-                });
-                multiply(view_mut(&mut gradient.second, SECOND), layers.first.slice(some).t(), errors.second.slice(some));
+                each_row::<SECOND>(
+                    &mut errors.second,
+                    rows,
+                    #[inline(always)]
+                    |row, error| {
+                        let (slope, active) = (errors.outputs[row], &layers.second.at(row)[..SECOND]);
+                        for unit in 0..SECOND {
+                            error[unit] = if active[unit] > 0.0 { slope * weights.last[unit] } else { 0.0 };
+                        }
+                        add_scaled(&mut gradient.second_biases, 1.0, error);
+                        add_scaled(&mut gradient.last, slope, active);
+                        add_scaled(&mut gradient.direct, slope, layers.inputs.at(row));
+                        gradient.offset[0] += slope;
+                    },
+                );
+                multiply(
+                    view_mut(&mut gradient.second, SECOND),
+                    layers.first.slice(some).t(),
+                    errors.second.slice(some),
+                );
                 multiply(errors.first.slice_mut(some), errors.second.slice(some), view(&weights.second, SECOND).t());
-                each_row::<FIRST>(&mut errors.first, rows, #[inline(always)] |row, error| {
-                    let active = &layers.first.at(row)[..FIRST];
-                    for unit in 0..FIRST { error[unit] = if active[unit] > 0.0 { error[unit] } else { 0.0 }; }
-                    add_scaled(gradient.first_biases.as_flattened_mut(), 1.0, error);
-                });
+                each_row::<FIRST>(
+                    &mut errors.first,
+                    rows,
+                    #[inline(always)]
+                    |row, error| {
+                        let active = &layers.first.at(row)[..FIRST];
+                        for unit in 0..FIRST {
+                            error[unit] = if active[unit] > 0.0 { error[unit] } else { 0.0 };
+                        }
+                        add_scaled(gradient.first_biases.as_flattened_mut(), 1.0, error);
+                    },
+                );
                 multiply(view_mut(&mut gradient.first, FIRST), layers.inputs.slice(some).t(), errors.first.slice(some));
             },
         );
@@ -246,12 +312,16 @@ mod tests {
     fn it_learns_what_no_weighted_sum_could_and_ignores_what_never_varied() {
         let mut random = Seed::new(1).random();
         let mut lesson = |unseen: f32| {
-            let features = Matrix::from_shape_fn((10, WIDTH), |(_, place)| if place < 4 { random.normal() } else { unseen });
+            let features =
+                Matrix::from_shape_fn((10, WIDTH), |(_, place)| if place < 4 { random.normal() } else { unseen });
             let merit = |row: &usize| features[[*row, 0]] * features[[*row, 1]];
             let best = (0..10).max_by(|a, b| merit(a).total_cmp(&merit(b))).unwrap();
             (features, best)
         };
-        let lessons: Vec<_> = (0..4000).map(|_| lesson(0.0)).map(|(features, best)| Lesson::new(&features, vec![0.0; 10], vec![best])).collect();
+        let lessons: Vec<_> = (0..4000)
+            .map(|_| lesson(0.0))
+            .map(|(features, best)| Lesson::new(&features, vec![0.0; 10], vec![best]))
+            .collect();
         let network = Network::fit(&Vec::from_iter(&lessons), 1000, Seed::new(1), &Progress::default()).unwrap();
         let is_right = |(features, best): &(Matrix, usize)| {
             let logits = network.logits(features.clone(), &[0.0; 10]);

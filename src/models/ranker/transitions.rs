@@ -5,7 +5,6 @@ use bytemuck::{Pod, Zeroable};
 use super::Steps;
 use crate::{
     dataset::{Link, Rows},
-    math::knob,
     models::strongest,
 };
 
@@ -13,11 +12,13 @@ use crate::{
 const REACH: usize = 40;
 pub const MOST_PER_ITEM: usize = 200;
 /// An item with few visits keeps few links, so that all of them together stay within about this many.
-const MOST_IN_ALL: usize = 20_000_000;
+const MOST_IN_ALL: usize = 6_000_000;
 /// The visits that are read for one item. Past that, they are sampled.
 const MOST_VISITS: usize = 4000;
 /// Counts are shrunk as if each item had this many more visits.
 const SHRINKAGE: f32 = 3.0;
+/// A count is divided by this power of its own item's visits, and by the rest of 1 of the other's.
+const OWN_POWER: f32 = 0.6;
 
 /// The ways in which one item leads to another, as places in a link's weights.
 pub const NEXT: usize = 0;
@@ -49,18 +50,17 @@ pub fn strength(weights: &[f32; 4]) -> f32 {
 impl Transitions {
     pub fn fit(steps: &Steps, items: usize) -> Self {
         let (histories, counts) = (&steps.0, steps.counts(items));
-        let (places, per_visit) = (steps.places(), (MOST_IN_ALL / histories.entries().len().max(1)).max(2));
-        let (own, other) = (knob("own", 0.6), 1.0 - knob("own", 0.6));
-        let rarities: Vec<f32> = counts.iter().map(|count| (count + SHRINKAGE).powf(-other)).collect();
+        let (places, per_visit) = (steps.places(), MOST_IN_ALL as f32 / histories.entries().len().max(1) as f32);
+        let rarities: Vec<f32> = counts.iter().map(|count| (count + SHRINKAGE).powf(OWN_POWER - 1.0)).collect();
         let link = |(sums, met): &mut (Vec<[f32; 4]>, Vec<u32>), item: usize| {
             let stride = 1 + places[item].len() / MOST_VISITS;
             for &(user, place) in places[item].iter().step_by(stride) {
                 count_around(&histories[user as usize], place as usize, sums, met);
             }
-            let scale = stride as f32 * (counts[item] + SHRINKAGE).powf(-own);
+            let scale = stride as f32 * (counts[item] + SHRINKAGE).powf(-OWN_POWER);
             let weights = |other: u32| sums[other as usize].map(|sum| sum * scale * rarities[other as usize]);
             let others = met.iter().filter(|&&other| other as usize != item);
-            let room = MOST_PER_ITEM.min(per_visit * places[item].len());
+            let room = MOST_PER_ITEM.min((per_visit * places[item].len() as f32).ceil() as usize);
             let mut kept = strongest(room, others.map(|&other| Link::new(other, strength(&weights(other)))));
             kept.sort_by(|a, b| b.weight.total_cmp(&a.weight));
             let unit = kept.iter().flat_map(|link| weights(link.to)).fold(0.0, f32::max) / (255.0 * 255.0);
@@ -99,7 +99,8 @@ impl Transitions {
     }
 
     pub(super) fn is_sound(&self, items: usize) -> bool {
-        self.units.iter().all(|unit| unit.is_finite()) && self.links.entries().iter().all(|link| (link.to as usize) < items)
+        self.units.iter().all(|unit| unit.is_finite())
+            && self.links.entries().iter().all(|link| (link.to as usize) < items)
     }
 }
 

@@ -181,7 +181,7 @@ impl Tensor {
         let context = tensor::Context {
             edges: self.edges,
             levels: self.levels,
-            similar: self.similar.links()?,
+            similar: self.similar.links()?.into(),
             user_means: self.user_means,
             item_sums: self.item_sums.into_iter().map(|(sum, count)| tensor::Deviations { sum, count }).collect(),
         };

@@ -48,7 +48,9 @@ impl Section<'_> {
     }
 
     pub fn ids(&mut self) -> Option<Register> {
-        Some(self.texts("ids", Id::trusted)?.into_iter().collect())
+        let bytes = self.rows::<u8>("ids")?;
+        let ids: Register = bytes.iter().map(|id| Id::trusted(str::from_utf8(id).unwrap_or_default())).collect();
+        (ids.len() == bytes.len()).then_some(ids)
     }
 
     pub fn vocabulary(&mut self) -> Option<Vocabulary> {

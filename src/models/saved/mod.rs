@@ -1,6 +1,6 @@
 //! A model's saved form, which is kept apart from the structs that serve.
 //!
-//! After the magic words and the format come the sections of the rating models, then those of the ranker. A reader passes
+//! After the magic words and the format come the sections of the rating models, the circles and the ranker. A reader passes
 //! over a section or an array that it does not know. A section gets a new version when its arrays change their meaning.
 
 mod first;
@@ -11,7 +11,7 @@ mod sections;
 
 use std::io::{self, Read};
 
-use super::{Model, Ranker, RatingModel};
+use super::{Circles, Model, Ranker, RatingModel};
 use crate::domain::Scale;
 
 const MAGIC: &[u8; 16] = b"tastemaker model";
@@ -43,16 +43,26 @@ impl From<io::Error> for Unreadable {
 pub fn encode(model: &Model) -> Vec<u8> {
     let mut bytes = [&MAGIC[..], &[FORMAT]].concat();
     ratings::write(&mut bytes, &model.ratings);
+    sections::write(&mut bytes, "circles", VERSION, |section| {
+        section
+            .one("position", model.circles.position)
+            .ids(&model.circles.users)
+            .rows("similar", &model.circles.similar);
+    });
     ranker::write(&mut bytes, &model.ranker);
     bytes
 }
 
 /// `scale` is that of the run's report, since the first format does not hold its own.
 pub fn decode(mut source: impl Read, scale: Scale) -> Result<Model, Unreadable> {
-    Ok(Model { ratings: decode_ratings(&mut source, scale)?.into(), ranker: decode_ranker(source)?.into() })
+    Ok(Model {
+        ratings: decode_ratings(&mut source, scale)?.into(),
+        circles: decode_circles(&mut source)?.into(),
+        ranker: decode_ranker(source)?.into(),
+    })
 }
 
-/// Reads only the first part, so that a server can drop its old rating models before it reads the ranker.
+/// Reads only the first part, so that a server can drop its old rating models before it reads the rest.
 pub fn decode_ratings(mut source: impl Read, scale: Scale) -> Result<RatingModel, Unreadable> {
     let mut head = [0; MAGIC.len() + 1];
     source.read_exact(&mut head)?;
@@ -66,6 +76,14 @@ pub fn decode_ratings(mut source: impl Read, scale: Scale) -> Result<RatingModel
 }
 
 /// Reads what follows the rating models.
+pub fn decode_circles(mut source: impl Read) -> Result<Circles, Unreadable> {
+    sections::read(&mut source, "circles", VERSION, |section| {
+        let (position, users) = (section.one("position")?, section.ids()?);
+        Some(Circles { position, users, similar: section.rows("similar")?.into() }).filter(Circles::is_sound)
+    })
+}
+
+/// Reads the last part.
 pub fn decode_ranker(mut source: impl Read) -> Result<Ranker, Unreadable> {
     Some(ranker::read(&mut source)?).filter(Ranker::is_sound).ok_or(Unreadable::Damaged)
 }

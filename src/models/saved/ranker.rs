@@ -34,7 +34,10 @@ pub fn write(bytes: &mut Vec<u8>, ranker: &Ranker) {
         section.scale(ranker.scale).ids(&ranker.items).vocabulary(&ranker.item_vocabulary);
         section.rows("linear", &ranker.linear.0).rows("together", &ranker.together.0);
         section.rows("transitions", &transitions.links).array("transition_units", &transitions.units);
-        section.array("times", &clock.quantiles).array("revisits", &ranker.revisits).one("heaviest_weight", ranker.heaviest_weight);
+        section
+            .array("times", &clock.quantiles)
+            .array("revisits", &ranker.revisits)
+            .one("heaviest_weight", ranker.heaviest_weight);
         section.one("typical_weight", ranker.typical_weight).one("repeats", u8::from(ranker.repeats));
     });
 }
@@ -44,7 +47,11 @@ pub fn read(source: &mut dyn Read) -> Result<Ranker, Unreadable> {
         sections::read(source, "segments", VERSION, |section| Some((section.vocabulary()?, section.rows("items")?)))?;
     let sequence = sections::read(source, "sequence", VERSION, |section| {
         Some(SequenceModel {
-            items: ItemVectors { lines: section.array("lines")?, units: section.array("units")?, biases: section.array("biases")? },
+            items: ItemVectors {
+                lines: section.array("lines")?,
+                units: section.array("units")?,
+                biases: section.array("biases")?,
+            },
             gates: section.matrix("gates")?,
             values: section.matrix("values")?,
             new_bias: section.one("new_bias")?,
@@ -72,7 +79,8 @@ pub fn read(source: &mut dyn Read) -> Result<Ranker, Unreadable> {
             together: Packed(section.rows("together")?),
             transitions: Transitions { links: section.rows("transitions")?, units: section.array("transition_units")? },
             clock: Clock { quantiles: section.array("times")? },
- revisits: section.array("revisits")?, heaviest_weight: section.one("heaviest_weight")?,
+            revisits: section.array("revisits")?,
+            heaviest_weight: section.one("heaviest_weight")?,
             typical_weight: section.one("typical_weight")?,
             repeats: section.one::<u8>("repeats")? != 0,
             user_vocabulary,

@@ -137,7 +137,6 @@ fn write_tensor(section: &mut Writer, Tensor { context, choice, blocks, offsets,
     section
         .one("shape", [count, rank, time_rank, trust_rank, context.levels].map(|size| size as u32))
         .array("time_edges", &context.edges)
-        .rows("similar", &context.similar)
         .array("user_means", &context.user_means)
         .array("item_sums", &context.item_sums)
         .array("cores", &Vec::from_iter(blocks.cores.iter().copied()))
@@ -152,7 +151,7 @@ fn read_tensor(section: &mut Section) -> Option<Tensor> {
     let context = Context {
         edges: section.array("time_edges")?,
         levels,
-        similar: section.rows("similar")?,
+        similar: Default::default(),
         user_means: section.array("user_means")?,
         item_sums: section.array("item_sums")?,
     };

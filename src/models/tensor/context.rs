@@ -1,5 +1,7 @@
 //! The tensor's third and fourth axes: when a rating was made, and what the user's trust circle thinks of the item.
 
+use std::sync::Arc;
+
 use crate::{
     dataset::{Dataset, Link, Links, Rows, Seconds},
     models::{
@@ -20,8 +22,9 @@ pub struct Context {
     /// Quantiles of time. Later times fall in the last bin.
     pub edges: Vec<Seconds>,
     pub levels: usize,
-    /// Each user's most similar users. With the users whom they trust, that is their circle.
-    pub similar: Links,
+    /// Each user's most similar users. With the users whom they trust, that is their circle. A saved
+    /// model has them apart.
+    pub similar: Arc<Links>,
     pub user_means: Vec<f32>,
     pub item_sums: Vec<Deviations>,
 }
@@ -67,7 +70,7 @@ impl Context {
         Self {
             edges,
             levels: if similar_users.is_some() { CUTS.len() + 2 } else { 1 },
-            similar: similar_users.map_or_else(Links::default, |count| most_similar(data, count, found)),
+            similar: similar_users.map_or_else(Links::default, |count| most_similar(data, count, found)).into(),
             item_sums: sums.collect(),
             user_means,
         }
@@ -108,9 +111,8 @@ impl Context {
         if self.levels == 1 || opinion.weight == 0.0 { 0 } else { 1 + CUTS.partition_point(|&cut| cut <= residual) }
     }
 
-    pub fn is_sound(&self, users: usize) -> bool {
+    pub fn is_sound(&self) -> bool {
         [1, CUTS.len() + 2].contains(&self.levels)
-            && self.similar.entries().iter().all(|link| (link.to as usize) < users)
     }
 }
 

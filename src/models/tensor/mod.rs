@@ -87,8 +87,8 @@ impl Tensor {
         self.slices.iter().flatten().chain(&self.offsets).all(|number| number.is_finite())
     }
 
-    pub(super) fn is_sound(&self, width: usize, users: usize) -> bool {
-        self.context.is_sound(users)
+    pub(super) fn is_sound(&self, width: usize) -> bool {
+        self.context.is_sound()
             && [self.slices.len(), self.offsets.len()] == [self.context.time_bins() * self.context.levels; 2]
             && self.slices.iter().all(|slice| slice.dim() == (width, width))
     }

@@ -18,7 +18,11 @@ pub fn pair_fraction(seed: Seed, user: UserIx, item: ItemIx) -> f64 {
 }
 
 /// Tells at most the newest `count` of the rows, and none of the oldest time. What a user did at one time stays together.
-pub fn newest_rows(rows: impl Iterator<Item = (UserIx, Seconds)>, count: usize, seed: Seed) -> Box<dyn Fn(UserIx, Seconds) -> bool + Sync> {
+pub fn newest_rows(
+    rows: impl Iterator<Item = (UserIx, Seconds)>,
+    count: usize,
+    seed: Seed,
+) -> Box<dyn Fn(UserIx, Seconds) -> bool + Sync> {
     let key = move |user: UserIx, time: Seconds| (time, (seed.at(user.get()).fraction() * f64::from(u32::MAX)) as u32);
     let mut keys: Vec<_> = rows.map(|(user, time)| key(user, time)).collect();
     let oldest = keys.iter().min().map_or(0, |key| key.0);

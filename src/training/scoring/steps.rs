@@ -40,7 +40,9 @@ impl Step {
         let mut steps = BTreeMap::new();
         for row in rows {
             let (user, item, time, is_wanted) = match &row {
-                Change::Rated(rating) => (&rating.user, &rating.item, rating.time, state.scale.to_stars(rating.value) >= RELEVANT),
+                Change::Rated(rating) => {
+                    (&rating.user, &rating.item, rating.time, state.scale.to_stars(rating.value) >= RELEVANT)
+                }
                 Change::Interacted(event) => {
                     let is_welcome = state.kinds.get(&event.kind).is_some_and(Kind::is_welcome);
                     (&event.user, &event.item, event.time, is_welcome && !event.is_return())
@@ -83,7 +85,8 @@ pub fn replay_steps<T: Send>(
     Pace { window, most }: Pace,
     visit: impl Fn(&Engine, &Step) -> Option<T> + Sync,
 ) -> Vec<T> {
-    let is_scored = |engine: &Engine, step: &Step| !step.wanted.is_empty() && engine.state.person(Some(&step.user)).rows.size() > 0;
+    let is_scored =
+        |engine: &Engine, step: &Step| !step.wanted.is_empty() && engine.state.person(Some(&step.user)).rows.size() > 0;
     let share = most as f64 / steps.iter().filter(|step| !step.wanted.is_empty()).count().max(1) as f64;
     let (mut visited, mut rest, mut owed) = (Vec::new(), steps, 0.0);
     while let Some(last) = rest[..window.min(rest.len())].last() {

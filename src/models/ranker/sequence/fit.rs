@@ -3,12 +3,19 @@
 use super::{DIMENSIONS, ItemVectors, LENGTH, SequenceModel, Vector, add_product, counted, history_scale};
 use crate::{
     dataset::Rows,
-    math::{Matrix, MatrixRows, Random, Seed, approximate, dense::multiply, dot, knob, prefetch, sum, vectorized},
+    math::{Matrix, MatrixRows, Random, Seed, approximate, dense::multiply, dot, prefetch, sum, vectorized},
     models::{Progress, Stopped, ranker::Steps},
 };
 
-/// Rarer items than these get no vector, since a list scores all that have one.
+/// A list scores every item that has a vector. So in a larger catalogue than the first of these, only the most visited
+/// items get one, up to the second.
+const SMALL_CATALOGUE: usize = 16_384;
 const MOST_ITEMS: usize = 65_536;
+const FEWEST_VISITS: f32 = 3.0;
+const RATE: f32 = 0.12;
+const DECAY: f32 = 0.04;
+/// Of 256 items of a history, and of as many dimensions.
+const DROPPED: u8 = 56;
 const BATCH: usize = 256;
 const NEGATIVES: usize = 256;
 /// Negatives are drawn from this many tickets, of which an item holds the root of its count.
@@ -52,14 +59,14 @@ impl Learner {
 
     /// The touched ones stay listed.
     #[inline(always)]
-    fn descend(&mut self, rate: f32, decay: f32) {
+    fn descend(&mut self, decay: f32) {
         for (place, gradient) in self.gradients.iter().enumerate() {
             if let Some(&ahead) = self.touched.get(place + AHEAD) {
                 prefetch(&self.vectors[ahead as usize]);
             }
             let index = self.touched[place] as usize;
             self.squares[index] += dot(gradient, gradient) / DIMENSIONS as f32;
-            let (step, mut vector) = (rate / self.squares[index].sqrt(), self.vectors[index]);
+            let (step, mut vector) = (RATE / self.squares[index].sqrt(), self.vectors[index]);
             for place in 0..DIMENSIONS {
                 vector[place] -= step * (gradient[place] + decay * vector[place]);
             }
@@ -94,6 +101,8 @@ pub struct SequenceFit<'a> {
     whole: Vec<Vector>,
     gates: [Vector; LENGTH],
     gate_squares: [Vector; LENGTH],
+    /// An item with fewer visits keeps no vector.
+    fewest_visits: f32,
     biases: Vec<f32>,
     bias_squares: Vec<f32>,
     random: Random,
@@ -121,16 +130,25 @@ struct Batch {
 }
 
 impl<'a> SequenceFit<'a> {
-    pub fn new(steps: &Steps, values_of: &'a Rows<u32>, seed: Seed) -> Self {
-        let (items, mut random) = (values_of.len().min(MOST_ITEMS), seed.random());
+    /// `most_visits` are each item's in the last rows that it will learn from. They only decide how much room it takes.
+    pub fn new(steps: &Steps, most_visits: &[f32], values_of: &'a Rows<u32>, seed: Seed) -> Self {
+        let fewest_visits = match most_visits.get(MOST_ITEMS) {
+            _ if most_visits.len() <= SMALL_CATALOGUE => 0.0,
+            first_left_out => first_left_out.map_or(0.0, |visits| visits + 1.0).max(FEWEST_VISITS),
+        };
+        let last = most_visits.iter().take(MOST_ITEMS).rposition(|&visits| visits >= fewest_visits);
+        let (items, mut random) = (last.map_or(1, |last| last + 1), seed.random());
         let values = values_of.entries().iter().max().map_or(0, |&last| last as usize + 1);
         let fading = |dimension: usize| 0.3 + 0.67 * dimension as f32 / (DIMENSIONS - 1) as f32;
         let mut fit = Self {
             values_of,
+            fewest_visits,
             own: Learner::new(items, &mut random),
             values: Learner::new(values, &mut random),
             whole: vec![[0.0; DIMENSIONS]; items],
-            gates: std::array::from_fn(|distance| std::array::from_fn(|dimension| fading(dimension).powi(distance as i32).max(1e-4))),
+            gates: std::array::from_fn(|distance| {
+                std::array::from_fn(|dimension| fading(dimension).powi(distance as i32).max(1e-4))
+            }),
             gate_squares: [[10.0; DIMENSIONS]; LENGTH],
             biases: steps.counts(items).into_iter().map(f32::ln_1p).collect(),
             bias_squares: vec![1.0; items],
@@ -154,8 +172,10 @@ impl<'a> SequenceFit<'a> {
         let (items, histories) = (self.biases.len(), &steps.0);
         let odds: Vec<f32> = steps.counts(items).into_iter().map(|count| (count + 1.0).sqrt()).collect();
         let per_odds = TICKETS as f32 / odds.iter().sum::<f32>();
-        let tickets: Vec<u32> =
-            (0..).zip(&odds).flat_map(|(item, odds)| std::iter::repeat_n(item, (odds * per_odds).ceil() as usize)).collect();
+        let tickets: Vec<u32> = (0..)
+            .zip(&odds)
+            .flat_map(|(item, odds)| std::iter::repeat_n(item, (odds * per_odds).ceil() as usize))
+            .collect();
         let log_odds: Vec<f32> = odds.into_iter().map(f32::ln).collect();
         let examples = (0..histories.len()).flat_map(|user| {
             let span = histories.span(user);
@@ -188,17 +208,21 @@ impl<'a> SequenceFit<'a> {
     #[inline(always)]
     fn encode(&mut self, steps: &Steps, examples: &[Example], batch: &mut Batch) {
         let (visits, items) = (steps.0.entries(), self.biases.len());
-        let (drop, drop_dimension) = (knob("drop", 0.2), knob("dropd", 0.2));
         batch.targets.clear();
         batch.inputs.clear();
         batch.histories.fill(0.0);
         for (index, example) in examples.iter().enumerate() {
             if let Some(ahead) = examples.get(index + AHEAD) {
-                prefetch(&visits[(ahead.first as usize).max((ahead.visit as usize).saturating_sub(LENGTH))..=ahead.visit as usize]);
+                prefetch(
+                    &visits[(ahead.first as usize).max((ahead.visit as usize).saturating_sub(LENGTH))
+                        ..=ahead.visit as usize],
+                );
             }
             let (target, coins) = (visits[example.visit as usize], self.random.bytes::<LENGTH>());
             let earlier = visits[example.first as usize..][..target.earlier as usize].iter().rev().take(LENGTH);
-            let kept = earlier.zip(0..).filter(|&(visit, distance)| (visit.item as usize) < items && coins[usize::from(distance)] >= (256.0 * drop) as u8);
+            let kept = earlier
+                .zip(0..)
+                .filter(|&(visit, distance)| (visit.item as usize) < items && coins[usize::from(distance)] >= DROPPED);
             batch.inputs.push(kept.map(|(visit, distance)| (visit.item, distance)));
             batch.targets.push(target.item);
         }
@@ -208,13 +232,16 @@ impl<'a> SequenceFit<'a> {
             }
             prefetch(&self.whole[batch.targets[index] as usize]);
             prefetch(&self.whole[batch.negatives[index % NEGATIVES] as usize]);
-            let scale = history_scale((visits[example.visit as usize].earlier as usize).min(LENGTH)) / (1.0 - drop_dimension);
+            let scale = history_scale((visits[example.visit as usize].earlier as usize).min(LENGTH))
+                / (1.0 - f32::from(DROPPED) / 256.0);
             let (mut history, coins) = ([0.0; DIMENSIONS], self.random.bytes::<DIMENSIONS>());
             for &(item, distance) in &batch.inputs[index] {
                 add_product(&mut history, &self.gates[usize::from(distance)], &self.whole[item as usize]);
             }
-            let (mask, floor) = (row_mut(&mut batch.masks, index), (256.0 * drop_dimension) as u8);
-            for place in 0..DIMENSIONS { mask[place] = if coins[place] >= floor { scale } else { 0.0 }; }
+            let mask = row_mut(&mut batch.masks, index);
+            for place in 0..DIMENSIONS {
+                mask[place] = if coins[place] >= DROPPED { scale } else { 0.0 };
+            }
             add_product(row_mut(&mut batch.histories, index), &history, mask);
         }
     }
@@ -233,9 +260,13 @@ impl<'a> SequenceFit<'a> {
         for (index, (&target, chances)) in batch.targets.iter().zip(all_chances).enumerate() {
             let target = target as usize;
             let own = dot(row(&batch.histories, index), &self.whole[target]) + self.biases[target] - log_odds[target];
-            for place in 0..NEGATIVES { chances[place] = approximate::exp((chances[place] + offsets[place] - own).clamp(-25.0, 25.0)); }
+            for place in 0..NEGATIVES {
+                chances[place] = approximate::exp((chances[place] + offsets[place] - own).clamp(-25.0, 25.0));
+            }
             let share = 1.0 / (1.0 + sum(chances));
-            for place in 0..NEGATIVES { chances[place] *= share; }
+            for place in 0..NEGATIVES {
+                chances[place] *= share;
+            }
             crate::math::add_scaled(&mut totals, 1.0, chances);
             misses[index] = share - 1.0;
         }
@@ -248,16 +279,15 @@ impl<'a> SequenceFit<'a> {
         for (place, &item) in batch.negatives.iter().enumerate() {
             add_scaled(self.own.gradient(item), 1.0, row(&batch.negative_vectors, place));
         }
-        let rate = knob("srate", 0.12);
         for (&item, slope) in batch.targets.iter().zip(misses).chain(batch.negatives.iter().zip(totals)) {
             self.bias_squares[item as usize] += slope * slope;
-            self.biases[item as usize] -= rate * slope / self.bias_squares[item as usize].sqrt();
+            self.biases[item as usize] -= RATE * slope / self.bias_squares[item as usize].sqrt();
         }
     }
 
     #[inline(always)]
     fn descend(&mut self, batch: &Batch) {
-        let (mut gate_gradients, rate) = ([[0.0; DIMENSIONS]; LENGTH], knob("srate", 0.12));
+        let mut gate_gradients = [[0.0; DIMENSIONS]; LENGTH];
         for (index, inputs) in batch.inputs.iter().enumerate() {
             let mut slope = [0.0; DIMENSIONS];
             add_product(&mut slope, row(&batch.history_gradients, index), row(&batch.masks, index));
@@ -269,7 +299,7 @@ impl<'a> SequenceFit<'a> {
         let gates = self.gates.as_flattened_mut().iter_mut().zip(self.gate_squares.as_flattened_mut());
         for ((gate, square), slope) in gates.zip(gate_gradients.as_flattened()) {
             *square += slope * slope;
-            *gate -= rate * slope / square.sqrt();
+            *gate -= RATE * slope / square.sqrt();
         }
         for (&item, gradient) in self.own.touched.iter().zip(&self.own.gradients) {
             let (values, share) = counted(&self.values_of[item as usize]);
@@ -277,19 +307,24 @@ impl<'a> SequenceFit<'a> {
                 add_scaled(self.values.gradient(value), share, gradient);
             }
         }
-        self.own.descend(rate, knob("sdecay", 0.02));
-        self.values.descend(rate, 0.0);
+        self.own.descend(DECAY);
+        self.values.descend(0.0);
         self.values.touched.clear();
         while let Some(item) = self.own.touched.pop() {
             self.refresh(item as usize);
         }
     }
 
-    pub fn model(&mut self) -> SequenceModel {
+    pub fn items(&self) -> usize {
+        self.biases.len()
+    }
+
+    /// It goes by the visits in `steps` alone, or else having a vector would give away an item's later visits.
+    pub fn model(&mut self, steps: &Steps) -> SequenceModel {
         let mut items = ItemVectors::default();
-        for item in (0..self.biases.len()).rev() {
+        for (item, visits) in steps.counts(self.items()).into_iter().enumerate().rev() {
             self.refresh(item);
-            items.set(item, &self.whole[item], self.biases[item]);
+            items.set(item, if visits >= self.fewest_visits { &self.whole[item] } else { &[] }, self.biases[item]);
         }
         // The rarest items come last.
         let rare = &self.biases[self.biases.len() * 9 / 10..];

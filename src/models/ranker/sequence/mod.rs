@@ -41,6 +41,7 @@ impl ItemVectors {
         self.units.len()
     }
 
+    /// An empty `vector` leaves the item without one.
     pub fn set(&mut self, item: usize, vector: &[f32], bias: f32) {
         let count = self.count().max(item + 1);
         self.lines.resize(count.div_ceil(LANES) * DIMENSIONS, [0; LANES]);
@@ -48,11 +49,17 @@ impl ItemVectors {
         let unit = vector.iter().fold(0.0, |most, value| value.abs().max(most)) / 127.0;
         let lines = self.lines[item / LANES * DIMENSIONS..].iter_mut();
         lines.zip(vector).for_each(|(line, value)| line[item % LANES] = (value / unit).round() as i8);
-        (self.units[item], self.biases[item]) = (unit, bias);
+        (self.units[item], self.biases[item]) = (unit, if vector.is_empty() { f32::MIN } else { bias });
+    }
+
+    /// `None` if the item has no vector.
+    #[inline(always)]
+    pub fn unit(&self, item: usize) -> Option<f32> {
+        self.units.get(item).copied().filter(|&unit| unit > 0.0)
     }
 
     pub fn get(&self, item: usize) -> Option<Vector> {
-        let (unit, lines) = (self.units.get(item)?, &self.lines[item / LANES * DIMENSIONS..][..DIMENSIONS]);
+        let (unit, lines) = (self.unit(item)?, &self.lines[item / LANES * DIMENSIONS..][..DIMENSIONS]);
         Some(std::array::from_fn(|dimension| unit * f32::from(lines[dimension][item % LANES])))
     }
 
