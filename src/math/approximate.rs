@@ -1,9 +1,27 @@
-//! Logarithms and powers to about three digits, in plain arithmetic that a compiler can vectorize.
+//! Numbers, logarithms and powers to about three digits, in plain arithmetic that a compiler can vectorize.
 
 use std::f32::consts::{LN_2, LOG2_E};
 
 const MANTISSA_BITS: u32 = 23;
 const ONE: u32 = 1.0_f32.to_bits();
+
+/// The upper half of an `f32`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Half(u16);
+
+impl From<f32> for Half {
+    #[inline(always)]
+    fn from(number: f32) -> Self {
+        Self((number.to_bits().wrapping_add(1 << 15) >> 16) as u16)
+    }
+}
+
+impl From<Half> for f32 {
+    #[inline(always)]
+    fn from(half: Half) -> Self {
+        Self::from_bits(u32::from(half.0) << 16)
+    }
+}
 
 /// `ln(1 + |x|)` with the sign of `x`, which tames a long tail and keeps zero at zero.
 #[inline(always)]
@@ -32,6 +50,7 @@ mod tests {
     #[test]
     fn they_agree_with_the_exact_functions() {
         for x in (-5000..5000).map(|step| step as f32 / 100.0) {
+            assert!((f32::from(Half::from(x)) - x).abs() <= x.abs() / 256.0, "{x}");
             assert!((exp(x) / x.exp() - 1.0).abs() < 1e-3, "{x}");
             assert!((signed_log(x.powi(3)) - x.powi(3).abs().ln_1p().copysign(x)).abs() < 1e-3, "{x}");
         }

@@ -18,7 +18,7 @@ pub use taste::{Basis, ratings_per_taste};
 use crate::{
     dataset::{Entry, ItemIx, NO_INDEX, UserIx},
     domain::Scale,
-    math::add_scaled,
+    math::{add_scaled, prefetch},
     models::{Factors, RESIDUAL_UNIT, RatingModel},
     state::{Binding, IndexMap, Pair, State},
 };
@@ -106,6 +106,13 @@ impl Ratings {
             }
             _ => members[member].item(item.map_or(NO_INDEX, |item| self.items.in_model(item.0))),
         }
+    }
+
+    /// Starts loading an item's vectors into the cache.
+    #[inline]
+    pub fn prefetch(&self, item: ItemIx) {
+        let known = self.items.in_model(item.0);
+        self.model.members.iter().for_each(|member| prefetch(member.item(known)));
     }
 
     /// An item's bias in the lead as it was trained.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     dataset::{Link, UserIx},
-    math::vectorized,
+    math::{approximate::Half, vectorized},
     models::{Ranker, ranker::Packed},
     predict::LIKED,
     state::{Person, State},
@@ -19,8 +19,8 @@ use crate::{
 
 /// How many of a trusted user's latest items are looked at.
 const LATEST_OF_TRUSTED: usize = 300;
-/// A history keeps the sums of its links if it holds one in this many items, so that they take at most 64 bytes a row.
-const LONG_HISTORY: usize = 8;
+/// A history keeps the sums of its links if it holds one in this many items, so that they take at most 96 bytes a row.
+const LONG_HISTORY: usize = 24;
 
 /// What each signal counts for, where the linear links count for 1.
 struct Mix {
@@ -54,7 +54,7 @@ impl<'a> Affinity<'a> {
         let per_user = 1.0 / state.counts().users.max(1) as f32;
         let mut total = lists.popularity.now(ranker).mixed(mix.popularity * per_user, mix.trend * per_user);
         if !ranker.is_trained() {
-            let linked = Cow::Owned(Linked { linear: Vec::new(), together: Vec::new() });
+            let linked = Cow::Owned(Linked::default());
             return Self { total, linked, trusted: Vec::new(), profile: Vec::new() };
         }
         let items = std::cell::LazyCell::new(|| lists.weighted_items(rows));
@@ -62,7 +62,7 @@ impl<'a> Affinity<'a> {
             let sum = |links: &Packed| {
                 let mut sums = vec![0.0; links.reach()];
                 links.add_to(&mut sums, &items);
-                sums
+                sums.into_iter().map(Half::from).collect()
             };
             Linked { linear: sum(&ranker.linear), together: sum(&ranker.together) }
         };
@@ -79,10 +79,13 @@ impl<'a> Affinity<'a> {
         vectorized(
             #[inline(always)]
             || {
-                for (part, weight) in [(&linked.linear, 1.0), (&linked.together, TOGETHER), (&trusted, mix.trust)] {
-                    for (sum, part) in personal.iter_mut().zip(part) {
-                        *sum += weight * part;
+                for (sums, weight) in [(&linked.linear, 1.0), (&linked.together, TOGETHER)] {
+                    for (personal, &sum) in personal.iter_mut().zip(sums) {
+                        *personal += weight * f32::from(sum);
                     }
+                }
+                for (personal, share) in personal.iter_mut().zip(&trusted) {
+                    *personal += mix.trust * share;
                 }
             },
         );

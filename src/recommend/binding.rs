@@ -6,6 +6,7 @@ use super::{content::Content, popularity::Popularity};
 use crate::{
     dataset::{ItemIx, Link, NO_INDEX, UserIx},
     domain::Scale,
+    math::approximate::Half,
     models::{Ranker, ranker::Standing},
     state::{Binding, IndexMap, Pair, State},
 };
@@ -34,10 +35,10 @@ pub(super) struct Kept {
 }
 
 /// By slot, as far as links of each kind reach.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Linked {
-    pub linear: Vec<f32>,
-    pub together: Vec<f32>,
+    pub linear: Vec<Half>,
+    pub together: Vec<Half>,
 }
 
 impl Clone for Kept {

@@ -12,6 +12,8 @@ use crate::{
 /// How many of a history's attribute values draw other items, and how many items they may visit.
 const PROFILE: usize = 8;
 const PROFILE_STEPS: usize = 100_000;
+/// Of a value's items, for their mean score.
+const MOST_SAMPLED: usize = 64;
 
 thread_local! {
     static VALUE_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
@@ -91,7 +93,10 @@ impl Content {
         };
         let inherited = |value| match split(value) {
             (_, []) => 0.0,
-            (old, _) => old.iter().map(|&slot| scores[slot as usize]).sum::<f32>() / (old.len() as f32 + 1.0),
+            (old, _) => {
+                let sample = old.iter().step_by(1 + old.len() / MOST_SAMPLED);
+                sample.clone().map(|&slot| scores[slot as usize]).sum::<f32>() / (sample.len() as f32 + 1.0)
+            }
         };
         let inherited: Vec<f32> = profile.iter().map(inherited).collect();
         for (value, inherited) in profile.iter().zip(inherited) {

@@ -14,7 +14,11 @@ use super::{
 };
 use crate::{
     dataset::Seconds,
-    math::{Matrix, MatrixRows, approximate::signed_log, dot, vectorized},
+    math::{
+        Matrix, MatrixRows,
+        approximate::{Half, exp, signed_log},
+        dot, vectorized,
+    },
     models::ranker::{
         HalfLife,
         network::WIDTH,
@@ -119,6 +123,7 @@ pub(super) struct Described {
 impl Signals<'_> {
     /// For at most 255 slots, and a person with some history.
     pub fn describe(&self, slots: &[u32]) -> Described {
+        slots.iter().for_each(|&slot| self.subject.ratings.prefetch(self.subject.lists.item(slot)));
         let mut features = Matrix::zeros((slots.len(), WIDTH));
         let rows: &mut [Features] = bytemuck::cast_slice_mut(features.flat_mut());
         ROWS.with_borrow_mut(|row_of| {
@@ -206,7 +211,8 @@ impl Signals<'_> {
         }
         TASTES.with_borrow_mut(|tastes| {
             tastes.resize(tastes.len().max(content.index.places()), [0.0; 4]);
-            for recent in &self.latest {
+            let latest = if self.horizon == Horizon::Next { &self.latest[..] } else { &[] };
+            for recent in latest {
                 let squares = values(recent.past.slot).map(|(_, rarity)| rarity * rarity).sum();
                 let share = 5.0 * per_length(squares) / (recent.step_size as f32).sqrt();
                 let fadings = [0, 1, 2].map(|pace| share * FADINGS[pace].powi(recent.steps_back as i32));
@@ -223,8 +229,7 @@ impl Signals<'_> {
                 }
                 row.shared = row.shared.map(|shared| shared * per_length(squares));
             }
-            let held =
-                self.latest.iter().flat_map(|recent| content.values_of(recent.past.slot).iter().take(MOST_VALUES));
+            let held = latest.iter().flat_map(|recent| content.values_of(recent.past.slot).iter().take(MOST_VALUES));
             held.chain(self.affinity.profile.iter().map(|value| &value.to))
                 .for_each(|&value| tastes[value as usize] = [0.0; 4]);
         });
@@ -238,8 +243,9 @@ impl Signals<'_> {
         let members = if ratings.model.has_ratings() { ratings.model.members.len() } else { 0 };
         let add = |(&slot, row): (&u32, &mut Features)| {
             let at = |scores: &[f32]| scores.get(slot as usize).copied().unwrap_or(0.0);
-            (row.affinity, row.linear) = (1e4 * at(&affinity.total), 100.0 * at(&affinity.linked.linear));
-            (row.together, row.trusted) = (100.0 * at(&affinity.linked.together), 30.0 * at(&affinity.trusted));
+            let linked = |sums: &[Half]| 100.0 * f32::from(sums.get(slot as usize).copied().unwrap_or_default());
+            (row.affinity, row.linear) = (1e4 * at(&affinity.total), linked(&affinity.linked.linear));
+            (row.together, row.trusted) = (linked(&affinity.linked.together), 30.0 * at(&affinity.trusted));
             (row.users, row.revisits) = (audiences.at_training(slot), 10.0 * at(&lists.ranker.revisits));
             // What is wanted at no particular time has nothing to do with the trend, so a network would learn to cancel it.
             if is_next {
@@ -268,7 +274,6 @@ impl Signals<'_> {
                 (queries.each_ref().map(|query| dot(query, &vector)), model.new_bias, 0.0)
             }
         };
-        let exp = crate::math::approximate::exp;
         Sequence {
             chance: 1e5 * exp(products[0] + bias - foresight.log_total),
             products: products.map(|product| 10.0 * exp(product)),

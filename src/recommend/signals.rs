@@ -136,7 +136,10 @@ impl<'a> Signals<'a> {
         if quotas.trend > 0 {
             take(&mut slots, Source::Dense(&lists.popularity.now(&lists.ranker).mixed(0.0, 1.0)), quotas.trend);
         }
-        take(&mut slots, Source::Dense(&self.affinity.linked.together), quotas.together);
+        if quotas.together > 0 {
+            let together: Vec<f32> = self.affinity.linked.together.iter().map(|&sum| sum.into()).collect();
+            take(&mut slots, Source::Dense(&together), quotas.together);
+        }
         let left = total - slots.len();
         take(&mut slots, Source::Dense(&self.affinity.total), left);
         slots

@@ -207,5 +207,8 @@ async fn files_read_into_memory_equal_the_same_files_imported() {
         (tables.scale, tables.ratings, tables.trust, sides)
     };
     assert_eq!(contents(read), contents(database.open().await.snapshot(None).await.unwrap().tables));
-    assert_eq!(held_out.iter().map(|rating| rating.value).collect::<Vec<_>>(), [4.5, 2.0, 5.0, 3.5, 1.0, 4.0]);
+    assert_eq!(
+        held_out.into_iter().map(|row| row.into_rating().unwrap().value).collect::<Vec<_>>(),
+        [4.5, 2.0, 5.0, 3.5, 1.0, 4.0]
+    );
 }

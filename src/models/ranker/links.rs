@@ -16,6 +16,8 @@ use crate::{
 /// The links that an item keeps, since a list costs its history times this. A small catalogue gets up to `IN_ALL`.
 const PER_ITEM: usize = 256;
 const IN_ALL: usize = 1_000_000;
+/// Of the links that go by counts alone, which matter most in the tail.
+const MOST_TOGETHER: usize = 128;
 /// An item with few users keeps this many links for each, so that a long tail stays small.
 const PER_USER: usize = 24;
 /// Past this many items, they keep fewer in proportion.
@@ -46,10 +48,10 @@ impl<'a> Room<'a> {
             .min((IN_ALL / self.items.len()).clamp(PER_ITEM, 4 * PER_ITEM))
     }
 
-    fn fill(&self, item: usize, links: impl Iterator<Item = Link>) -> Vec<Link> {
+    fn fill(&self, item: usize, most: usize, links: impl Iterator<Item = Link>) -> Vec<Link> {
         let others = links.filter(|link| link.to as usize != item);
         let mut kept = strongest(
-            self.of(item),
+            self.of(item).min(most),
             others.map(|Link { to: other, weight }| Link::new(other, weight * self.importance[other as usize])),
         );
         kept.iter_mut().for_each(|link| link.weight /= self.importance[link.to as usize]);
@@ -78,7 +80,7 @@ pub fn linear(activity: &Sides, size: usize, penalty: f32) -> Result<Packed, Sto
                 .zip(inverse.at(line))
                 .zip(&scales)
                 .map(|((&other, value), scale)| Link::new(other, value * scale));
-            room.fill(item, weights)
+            room.fill(item, usize::MAX, weights)
         },
     )))
 }
@@ -168,7 +170,7 @@ pub fn together(activity: &Sides) -> Packed {
             for (links, weight) in &parts {
                 tally.add(links[item].iter().map(|link| Link::new(link.to, weight * link.weight)));
             }
-            room.fill(item, tally.drain())
+            room.fill(item, MOST_TOGETHER, tally.drain())
         },
     ))
 }
