@@ -125,9 +125,14 @@ impl Audiences<'_> {
         self.counts.old[slot as usize] as f32 / UNITS
     }
 
+    #[inline]
+    pub fn since_training(&self, slot: u32) -> f32 {
+        (0..2).map(|pool| self.beliefs[pool] * self.counts.new[pool].weights[slot as usize] as f32).sum()
+    }
+
     pub fn lately(&self, slot: u32, life: HalfLife) -> f32 {
         let (place, Popularity { faded, new, .. }) = (slot as usize, self.counts);
-        let since = self.beliefs[0] * new[0].weights[place] as f32 + self.beliefs[1] * new[1].weights[place] as f32;
+        let since = self.since_training(slot);
         let timed = |pool: usize| new[pool].timed.get(&slot).map_or(0.0, |&timed| self.beliefs[pool] * timed as f32);
         self.old[life as usize] * faded[life as usize][place] as f32
             + match life {

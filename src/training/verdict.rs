@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn lists_that_lose_to_bestsellers_are_refused_and_the_new_ratings_serve_beside_the_old_ranker() {
-        let (mut tables, _) = fixtures::sample();
+        let mut tables = crate::sample::Sample::new(400, 100, 1).tables();
         let settings = Settings { effort: Effort::Fast, ..fixtures::settings("training") };
         let [old, mut new] = [(); 2].map(|()| Run::first(&settings, &Progress::default()).train(&mut tables).unwrap());
         assert_eq!(refuse_lists(&new.model.ranker, &new.report, Bar::NearBiases), None);

@@ -31,5 +31,6 @@ async fn fifty_established_users_make_a_trend() {
     let rows: Value = (1..=50).map(|user| json!({"user": user, "item": "rare", "rating": 5})).collect();
     app.post("/ratings", rows).await;
     assert_eq!(app.list("/popular").await[0], "rare");
-    assert!(lists_with(&app, "rare").await > 20);
+    let lists = lists_with(&app, "rare").await;
+    assert!(lists > 20, "{lists}");
 }

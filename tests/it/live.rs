@@ -252,13 +252,13 @@ async fn a_bought_or_dismissed_item_leaves_at_once_and_a_viewed_one_stays_and_li
 
     let viewed = all.iter().find(|item| genre(item) == 3).unwrap();
     let neighbours = app.list(&format!("/items/{viewed}/similar?n=5&user=1")).await;
-    let total = async || -> f64 {
-        let list = app.post("/recommend", json!({"user": 1, "candidates": neighbours})).await;
-        list["items"].as_array().unwrap().iter().map(|item| item["score"].as_f64().unwrap()).sum()
+    let places = async || -> usize {
+        let list = app.list("/recommend/1?n=1000").await;
+        neighbours.iter().map(|item| list.iter().position(|listed| listed == item).unwrap()).sum()
     };
-    let (before, predicted) = (total().await, app.predict("1", viewed).await);
+    let (before, predicted) = (places().await, app.predict("1", viewed).await);
     app.post("/interactions", json!({"user": 1, "item": viewed, "kind": "view"})).await;
-    assert!(total().await > before && app.list("/recommend/1?n=1000").await.contains(viewed));
+    assert!(places().await < before && app.list("/recommend/1?n=1000").await.contains(viewed));
     assert_eq!((app.predict("1", viewed).await, &app.metrics().await["live"]), (predicted, &json!({})));
 
     app.delete(&format!("/interactions/1/{}", top[0])).await;

@@ -154,8 +154,8 @@ pub struct RecommendRequest {
 
 impl Bounded for RecommendRequest {
     fn most_values(limits: &Limits) -> usize {
-        // Three lists of ids, one of ratings with three values each, and one of interactions with six.
-        let lists = limits.candidates.saturating_mul(12).saturating_add(limits.filters);
+        // Enough for three full lists of ids and one of ratings. Interactions share it.
+        let lists = limits.candidates.saturating_mul(6).saturating_add(limits.filters);
         lists.saturating_add(limits.attribute_values.saturating_mul(3))
     }
 }

@@ -108,7 +108,7 @@ impl Ranker {
     /// How much a rating speaks for the items linked to its own. The bottom of the scale speaks against them.
     #[inline(always)]
     pub fn weight(stars: f32) -> f32 {
-        if stars < 1.25 { -0.25 } else { 0.6 + 0.1 * stars }
+        if stars < 1.25 { -0.1 } else { 0.6 + 0.1 * stars }
     }
 
     /// Whether its numbers are finite, and serving it cannot index out of bounds.
