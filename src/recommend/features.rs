@@ -250,8 +250,6 @@ impl Signals<'_> {
             // What is wanted at no particular time has nothing to do with the trend, so a network would learn to cancel it.
             if is_next {
                 row.users_lately = [HalfLife::Short, HalfLife::Long].map(|life| 3.0 * audiences.lately(slot, life));
-            } else {
-                row.users += audiences.since_training(slot);
             }
             (row.sequence, row.person) = (self.sequence(slot), Person { steps: row.person.steps, ..person });
             (0..members).for_each(|member| row.liking[member] = predictor.liking_odds(member, lists.item(slot)));

@@ -92,22 +92,28 @@ impl Popularity {
         let [short, long] = [HalfLife::Short, HalfLife::Long].map(|life| {
             let half_life = (life.share() * (self.old_total as f32 / UNITS + new)).max(1.0);
             let left = (-new / half_life).exp2();
-            Fading { old: left / (UNITS * FRESHEST as f32), new: (1.0 - left) * half_life / LN_2 }
+            Fading {
+                old: left / (UNITS * FRESHEST as f32),
+                new: (1.0 - left) * half_life / LN_2,
+                all: half_life / LN_2,
+            }
         });
         Audiences {
             counts: self,
             beliefs,
             old: [short.old, long.old],
             per_timed: short.new / believed(&|new| new.timed_total as f32).max(1.0),
+            recent: long.all,
             per_new: if new > 1.0 { (long.new / new).min(1.0) } else { 1.0 },
         }
     }
 }
 
-/// What a unit of the old freshness still counts for, and what all new pairs do together.
+/// What a unit of the old freshness still counts for, what the new pairs do together, and what all pairs do.
 struct Fading {
     old: f32,
     new: f32,
+    all: f32,
 }
 
 /// The counts as they stand now, in users.
@@ -118,6 +124,8 @@ pub(super) struct Audiences<'a> {
     old: [f32; 2],
     per_timed: f32,
     per_new: f32,
+    /// All pairs, faded by the long half-life.
+    recent: f32,
 }
 
 impl Audiences<'_> {
@@ -126,8 +134,13 @@ impl Audiences<'_> {
     }
 
     #[inline]
-    pub fn since_training(&self, slot: u32) -> f32 {
+    fn since_training(&self, slot: u32) -> f32 {
         (0..2).map(|pool| self.beliefs[pool] * self.counts.new[pool].weights[slot as usize] as f32).sum()
+    }
+
+    /// The item's share of the recent pairs, by those of established accounts since the training. One user is no trend.
+    pub fn rise(&self, slot: u32) -> f32 {
+        (self.per_new * self.counts.new[0].weights[slot as usize] as f32 / UNITS - 1.0).max(0.0) / self.recent
     }
 
     pub fn lately(&self, slot: u32, life: HalfLife) -> f32 {

@@ -15,17 +15,23 @@ impl Signals<'_> {
 
     /// About the chance that each is chosen.
     pub fn scores(&self, slots: &[u32]) -> Vec<f32> {
+        let lists = self.subject.lists;
         if !self.is_personal() {
-            let score =
-                |&slot: &u32| self.cheap_score(self.subject.lists.item(slot), self.affinity.total[slot as usize]);
+            let score = |&slot: &u32| self.cheap_score(lists.item(slot), self.affinity.total[slot as usize]);
             return slots.iter().map(score).collect();
         }
-        let (networks, Described { features, priors }) = (&self.subject.lists.ranker.networks, self.describe(slots));
+        let (networks, Described { features, priors }) = (&lists.ranker.networks, self.describe(slots));
         let logits = match if self.horizon == Horizon::Next { &networks.next } else { &networks.lasting } {
             Some(network) => network.logits(features, &priors),
             None => priors,
         };
-        logits.into_iter().map(|logit| logit.clamp(-60.0, 60.0).exp()).collect()
+        // The lasting network has never seen an item catch on after the training, so that chance is added to its own.
+        let audiences = lists.popularity.now(&lists.ranker);
+        let rise = |slot| match audiences.rise(slot) {
+            rise if rise > 0.0 && self.horizon == Horizon::Lasting => self.cheap_score(lists.item(slot), rise),
+            _ => 0.0,
+        };
+        logits.into_iter().zip(slots).map(|(logit, &slot)| logit.clamp(-60.0, 60.0).exp() + rise(slot)).collect()
     }
 
     /// Affinity times the root of the chance of liking.

@@ -16,7 +16,8 @@ pub(super) struct Standings {
 
 impl Standings {
     pub fn of(tables: &Tables, now: Seconds) -> Self {
-        let mut spans = vec![Seconds::MAX..=0; tables.users.ids.len()];
+        // Each starts empty.
+        let mut spans = vec![RangeInclusive::new(Seconds::MAX, 0); tables.users.ids.len()];
         for (user, _, time) in tables.activity() {
             let span = &mut spans[user.get()];
             *span = time.min(*span.start())..=time.max(*span.end());

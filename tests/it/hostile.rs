@@ -11,7 +11,8 @@ use tokio::{
 
 use crate::{app::Client, database::Database, process::Process};
 
-const MEMORY_KIB: usize = 600_000;
+/// Of address space, which the allocator reserves in large steps. The endless bodies alone would take more.
+const MEMORY_KIB: usize = 800_000;
 const HEAD_BYTES: usize = 128 * 1024;
 const ENDLESS_HEAD: &str = "GET / HTTP/1.1\r\nA: ";
 

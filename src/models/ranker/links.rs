@@ -18,6 +18,7 @@ const PER_ITEM: usize = 256;
 const IN_ALL: usize = 1_000_000;
 /// Of the links that go by counts alone, which matter most in the tail.
 const MOST_TOGETHER: usize = 128;
+const TOGETHER_IN_ALL: usize = 20_000_000;
 /// An item with few users keeps this many links for each, so that a long tail stays small.
 const PER_USER: usize = 24;
 /// Past this many items, they keep fewer in proportion.
@@ -162,6 +163,7 @@ fn sharing_users(activity: &Sides) -> Links {
 /// How often two items go together: in one user's history, and soon after one another in it.
 pub fn together(activity: &Sides) -> Packed {
     let (items, room) = (activity.items.rows.len(), Room::new(activity));
+    let per_user = (TOGETHER_IN_ALL / activity.count().max(1)).max(2);
     let parts = [(sharing_users(activity), 1.0), (close_in_time(activity), 1.5)];
     Packed::new(&Rows::build(
         items,
@@ -170,7 +172,7 @@ pub fn together(activity: &Sides) -> Packed {
             for (links, weight) in &parts {
                 tally.add(links[item].iter().map(|link| Link::new(link.to, weight * link.weight)));
             }
-            room.fill(item, MOST_TOGETHER, tally.drain())
+            room.fill(item, MOST_TOGETHER.min(per_user * activity.items.rows[item].len()), tally.drain())
         },
     ))
 }

@@ -53,12 +53,15 @@ enum Scalar {
     Bucket(u32),
 }
 
+/// Its centre and its effects.
+type Placement = (Vec<f32>, Array<[usize; 2], f32>);
+
 #[derive(Deserialize)]
 struct Factors {
     mean: f32,
     users: Array<[usize; 2], f32>,
     items: Array<[usize; 2], f32>,
-    placements: [(Vec<f32>, Array<[usize; 2], f32>); 2],
+    placements: [Placement; 2],
     rank: usize,
     noise_precision: f32,
     priors: [(Vec<f32>, Vec<Vec<f32>>); 2],

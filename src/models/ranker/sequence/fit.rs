@@ -264,8 +264,8 @@ impl<'a> SequenceFit<'a> {
                 chances[place] = approximate::exp((chances[place] + offsets[place] - own).clamp(-25.0, 25.0));
             }
             let share = 1.0 / (1.0 + sum(chances));
-            for place in 0..NEGATIVES {
-                chances[place] *= share;
+            for chance in chances.iter_mut() {
+                *chance *= share;
             }
             crate::math::add_scaled(&mut totals, 1.0, chances);
             misses[index] = share - 1.0;
