@@ -6,7 +6,8 @@ const MANTISSA_BITS: u32 = 23;
 const ONE: u32 = 1.0_f32.to_bits();
 
 /// The upper half of an `f32`.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
 pub struct Half(u16);
 
 impl From<f32> for Half {

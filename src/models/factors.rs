@@ -8,8 +8,10 @@ use super::{
     offsets::{Bins, ITEM_SPANS, USER_SPANS},
 };
 use crate::{
-    dataset::{Dataset, Entry, Link, Links, RatingRow, Rows, Seconds, Side, UNDATED},
-    math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, dot, prefetch, vectorized},
+    dataset::{Dataset, Entry, Link, RatingRow, Rows, Seconds, Side, UNDATED},
+    math::{
+        LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, approximate::Half, dot, prefetch, vectorized,
+    },
 };
 
 /// Trusted users pull a prior toward their mean as if this much trust were placed in the average user as well.
@@ -33,8 +35,22 @@ pub struct Factors {
     pub(super) precision: Vec<f32>,
     /// Where each user's rows at training pull their trained vector. An update leaves that much out. It has no padding.
     pub(super) anchors: Matrix,
-    /// Each item's offsets, by time bin.
-    pub(super) item_offsets: Links,
+    /// Each item's offsets, in order of time.
+    pub(super) item_offsets: Rows<ItemOffset>,
+}
+
+/// There is nearly one for each rating of a long tail, so it is kept small.
+#[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct ItemOffset {
+    bin: u16,
+    stars: Half,
+}
+
+impl ItemOffset {
+    pub fn new(bin: u32, stars: f32) -> Self {
+        Self { bin: bin as u16, stars: stars.into() }
+    }
 }
 
 /// What a solver gives.
@@ -137,8 +153,8 @@ impl Factors {
     pub fn item_offset(&self, item: u32, time: Seconds) -> f32 {
         let offsets = &self.item_offsets[item as usize];
         offsets
-            .binary_search_by_key(&(time / ITEM_SPANS[0]), |offset| offset.to)
-            .map_or(0.0, |place| offsets[place].weight)
+            .binary_search_by_key(&(time / ITEM_SPANS[0]), |offset| offset.bin.into())
+            .map_or(0.0, |place| offsets[place].stars.into())
     }
 
     /// A user's vector given what is known of them now. It depends on nothing else, least of all on the order in
@@ -251,7 +267,7 @@ impl Factors {
         (0..self.width()).map(|column| 1.0 / (squares[column] / count + open(column))).collect()
     }
 
-    fn estimate_item_offsets(&self, items: &Side) -> Links {
+    fn estimate_item_offsets(&self, items: &Side) -> Rows<ItemOffset> {
         Rows::build(items.rows.len(), Bins::default, |tree, item| {
             let entries = &items.rows[item];
             let residual =
@@ -268,7 +284,7 @@ impl Factors {
             tree.all()
                 .iter()
                 .filter(|_| tree.all().len() > 1 || entries[0].time == UNDATED)
-                .map(|bin| Link::new(bin.number, bin.total))
+                .map(|bin| ItemOffset::new(bin.number, bin.total))
                 .collect()
         })
     }

@@ -174,7 +174,10 @@ impl Factors {
             tensor: self.tensor.map_or(Some(None), |tensor| tensor.current().map(Some))?,
             precision: self.precision,
             anchors: self.anchors.current()?,
-            item_offsets: self.item_offsets.links()?,
+            item_offsets: self
+                .item_offsets
+                .links()?
+                .map(|offset| models::factors::ItemOffset::new(offset.to, offset.weight)),
         })
     }
 }
