@@ -25,13 +25,13 @@ impl Signals<'_> {
             Some(network) => network.logits(features, &priors),
             None => priors,
         };
-        // The lasting network has never seen an item catch on after the training, so that chance is added to its own.
+        // A network may never have seen an item catch on with no links to it, so such a rise is a floor under its scores.
         let audiences = lists.popularity.now(&lists.ranker);
         let rise = |slot| match audiences.rise(slot) {
-            rise if rise > 0.0 && self.horizon == Horizon::Lasting => self.cheap_score(lists.item(slot), rise),
+            rise if rise > 0.0 => self.cheap_score(lists.item(slot), rise),
             _ => 0.0,
         };
-        logits.into_iter().zip(slots).map(|(logit, &slot)| logit.clamp(-60.0, 60.0).exp() + rise(slot)).collect()
+        logits.into_iter().zip(slots).map(|(logit, &slot)| logit.clamp(-60.0, 60.0).exp().max(rise(slot))).collect()
     }
 
     /// Affinity times the root of the chance of liking.
