@@ -259,7 +259,7 @@ impl Signals<'_> {
             // In the prior, the latest items and the person's own count for something before anything has been learned.
             let [_, near, ..] = row.transitions;
             let soon = 0.01 * (near[AFTER] + 0.5 * near[BEFORE]) + 0.05 * f32::from(is_next) * row.own.faded[0];
-            ((at(&affinity.total) + soon) * liking.sqrt()).max(1e-20).ln()
+            ((at(&affinity.total) + soon) * if is_next { liking.sqrt() } else { liking }).max(1e-20).ln()
         };
         slots.iter().zip(rows).map(add).collect()
     }

@@ -52,7 +52,7 @@ impl Horizon {
     fn quotas(self) -> Quotas {
         match self {
             Self::Next => Quotas { own: 80, transitions: 35, sequence: 35, trend: 8, together: 0, total: 100 },
-            Self::Lasting => Quotas { own: 0, transitions: 0, sequence: 0, trend: 3, together: 8, total: 67 },
+            Self::Lasting => Quotas { own: 0, transitions: 0, sequence: 0, trend: 3, together: 8, total: 80 },
         }
     }
 }

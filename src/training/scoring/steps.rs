@@ -16,6 +16,9 @@ use crate::{
 /// A held-out rating is wanted in the top 30% of the scale.
 const RELEVANT: f32 = 3.8 - 1e-4;
 
+/// A list costs as much as its history, so the steps of one this long are only sampled.
+const HEAVY: usize = 10_000;
+
 /// All that one user did at one moment.
 pub struct Step {
     pub user: Id,
@@ -85,8 +88,10 @@ pub fn replay_steps<T: Send>(
     Pace { window, most }: Pace,
     visit: impl Fn(&Engine, &Step) -> Option<T> + Sync,
 ) -> Vec<T> {
-    let is_scored =
-        |engine: &Engine, step: &Step| !step.wanted.is_empty() && engine.state.person(Some(&step.user)).rows.size() > 0;
+    let is_scored = |engine: &Engine, step: &Step| {
+        let rows = engine.state.person(Some(&step.user)).rows.size();
+        !step.wanted.is_empty() && rows > 0 && rows.is_multiple_of(if rows < HEAVY { 1 } else { rows / HEAVY * 101 })
+    };
     let share = most as f64 / steps.iter().filter(|step| !step.wanted.is_empty()).count().max(1) as f64;
     let (mut visited, mut rest, mut owed) = (Vec::new(), steps, 0.0);
     while let Some(last) = rest[..window.min(rest.len())].last() {
