@@ -158,8 +158,8 @@ impl Binding for Ratings {
         let (row, now) = (known.unwrap_or(NO_INDEX), items.described.vocabulary.places(values));
         let at_training = &items.described.values[row as usize];
         let then = if (row as usize) < items.counts.len() { at_training } else { &[] };
-        let moved = (now != then && now != at_training).then(|| self.moved_vectors(row, then, &now));
         let is_moved = now != then;
+        let moved = (is_moved && now != at_training).then(|| self.moved_vectors(row, then, &now));
         self.items.set(item.0, known);
         self.residuals.resize(self.residuals.len().max(item.get() + 1), Residuals::default());
         self.residuals[item.get()].is_moved = is_moved;

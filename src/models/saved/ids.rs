@@ -49,7 +49,7 @@ impl Section<'_> {
 
     pub fn ids(&mut self) -> Option<Register> {
         let bytes = self.rows::<u8>("ids")?;
-        let ids: Register = bytes.iter().map(|id| Id::trusted(str::from_utf8(id).unwrap_or_default())).collect();
+        let ids: Register = bytes.iter().map(|id| str::from_utf8(id).map(Id::trusted).ok()).collect::<Option<_>>()?;
         (ids.len() == bytes.len()).then_some(ids)
     }
 
