@@ -7,15 +7,19 @@ use crate::{
     dataset::Tables,
     domain::{Change, Invalid},
     models::Model,
+    outcomes::Signer,
     predict::{Ratings, SimilarUsers},
     recommend::{List, Lists, Recommender, Request},
     state::{Binder, Binding, State, Update},
+    steering::Steering,
 };
 
 pub struct Engine {
     pub state: State,
     pub ratings: Ratings,
     pub lists: Lists,
+    pub steering: Steering,
+    pub signer: Signer,
 }
 
 impl Engine {
@@ -26,7 +30,13 @@ impl Engine {
             || *Binder::new(Lists::new(model.ranker, &state).into()).finish(&state),
         );
         ratings.similar_users = *Binder::new(SimilarUsers::new(model.circles).into()).finish(&state);
-        Self { state, ratings, lists }
+        Self {
+            state,
+            ratings,
+            lists,
+            steering: Steering::new(&tables.definitions),
+            signer: Signer::new(&tables.signing_key),
+        }
     }
 
     pub fn model(&self) -> Model {
@@ -39,6 +49,9 @@ impl Engine {
 
     /// Returns the change's effects, for a model that is still being bound.
     pub fn apply(&mut self, change: &Change) -> Vec<Update> {
+        if let Change::Defined(definition) = change {
+            _ = self.steering.define(definition).inspect_err(|error| tracing::error!("passing over {error}"));
+        }
         let updates = self.state.apply(change);
         for update in &updates {
             self.ratings.follow(&self.state, update);

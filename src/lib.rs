@@ -20,6 +20,10 @@ pub mod predict;
 
 pub mod recommend;
 
+pub mod outcomes;
+
+pub mod steering;
+
 pub mod engine;
 
 pub mod monitor;

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::{Settings, files::Files, open_store, reading::Reading};
 use crate::{
     domain::{Invalid, Scale, Time, quoted},
-    store::{self, Dumped, ImportOptions, Mark, Replace, Store, Tally},
+    store::{self, Carried, Dumped, ImportOptions, Mark, Replace, Store, Tally},
 };
 
 /// Rows handed from the reading thread to the store at a time.
@@ -93,6 +93,14 @@ impl Import {
         if let Some(export) = &mut reading.manifest {
             options.erasures = take(&mut export.erasures);
             options.removals = take(&mut export.removals);
+            options.carried = Carried {
+                merges: take(&mut export.merges),
+                definitions: take(&mut export.definitions),
+                attribute_names: take(&mut export.attribute_names),
+                ledger: serde_json::from_value::<Option<_>>(export.outcomes.take())
+                    .context("the export's outcomes are damaged")?
+                    .unwrap_or_default(),
+            };
             options.exported_at = Some(Time(export.exported_at.as_millisecond()));
         }
         // A dry run that deletes nothing has no need to keep writers waiting.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use crate::{
     domain::{KindSettings, Limits, Scale},
     http::{access, server},
-    monitor, service, store, training,
+    monitor, outcomes, service, store, training,
 };
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
@@ -26,6 +26,7 @@ pub struct Settings {
     pub interactions: KindSettings,
     pub training: training::Settings,
     pub drift: monitor::Settings,
+    pub outcomes: outcomes::Settings,
     pub limits: Limits,
     pub log: Log,
 }
@@ -58,8 +59,8 @@ fn scale<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Scale>, D:
 
 impl Settings {
     pub fn service(&self) -> service::Settings {
-        let Self { training, interactions: kinds, drift, limits, .. } = self.clone();
-        service::Settings { training, kinds, drift, limits, trains: self.server.role != server::Role::Serve }
+        let Self { training, interactions: kinds, drift, outcomes, limits, .. } = self.clone();
+        service::Settings { training, kinds, drift, outcomes, limits, trains: self.server.role != server::Role::Serve }
     }
 
     /// The defaults with `key=value` overrides, whatever the environment holds.

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{RatingRow, Rows, Seconds, Tables, Vocabulary};
-use crate::math::Seed;
+use crate::math::{Link, Seed};
 
 /// Only a user's strongest edges count, which bounds the work that one user can cause.
 pub const STRONGEST_EDGES: usize = 200;
@@ -24,22 +24,7 @@ impl Entry {
     }
 }
 
-/// A weight on another user, item or value, such as a trust edge's.
-#[derive(Debug, Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Link {
-    pub to: u32,
-    pub weight: f32,
-}
-
 pub type Links = Rows<Link>;
-
-impl Link {
-    #[inline(always)]
-    pub fn new(to: u32, weight: f32) -> Self {
-        Self { to, weight }
-    }
-}
 
 /// All ratings by user or by item, each row in order of time.
 #[derive(Debug, Default)]

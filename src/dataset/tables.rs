@@ -7,7 +7,9 @@ use rayon::prelude::*;
 use smol_str::SmolStr;
 
 use super::{ItemIx, Register, UserIx};
-use crate::domain::{Attributes, Change, Edge, Entity, Erasure, Id, Interaction, Kind, Kinds, Rating, Scale, Time};
+use crate::domain::{
+    Attributes, Change, Definition, Edge, Entity, Erasure, Id, Interaction, Kind, Kinds, Merge, Rating, Scale, Time,
+};
 
 /// Whole seconds since 1970, which is all that the models need of a time.
 pub type Seconds = u32;
@@ -109,6 +111,12 @@ pub struct Tables {
     pub kinds: Kinds,
     pub trust: Vec<EdgeRow>,
     pub erasures: Vec<Erasure>,
+    pub merges: Vec<Merge>,
+    pub definitions: Vec<Definition>,
+    /// Of every attribute that an item has ever had.
+    pub attribute_names: Vec<SmolStr>,
+    /// What the store signs the ids of lists with.
+    pub signing_key: String,
     /// The rated pairs that were written after the position that the reader asked about.
     pub fresh: HashSet<(UserIx, ItemIx)>,
 }
@@ -126,6 +134,10 @@ impl Tables {
             kinds: Kinds::default(),
             trust: Vec::new(),
             erasures: Vec::new(),
+            merges: Vec::new(),
+            definitions: Vec::new(),
+            attribute_names: Vec::new(),
+            signing_key: String::new(),
             fresh: HashSet::default(),
         }
     }

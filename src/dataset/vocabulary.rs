@@ -6,7 +6,7 @@ use serde_json::Value;
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::{Register, Rows};
-use crate::domain::{AVAILABLE, AttributeMap, Attributes, TITLE, values_of};
+use crate::domain::{AVAILABLE, AttributeMap, Attributes, EMBEDDING, TITLE, embedding_of, values_of};
 
 /// A number with at most this many values is a code, and each value counts by itself.
 const MOST_CODES: usize = 24;
@@ -44,7 +44,8 @@ impl AttributeValue {
             Value::String(text) => Some(Scalar::Text(text.into())),
             _ => value.as_f64().map(|number| Scalar::Number(number.to_smolstr())),
         };
-        let named = attributes.iter().flat_map(|(name, values)| {
+        let is_embedding = |name: &str| name == EMBEDDING && embedding_of(attributes).is_some();
+        let named = attributes.iter().filter(|(name, _)| !is_embedding(name)).flat_map(|(name, values)| {
             values_of(values).iter().filter_map(scalar).map(move |value| Self { name: name.into(), value })
         });
         let mut all: Vec<_> = named.collect();
@@ -73,7 +74,7 @@ impl Vocabulary {
     /// Also returns each entity's shared values, in rising order.
     pub fn learn(entities: &[Attributes]) -> (Self, Rows<u32>) {
         let mut numbers: BTreeMap<SmolStr, Vec<f64>> = BTreeMap::new();
-        for (name, value) in entities.iter().flat_map(Attributes::to_map) {
+        for (name, value) in entities.iter().flat_map(Attributes::to_map).filter(|(name, _)| name != EMBEDDING) {
             for number in values_of(&value).iter().filter_map(Value::as_f64) {
                 numbers.entry(name.as_str().into()).or_default().push(number);
             }

@@ -7,8 +7,11 @@ use serde_json::Value;
 
 use super::{Invalid, Limits, quoted};
 
-/// For display only.
+/// Items are alike if these two share words. The title is also for display.
 pub const TITLE: &str = "title";
+pub const DESCRIPTION: &str = "description";
+/// A list of numbers from a model of the user's own. It is one value, and no filter looks into it.
+pub const EMBEDDING: &str = "embedding";
 /// `false` keeps an item out of lists.
 pub const AVAILABLE: &str = "available";
 /// `true` lets anyone's token trust a user, and so learn from its own lists what they like.
@@ -76,7 +79,8 @@ impl Attributes {
         map.extend(patch.0.clone());
         map.retain(|_, value| !value.is_null());
         map.sort_keys();
-        let values = map.values().map(|value| values_of(value).len().max(1)).sum();
+        let embedded = embedding_of(&map).map_or(0, |numbers| numbers.len() - 1);
+        let values = map.values().map(|value| values_of(value).len().max(1)).sum::<usize>() - embedded;
         Limits::check("attribute values", values, "attribute_values", limits.attribute_values)?;
         let json = Value::Object(map).to_string();
         Limits::check("bytes of attributes", json.len(), "attribute_bytes", limits.attribute_bytes)?;
@@ -87,6 +91,20 @@ impl Attributes {
 /// The members of a list, or a lone value.
 pub fn values_of(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+pub fn embedding_of(attributes: &AttributeMap) -> Option<&[Value]> {
+    let numbers = attributes.get(EMBEDDING)?.as_array()?;
+    (!numbers.is_empty() && numbers.iter().all(Value::is_number)).then_some(numbers)
+}
+
+/// An embedding as a CSV cell holds it: as the text of a list, or as a list of texts.
+fn spelled_embedding(value: &Value) -> Option<Value> {
+    let texts: Vec<&str> = values_of(value).iter().map(Value::as_str).collect::<Option<_>>()?;
+    let parts = texts.iter().flat_map(|text| text.trim_matches(['[', ']', '{', '}']).split([',', ' ', '|']));
+    let number = |part: &str| serde_json::Number::from_f64(part.parse().ok()?).map(Value::from);
+    let numbers: Vec<Value> = parts.filter(|part| !part.is_empty()).map(number).collect::<Option<_>>()?;
+    (!numbers.is_empty()).then(|| numbers.into())
 }
 
 impl Patch {
@@ -105,6 +123,15 @@ impl Patch {
                     Value::String(text) if text.contains('\0') => return Err(refuse("holds a NUL character")),
                     Value::String(_) | Value::Number(_) | Value::Bool(_) => {}
                     _ => return Err(refuse("must be text, a number, a boolean or a list of those")),
+                }
+            }
+            if name == EMBEDDING {
+                *value = spelled_embedding(value).unwrap_or_else(|| value.take());
+                if value.is_array()
+                    && ![0, values_of(value).len()]
+                        .contains(&values_of(value).iter().filter(|member| member.is_number()).count())
+                {
+                    return Err(refuse("must hold only numbers"));
                 }
             }
             if name == AVAILABLE {

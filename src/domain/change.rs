@@ -39,6 +39,11 @@ pub enum Edit {
         user: Id,
         issued: Time,
     },
+    /// Moves one id's rows to another, which later writes then follow. It must be the last edit of its commit.
+    Merge {
+        from: Id,
+        into: Id,
+    },
 }
 
 /// One entry of the change log. It carries the row's new state.
@@ -72,12 +77,34 @@ pub enum Change {
     },
     ItemDeleted(Id),
     UserErased(Erasure),
+    /// The rest of its commit is the rows that moved.
+    Merged(Merge),
+    Defined(Definition),
 }
 
-impl Change {
-    pub fn into_rating(self) -> Option<Rating> {
-        if let Self::Rated(rating) = self { Some(rating) } else { None }
-    }
+/// An id that now stands for another user.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    pub from: Id,
+    pub into: Id,
+    /// What that user's variants are drawn by from now on, so that signing in does not change them.
+    pub lot: Digest,
+}
+
+/// A scenario or an experiment, as it is stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub of: Defined,
+    pub name: Id,
+    /// Null once it is deleted.
+    pub body: serde_json::Value,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Defined {
+    Scenario,
+    Experiment,
 }
 
 /// All that remains of a deleted user, so that a late retry or an old token does not bring them back.
@@ -100,6 +127,25 @@ pub struct Removal {
     pub time: Time,
 }
 
+/// One match for both kinds of reference.
+macro_rules! users_of {
+    ($edit:expr) => {
+        match $edit {
+            Edit::Rate(Rating { user, .. })
+            | Edit::Interact(Interaction { user, .. })
+            | Edit::Describe { entity: Entity::User, id: user, .. }
+            | Edit::Unrate { user, .. }
+            | Edit::Uninteract { user, .. }
+            | Edit::Readmit { user, .. }
+            | Edit::Merge { into: user, .. } => [Some(user), None],
+            Edit::Trust(Edge { truster, trustee, .. }) | Edit::Untrust { truster, trustee } => {
+                [Some(truster), Some(trustee)]
+            }
+            Edit::Describe { .. } | Edit::Delete { .. } => [None, None],
+        }
+    };
+}
+
 impl Edit {
     /// The users whom this would create, and the time that it claims.
     pub fn creates(&self) -> ([Option<&Id>; 2], Option<Time>) {
@@ -110,12 +156,35 @@ impl Edit {
             Self::Trust(edge) => ([Some(&edge.truster), Some(&edge.trustee)], None),
             Self::Describe { entity: Entity::User, id, .. } => ([Some(id), None], None),
             Self::Readmit { user, issued } => ([Some(user), None], Some(*issued)),
+            Self::Merge { from, into } => ([Some(from), Some(into)], None),
             _ => ([None, None], None),
         }
+    }
+
+    /// The users whose rows it adds to or takes from.
+    pub fn users(&self) -> impl Iterator<Item = &Id> {
+        users_of!(self).into_iter().flatten()
+    }
+
+    pub fn users_mut(&mut self) -> impl Iterator<Item = &mut Id> {
+        users_of!(self).into_iter().flatten()
     }
 }
 
 impl Change {
+    pub fn into_rating(self) -> Option<Rating> {
+        if let Self::Rated(rating) = self { Some(rating) } else { None }
+    }
+
+    /// Those of a commit's changes that tell of something new, and not of rows that a merge moved.
+    pub fn news(commit: &[Self]) -> impl Iterator<Item = &Self> + Clone {
+        commit.iter().take_while(|change| !matches!(change, Self::Merged(_)))
+    }
+
+    pub fn interaction(&self) -> Option<&Interaction> {
+        if let Self::Interacted(interaction) = self { Some(interaction) } else { None }
+    }
+
     pub fn rating(&self) -> Option<&Rating> {
         if let Self::Rated(rating) = self { Some(rating) } else { None }
     }
@@ -132,7 +201,8 @@ impl Change {
             Self::Trusted(Edge { truster, trustee, .. }) | Self::Untrusted { truster, trustee } => {
                 [Some(truster), Some(trustee)]
             }
-            Self::Described { .. } | Self::Named { .. } | Self::ItemDeleted(_) | Self::UserErased(_) => [None, None],
+            Self::Merged(Merge { from, into, .. }) => [Some(from), Some(into)],
+            _ => [None, None],
         };
         named.into_iter().flatten()
     }

@@ -65,6 +65,11 @@ impl Kind {
         Self { weight: -0.25, ..self }
     }
 
+    /// Whether it is what a list hopes for, such as a purchase. Any other welcome kind is a click.
+    pub fn is_conversion(self, name: &str) -> bool {
+        name == "purchase" || self.weight >= 1.0
+    }
+
     /// Whether it shows interest in the item.
     pub fn is_welcome(self) -> bool {
         self.weight > 0.0
@@ -125,6 +130,11 @@ impl Extend<(SmolStr, Kind)> for Kinds {
 impl Kinds {
     pub fn get(&self, name: &str) -> Option<Kind> {
         self.0.get(name).copied()
+    }
+
+    /// The names of those that show interest.
+    pub fn welcome(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, kind)| kind.is_welcome()).map(|(name, _)| name.as_str())
     }
 
     fn spelling(&self, name: &str) -> Option<&SmolStr> {

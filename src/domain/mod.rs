@@ -8,17 +8,21 @@ mod limits;
 mod rows;
 mod scale;
 mod time;
+mod wire;
+pub mod words;
 
 pub use attributes::{
-    AVAILABLE, AttributeMap, AttributeType, AttributeTypes, Attributes, Patch, SHARES_LIKES, TITLE, boolean, values_of,
+    AVAILABLE, AttributeMap, AttributeType, AttributeTypes, Attributes, DESCRIPTION, EMBEDDING, Patch, SHARES_LIKES,
+    TITLE, boolean, embedding_of, values_of,
 };
-pub use change::{Change, Edit, Erasure, Removal};
+pub use change::{Change, Defined, Definition, Edit, Erasure, Merge, Removal};
 pub use id::{Digest, Entity, Id};
 pub use kinds::{Hides, Kind, KindSettings, Kinds};
 pub use limits::Limits;
 pub use rows::{Edge, Interaction, Rating};
-pub use scale::Scale;
+pub use scale::{Scale, six_decimals};
 pub use time::Time;
+pub use wire::{WireId, WireTime};
 
 /// Why a value was refused: a stable code for programs and a sentence for people.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -48,12 +48,15 @@ pub struct Interaction {
     /// The line's revenue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<f64>,
+    /// The id of the list that led to it. It travels in the log, and is not kept with the row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recommendation: Option<Box<str>>,
 }
 
 impl Interaction {
     /// With no quantity or value.
     pub fn new(user: Id, item: Id, kind: SmolStr, time: Option<Time>) -> Self {
-        Self { user, item, kind, time, quantity: None, value: None }
+        Self { user, item, kind, time, quantity: None, value: None, recommendation: None }
     }
 
     /// Checks a quantity or a value, and keeps six decimals of it.
@@ -76,6 +79,7 @@ impl Interaction {
         Ok(Self {
             quantity: sum("summed quantity", |line| line.quantity, 1.0)?,
             value: sum("summed value", |line| line.value, 0.0)?,
+            recommendation: lines.iter().find_map(|line| line.recommendation.clone()),
             ..lines[0].clone()
         })
     }

@@ -59,7 +59,7 @@ impl Scale {
     }
 }
 
-pub(super) fn six_decimals(value: f64) -> f64 {
+pub fn six_decimals(value: f64) -> f64 {
     // Adding zero turns -0 into 0.
     (value * 1e6).round() / 1e6 + 0.0
 }

@@ -44,6 +44,11 @@ impl Time {
         Self(self.0.saturating_add(duration.as_millis() as i64))
     }
 
+    /// Whether it may be no earlier than `other`. A time in whole seconds stands for all of that second.
+    pub fn follows(self, other: Self) -> bool {
+        self >= other || (self.0 % 1000 == 0 && self.0 + 1000 > other.0)
+    }
+
     pub fn seconds(self) -> f64 {
         self.0 as f64 / 1e3
     }

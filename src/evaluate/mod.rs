@@ -61,6 +61,7 @@ impl Experiment<'_> {
             (!folds.is_empty()).then(|| ListScores {
                 ndcg: mean(|fold| fold.ndcg),
                 recall: mean(|fold| fold.recall),
+                new_item_recall: None,
                 recall_at_20: Some(mean(|fold| fold.recall_at_20.unwrap_or(0.0))),
                 coverage: mean(|fold| fold.coverage),
                 lists: folds.iter().map(|fold| fold.lists).sum(),

@@ -17,6 +17,7 @@ pub(super) enum Role {
     Kind,
     Quantity,
     Value,
+    Recommendation,
     Truster,
     Trustee,
     Weight,
@@ -35,6 +36,7 @@ impl Role {
             Self::Kind => "kind",
             Self::Quantity => "quantity",
             Self::Value => "value",
+            Self::Recommendation => "recommendation",
             Self::Truster => "truster",
             Self::Trustee => "trustee",
             Self::Weight => "weight",
@@ -63,6 +65,7 @@ impl Role {
             Self::Value => {
                 "value revenue linetotal linevalue lineamount itemrevenue eventvalue salesvalue sales amount"
             }
+            Self::Recommendation => "recommendation",
             Self::Truster => "truster trustor follower source from fromuser user1 user",
             Self::Trustee => "trustee followee followed following friend trusted target to touser user2 user",
             Self::Weight => "weight trust trustvalue strength value",
@@ -91,7 +94,7 @@ impl Content {
         use Role::*;
         match self {
             Self::Ratings => (&[User, Item, Rating], &[Time]),
-            Self::Interactions => (&[User, Item], &[Kind, Time, Quantity, Value]),
+            Self::Interactions => (&[User, Item], &[Kind, Time, Quantity, Value, Recommendation]),
             Self::Trust => (&[Truster, Trustee], &[Weight]),
             Self::Items => (&[Item], &[Attributes]),
             Self::Users => (&[User], &[Attributes]),
@@ -174,8 +177,7 @@ impl Layout {
                 return Err(Invalid::new("invalid_json", format!("field {} comes twice", quoted(name))));
             }
         }
-        let is_required =
-            |role: &Role| !matches!(role, Role::Time | Role::Quantity | Role::Value | Role::Weight | Role::Attributes);
+        let is_required = |role: &Role| content.roles().0.contains(role) || *role == Role::Kind;
         match content.all_roles().filter(is_required).find(|&role| layout.place(role).is_none()) {
             Some(role) => Err(Invalid::new("missing_field", format!("field \"{}\" is missing", role.name()))),
             None => Ok(Self { names: names.to_vec(), ..layout }),

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::{Content, CsvWriter};
-use crate::domain::{Change, Entity, Erasure, Kinds, Removal, Scale};
+use crate::domain::{Change, Definition, Entity, Erasure, Kinds, Merge, Removal, Scale};
 
 const FORMAT: u32 = 2;
 
@@ -30,6 +30,17 @@ pub struct Manifest {
     pub erasures: Vec<Erasure>,
     #[serde(default)]
     pub removals: Vec<Removal>,
+    #[serde(default)]
+    pub merges: Vec<Merge>,
+    /// Scenarios and experiments.
+    #[serde(default)]
+    pub definitions: Vec<Definition>,
+    /// Of every attribute that an item has ever had.
+    #[serde(default)]
+    pub attribute_names: Vec<String>,
+    /// The totals of impressions, and who takes part in the running experiments.
+    #[serde(default)]
+    pub outcomes: serde_json::Value,
 }
 
 impl Manifest {
@@ -121,6 +132,14 @@ impl ExportFolder {
             }
             Change::UserErased(erasure) => {
                 self.manifest.erasures.push(erasure);
+                return Ok(());
+            }
+            Change::Merged(merge) => {
+                self.manifest.merges.push(merge);
+                return Ok(());
+            }
+            Change::Defined(definition) => {
+                self.manifest.definitions.push(definition);
                 return Ok(());
             }
             _ => return Ok(()),

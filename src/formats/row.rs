@@ -50,6 +50,9 @@ impl Cells<'_> {
                 time: self.time()?,
                 quantity: self.amount(Role::Quantity)?,
                 value: self.amount(Role::Value)?,
+                recommendation: Some(self.cell(Role::Recommendation))
+                    .filter(|cell| !cell.is_blank())
+                    .map(|cell| cell.plain().into()),
             }),
             Content::Trust => Edit::Trust(self.edge()?),
             Content::Items => self.description(Entity::Item, Role::Item)?,

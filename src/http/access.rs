@@ -17,7 +17,10 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::{App, Error, Result};
-use crate::domain::{Id, Invalid, Time, quoted};
+use crate::{
+    domain::{Id, Invalid, Time, quoted},
+    state::State,
+};
 
 /// Too many to guess over a network.
 const KEY_BYTES: usize = 16;
@@ -211,6 +214,11 @@ impl App {
         if let Some(role) = access.role_of(credential.trim()) {
             return Ok(Caller::Key(role));
         }
+        self.token(credential).map(Caller::User)
+    }
+
+    pub(super) fn token(&self, credential: &str) -> Result<Token> {
+        let (access, refuse) = (&self.access, |why: &str| Error::new("unauthorized", why));
         let token = access
             .secrets
             .iter()
@@ -231,7 +239,7 @@ impl App {
         if self.service.read().engine.state.erased_at(&user).is_some_and(|erased| issued <= Some(erased)) {
             return Err(refuse("the token's user has been deleted, and it has no iat from after that"));
         }
-        Ok(Caller::User(Token { user, issued }))
+        Ok(Token { user, issued })
     }
 }
 
@@ -248,6 +256,16 @@ impl Caller {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The user whose rows the caller reads under this id. A visitor's token may outlive their sign-in on a shared
+    /// computer, so only a key follows a merge.
+    pub fn reading(&self, state: &State, user: &Id) -> Result<Id> {
+        self.act_as(user).map(|()| if matches!(self, Self::Key(_)) { state.owner(user) } else { user }.clone())
+    }
+
+    pub fn user(&self) -> Option<&Id> {
+        if let Self::User(token) = self { Some(&token.user) } else { None }
     }
 
     pub fn may_see(&self, access: &Access, attribute: &str) -> bool {

@@ -52,7 +52,7 @@ impl Error {
             "not_found" => StatusCode::NOT_FOUND,
             "method_not_allowed" => StatusCode::METHOD_NOT_ALLOWED,
             "request_timeout" => StatusCode::REQUEST_TIMEOUT,
-            "no_saved_model" | "not_pinned" => StatusCode::CONFLICT,
+            "no_saved_model" | "not_pinned" | "conflict" => StatusCode::CONFLICT,
             "body_too_large" => StatusCode::PAYLOAD_TOO_LARGE,
             "unsupported_media_type" => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "rate_limited" => StatusCode::TOO_MANY_REQUESTS,

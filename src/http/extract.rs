@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{App, Error, Result};
 use crate::{
-    domain::{Id, Invalid, Limits, Time, quoted},
+    domain::{Id, Limits, WireId, quoted},
     formats::Format,
 };
 
@@ -181,73 +181,74 @@ fn count_values(json: &[u8]) -> usize {
     count
 }
 
-impl<T: Bounded> FromRequest<App> for Body<T> {
-    type Rejection = Error;
+impl Upload {
+    fn starts_with(&self, opening: u8) -> bool {
+        self.bytes.trim_ascii_start().first() == Some(&opening)
+    }
 
-    async fn from_request(request: Request, app: &App) -> Result<Self> {
-        let upload = Upload::from_request(request, app).await?;
-        if upload.format != Format::Json {
+    fn parsed<T: DeserializeOwned>(&self, most_values: usize) -> Result<T> {
+        if self.format != Format::Json {
             return Err(Error::new("unsupported_media_type", "this route takes application/json"));
         }
-        // Serde would also fill a struct from an array.
-        if !upload.bytes.trim_ascii_start().starts_with(b"{") {
-            return Err(Error::new("invalid_body", "the body must be a JSON object"));
-        }
         // The slack lets a body that is just over a limit be told which.
-        let (values, most) = (count_values(&upload.bytes), T::most_values(app.limits()).saturating_add(1000));
+        let (values, most) = (count_values(&self.bytes), most_values.saturating_add(1000));
         if values > most {
             return Err(Error::new(
                 "limit_exceeded",
                 format!("the body has {values} values, and the limits allow this route {most}"),
             ));
         }
-        let mut json = serde_json::Deserializer::from_slice(&upload.bytes);
+        let mut json = serde_json::Deserializer::from_slice(&self.bytes);
         let body = serde_path_to_error::deserialize(&mut json).map_err(|error| malformed("invalid_body", error))?;
-        json.end().map(|()| Self(body)).map_err(|error| malformed("invalid_body", error))
+        json.end().map(|()| body).map_err(|error| malformed("invalid_body", error))
+    }
+
+    fn object<T: Bounded>(&self, app: &App) -> Result<T> {
+        // Serde would also fill a struct from an array.
+        if self.format == Format::Json && !self.starts_with(b'{') {
+            return Err(Error::new("invalid_body", "the body must be a JSON object"));
+        }
+        self.parsed(T::most_values(app.limits()))
     }
 }
 
-/// An id in a body: text, or a whole number, which stands for its digits.
-#[derive(Deserialize, utoipa::ToSchema)]
-#[serde(untagged, expecting = "an id, as text or a whole number")]
-#[schema(as = Id)]
-pub enum WireId {
-    Text(String),
-    #[schema(value_type = i128)]
-    Number(serde_json::Number),
+impl<T: Bounded> FromRequest<App> for Body<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        Upload::from_request(request, app).await?.object(app).map(Self)
+    }
 }
 
-impl WireId {
-    pub fn check(&self, limits: &Limits) -> Result<Id, Invalid> {
-        match self {
-            Self::Text(text) => Id::new(text, limits),
-            Self::Number(number) if number.is_f64() => Err(Invalid::new(
-                "invalid_id",
-                format!("id {number} is not a whole number of 64 bits: send it as text"),
-            )),
-            Self::Number(number) => Id::new(&number.to_string(), limits),
+/// A [`Body`] that may be left out.
+pub struct OptionalBody<T>(pub T);
+
+impl<T: Bounded + Default> FromRequest<App> for OptionalBody<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        let upload = Upload::from_request(request, app).await?;
+        if matches!(upload.bytes.trim_ascii(), b"" | b"null") { Ok(T::default()) } else { upload.object(app) }.map(Self)
+    }
+}
+
+/// A [`Body`], or an array of them.
+pub struct Bodies<T>(pub Vec<T>);
+
+impl<T: Bounded> FromRequest<App> for Bodies<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        let upload = Upload::from_request(request, app).await?;
+        if upload.starts_with(b'[') {
+            upload.parsed(T::most_values(app.limits()))
+        } else {
+            upload.object(app).map(|one| vec![one])
         }
+        .map(Self)
     }
 }
 
 pub fn id_from_json(value: &Value, limits: &Limits) -> Result<Id> {
     Ok(WireId::deserialize(value).map_err(|error| malformed("invalid_id", error))?.check(limits)?)
-}
-
-/// RFC 3339, a date, or Unix seconds or milliseconds. No zone means UTC.
-#[derive(Deserialize, utoipa::ToSchema)]
-#[serde(untagged, expecting = "a time, as text or a number")]
-#[schema(as = Time)]
-pub enum WireTime {
-    Text(String),
-    Number(f64),
-}
-
-impl WireTime {
-    pub fn check(&self) -> Result<Time, Invalid> {
-        match self {
-            Self::Text(text) => text.parse(),
-            Self::Number(number) => Time::from_number(*number),
-        }
-    }
 }

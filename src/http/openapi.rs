@@ -25,6 +25,8 @@ use crate::{
         (name = "lists", description = "What to show someone"),
         (name = "predictions", description = "What they would rate an item"),
         (name = "data", description = "Ratings, interactions, trust, items and users"),
+        (name = "steering", description = "The parameters for each place on a site"),
+        (name = "outcomes", description = "Impressions, their totals, and experiments"),
         (name = "operations", description = "Training, versions and health"),
     )
 )]

@@ -9,14 +9,18 @@ mod cholesky;
 pub mod dense;
 mod errors;
 mod least_squares;
+mod link;
 mod random;
+mod tally;
 mod top;
 mod vector;
 
 pub use bytes::multiply_bytes;
 pub use errors::Errors;
 pub use least_squares::{LeastSquares, MAX_WIDTH};
+pub use link::Link;
 pub use random::{Random, Seed};
+pub use tally::Tally;
 pub use top::Top;
 pub use vector::{
     Block, LANES, Matrix, MatrixRows, add_product, add_scaled, blocks, dot, instructions, one_block_at_a_time, padded,

@@ -19,13 +19,14 @@ pub mod tensor;
 use std::sync::Arc;
 
 use crate::domain::Scale;
+pub use crate::math::Tally;
 pub use auto::Auto;
 pub use biases::Biases;
 pub use blend::{Blend, Features, Inputs, Uncertainty};
 pub use circles::Circles;
 pub use factors::{Evidence, Factors, Fitted};
 pub use name::ModelName;
-pub use neighbours::{Tally, strongest};
+pub use neighbours::strongest;
 pub use placement::Placement;
 pub use progress::{Progress, Stopped};
 pub use ranker::Ranker;

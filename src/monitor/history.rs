@@ -34,17 +34,34 @@ impl Monitor {
             alarm: self.alarm,
             version: standard.version,
         };
-        self.history.push(point);
-        if self.history.len() > HISTORY_POINTS {
-            // Drops the point whose loss leaves the smallest gap for its age. A change of model or alarm goes last.
-            let cost = |three: &[Point]| {
-                let turning = (three[0].alarm, three[0].version) != (three[1].alarm, three[1].version);
-                (three[2].time.0 - three[0].time.0) as f64 / (time.0 - three[1].time.0 + MINUTE) as f64
-                    * if turning { 8.0 } else { 1.0 }
-            };
-            let cheapest = self.history.windows(3).map(cost).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
-            self.history.remove(cheapest.map_or(0, |(index, _)| index + 1));
-        }
-        self.history.retain(|point| time.0 - point.time.0 < 90 * 24 * 60 * MINUTE);
+        record(&mut self.history, point);
     }
+}
+
+/// A point of a chart.
+pub(super) trait Charted {
+    /// Its time, and whether an alarm was up and which model served.
+    fn place(&self) -> (Time, (bool, i64));
+}
+
+impl Charted for Point {
+    fn place(&self) -> (Time, (bool, i64)) {
+        (self.time, (self.alarm, self.version))
+    }
+}
+
+/// Adds the newest point, and thins out the older ones.
+pub(super) fn record<P: Charted>(history: &mut Vec<P>, point: P) {
+    let (now, _) = point.place();
+    history.push(point);
+    if history.len() > HISTORY_POINTS {
+        // Drops the point whose loss leaves the smallest gap for its age. A change of model or alarm goes last.
+        let cost = |three: &[P; 3]| {
+            let [(before, was), (time, is), (after, _)] = three.each_ref().map(P::place);
+            (after.0 - before.0) as f64 / (now.0 - time.0 + MINUTE) as f64 * if was != is { 8.0 } else { 1.0 }
+        };
+        let cheapest = history.array_windows().map(cost).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+        history.remove(cheapest.map_or(0, |(index, _)| index + 1));
+    }
+    history.retain(|point| now.0 - point.place().0.0 < 90 * 24 * 60 * MINUTE);
 }

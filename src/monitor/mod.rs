@@ -2,12 +2,14 @@
 
 mod alarm;
 mod history;
+mod lists;
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
 pub use history::Point;
+pub use lists::{HitRates, Hits, ListMonitor, ListPoint, ScoredStep};
 
 use crate::{
     dataset::seconds,
@@ -85,6 +87,9 @@ pub struct Monitor {
     unjudged: usize,
     /// Oldest first, and sparser with age.
     pub history: Vec<Point>,
+    /// It is stored after the rest, so that a document without it can be read.
+    #[serde(skip)]
+    pub lists: ListMonitor,
 }
 
 impl Scored {
@@ -120,14 +125,18 @@ impl Scored {
 impl Monitor {
     /// A document that cannot be read starts the windows afresh: they hold nothing that users stored.
     pub fn decode(bytes: Option<&[u8]>) -> Self {
-        bytes.and_then(|bytes| postcard::from_bytes(bytes).ok()).unwrap_or_default()
+        let (ratings, rest) = bytes.and_then(|bytes| postcard::take_from_bytes(bytes).ok()).unwrap_or_default();
+        Self { lists: postcard::from_bytes(rest).unwrap_or_default(), ..ratings }
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).unwrap_or_default()
+        postcard::to_stdvec(&(self, &self.lists)).unwrap_or_default()
     }
 
     pub fn add(&mut self, scores: &[Scored], now: Time, standard: Standard) {
+        if scores.is_empty() {
+            return;
+        }
         for (window, steps) in [Window::Hour, Window::Day].into_iter().zip(&mut self.steps) {
             let (length, step) = window.span();
             steps.retain(|(start, _)| start + step > now.0 - length);

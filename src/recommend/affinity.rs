@@ -137,7 +137,7 @@ impl Lists {
 
     /// What a trusted user has liked or bought, of their latest items. Each counts once and alike, so that a score does
     /// not give a rating away.
-    fn lately_liked(&self, state: &State, user: UserIx) -> &[u32] {
+    pub(super) fn lately_liked(&self, state: &State, user: UserIx) -> &[u32] {
         self.kept[user.get()].get_or_init(Box::default).liked.get_or_init(|| {
             let mut latest = self.verdicts(state.user(user));
             if latest.len() > LATEST_OF_TRUSTED {

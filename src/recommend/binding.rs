@@ -74,6 +74,16 @@ impl Lists {
         ItemIx(self.slots.in_state()[slot as usize])
     }
 
+    /// Whether the item had no rows at the training, so that no link leads to it or from it.
+    #[inline(always)]
+    pub(super) fn is_new(&self, item: ItemIx) -> bool {
+        self.slot(item) as usize >= self.ranker.together.reach()
+    }
+
+    pub(super) fn has_new_items(&self) -> bool {
+        self.slots.in_state().len() > self.ranker.together.reach()
+    }
+
     /// Gives the user the standing that their rows call for, and returns the one that they had.
     fn review(&mut self, state: &State, user: UserIx) -> Standing {
         let rows = state.user(user);

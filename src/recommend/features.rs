@@ -8,7 +8,6 @@ use bytemuck::{Pod, Zeroable};
 use wide::f32x4;
 
 use super::{
-    history::SESSION,
     order::Subject,
     signals::{Horizon, Signals},
 };
@@ -21,6 +20,7 @@ use crate::{
     },
     models::ranker::{
         HalfLife,
+        baskets::SESSION,
         network::WIDTH,
         transitions::{AFTER, BEFORE, BESIDE},
     },

@@ -8,13 +8,10 @@ use crate::{
     domain::Time,
     models::{
         Ranker,
-        ranker::{place_in_step, sequence::LENGTH},
+        ranker::{baskets::SESSION, place_in_step, sequence::LENGTH},
     },
     state::{Event, State, User},
 };
-
-/// Within this long, a person is still in their session.
-pub const SESSION: Seconds = 1800;
 
 /// A rating or an interaction.
 #[derive(Clone, Copy)]

@@ -1,11 +1,16 @@
 //! Lists. One request goes through these stages: filter, candidates, features, score, rules, page, reasons.
 
 mod affinity;
+mod basket;
 mod binding;
+mod boosts;
+mod condition;
 mod content;
+mod exposure;
 mod features;
 mod filter;
 mod history;
+mod lookalikes;
 mod order;
 mod popularity;
 mod reasons;
@@ -13,24 +18,23 @@ mod relevance;
 mod repeats;
 mod request;
 mod rules;
+mod sales;
 mod signals;
 mod similar;
+mod stages;
 
 pub use binding::Lists;
-pub use filter::{Cap, Condition, Filter};
-pub use history::SESSION;
-pub use request::{Likeness, List, Listed, OwnItem, RankBy, Reasons, Repeats, Request};
+pub use boosts::Boost;
+pub use condition::{Condition, ITEM, check_name};
+pub use exposure::Exposure;
+pub use filter::{Cap, Filter};
+pub use request::{Likeness, List, Listed, OwnItem, Placement, RankBy, Reasons, Repeats, Request};
+pub use sales::Sales;
 pub use signals::Horizon;
 
-use crate::{
-    dataset::ItemIx,
-    domain::{Invalid, quoted},
-    models::ranker::network::Lesson,
-    predict::{Basis, Ratings},
-    state::State,
-};
+use crate::{dataset::ItemIx, domain::Invalid, models::ranker::network::Lesson, predict::Ratings, state::State};
+use boosts::Factors;
 use order::Subject;
-use relevance::Relevance;
 use signals::Signals;
 
 /// What lists are made from.
@@ -43,7 +47,7 @@ pub struct Recommender<'a> {
 
 impl Recommender<'_> {
     pub fn list(self, request: &Request) -> Result<List, Invalid> {
-        self.filtered(request, |subject, eligible| rank(subject, request, eligible))?
+        self.filtered(request, |subject, eligible| stages::list(subject, request, &eligible))?
     }
 
     /// The same list as far as its features, marked with the items that were `wanted` of it.
@@ -59,59 +63,27 @@ impl Recommender<'_> {
         self.filtered(request, |_, eligible| eligible)
     }
 
+    /// Refuses what this store or its model cannot answer, without making the list.
+    pub fn check(self, request: &Request) -> Result<(), Invalid> {
+        self.filtered(request, |_, _| ())
+    }
+
     fn filtered<T>(self, request: &Request, then: impl FnOnce(Subject, Vec<bool>) -> T) -> Result<T, Invalid> {
         let (Self { state, ratings, lists }, now) = (self, request.now);
         let member = ratings.model.member(request.model)?;
-        let person = state.visiting(request.user.as_ref(), &request.visitor, now);
-        let predictor = ratings.predictor(state, &person, None, now);
-        let subject = Subject { state, ratings, lists, person: &person, predictor: &predictor, member, now };
-        let mut eligible = request.filter.eligible(state);
-        repeats::apply(subject, request, &mut eligible)?;
-        Ok(then(subject, eligible))
-    }
-}
-
-fn rank(subject: Subject, request: &Request, mut eligible: Vec<bool>) -> Result<List, Invalid> {
-    let Subject { state, ratings, person, predictor, member, .. } = subject;
-    let (signals, mut relevance) = (std::cell::LazyCell::new(|| Signals::new(subject, None)), None);
-    let (order, basis) = match (&request.like, request.rank_by) {
-        (Some((id, likeness)), _) => {
-            let unknown = || Invalid::new("not_found", format!("there is no item {}", quoted(id.as_str())));
-            let item = state.find_item(id).ok_or_else(unknown)?;
-            eligible[item.get()] = false;
-            (similar::order(subject, item, *likeness), similar::basis(subject, item))
-        }
-        (None, RankBy::Rating) if state.counts().ratings == 0 => {
+        if request.rank_by == RankBy::Rating && state.counts().ratings == 0 {
             return Err(Invalid::new("no_ratings", "rank_by=rating needs ratings, and the store has none"));
         }
-        (None, RankBy::Rating) => (order::by_rating(subject), ratings.basis(state, person)),
-        (None, RankBy::Popularity) => (order::by_popularity(subject), Basis::Popularity),
-        (None, RankBy::Relevance) => (relevance.insert(Relevance::new(&signals, &eligible)).order(), basis(subject)),
-    };
-
-    let wanted = request.offset.saturating_add(request.n).min(eligible.len());
-    let ranked = rules::within_caps(state, &request.filter.caps, eligible, wanted, &order);
-    drop(order);
-
-    let page = ranked.get(request.offset..).unwrap_or_default();
-    let explained = || match &relevance {
-        Some(relevance) => reasons::of(&signals, &relevance.head, page),
-        None => vec![Reasons::default(); page.len()],
-    };
-    let mut reasons = request.explain.then(|| explained().into_iter());
-    let items = page.iter().map(|scored| Listed {
-        item: scored.item,
-        score: scored.score,
-        predicted_rating: predictor.predict(Some(scored.item), member).map(|predicted| predicted.rating),
-        reasons: reasons.as_mut().and_then(Iterator::next),
-    });
-    Ok(List { basis, items: items.collect() })
-}
-
-fn basis(Subject { state, ratings, lists, person, .. }: Subject) -> Basis {
-    match ratings.basis(state, person) {
-        Basis::Ratings => Basis::Ratings,
-        _ if lists.ranker.is_trained() && !person.rows.events.is_empty() => Basis::Interactions,
-        other => other,
+        let person = state.visiting(request.user.as_ref(), &request.visitor, now);
+        let predictor = ratings.predictor(state, &person, None, now);
+        let fadings = request.exposure.as_ref().zip(request.user.as_ref()).filter(|_| request.rotates());
+        let fadings = fadings.map(|(exposure, user)| exposure.fadings(state, user, request.offset == 0, now));
+        let factors = &Factors::new(state, &request.boosts, fadings.unwrap_or_default());
+        let subject = Subject { state, ratings, lists, person: &person, predictor: &predictor, member, factors, now };
+        let mut eligible = request.filter.eligible(state);
+        repeats::apply(subject, request, &mut eligible)?;
+        let given = request.basket.iter().chain(request.like.as_ref().map(|(item, _)| item));
+        given.filter_map(|id| state.find_item(id)).for_each(|item| eligible[item.get()] = false);
+        Ok(then(subject, eligible))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     features::Described,
-    order::{self, Order, Scored, Subject},
+    order::{self, Scored, Subject},
     signals::{Horizon, Signals},
 };
 use crate::{dataset::ItemIx, math::Top, models::ranker::network::Lesson};
@@ -53,46 +53,71 @@ impl Signals<'_> {
     }
 }
 
-/// The order, and the items at its head, which the network scored.
+/// The order, and the items at its head, which the network scored or which look like the person's own.
 pub(super) struct Relevance<'a> {
-    signals: &'a Signals<'a>,
+    pub signals: &'a Signals<'a>,
     /// Best first.
     pub head: Vec<Scored>,
+    /// What a lookalike's share is of.
+    best_score: f32,
 }
 
 impl<'a> Relevance<'a> {
     /// The head depends on the filter, but not on the page, so that paging gives each item once.
     pub fn new(signals: &'a Signals<'a>, eligible: &[bool]) -> Self {
-        let Subject { state, lists, .. } = signals.subject;
-        let mut head = Vec::new();
-        if signals.is_personal() {
-            let slots = signals.candidates(&mut eligible.to_vec());
-            let mut top = Top::new(slots.len(), state.by_id());
-            slots.iter().zip(signals.scores(&slots)).for_each(|(&slot, score)| top.offer(score, lists.item(slot)));
-            head.extend(top.finish().into_iter().map(|(score, item)| Scored { item, score }));
+        let (Subject { state, lists, .. }, lookalikes) = (signals.subject, signals.lookalikes(eligible));
+        let mut slots = if signals.is_personal() { signals.candidates(&mut eligible.to_vec()) } else { Vec::new() };
+        for slot in lookalikes.iter().map(|&(_, item)| lists.slot(item)) {
+            slots.extend((!slots.contains(&slot)).then_some(slot));
         }
-        Self { signals, head }
+        let scores = if slots.is_empty() { Vec::new() } else { signals.scores(&slots) };
+        let best_score = scores.iter().copied().fold(0.0, f32::max);
+        let mut relevance = Self { signals, head: Vec::new(), best_score };
+        let mut top = Top::new(slots.len(), state.by_id());
+        for (&slot, score) in slots.iter().zip(scores) {
+            top.offer(relevance.finished(lists.item(slot), score, &lookalikes), lists.item(slot));
+        }
+        relevance.head.extend(top.finish().into_iter().map(|(score, item)| Scored::new(item, score)));
+        relevance
     }
 
-    pub fn order(&self) -> Order<'_> {
-        Box::new(|eligible, count| {
-            let mut list: Vec<_> =
-                self.head.iter().filter(|scored| eligible[scored.item.get()]).take(count).copied().collect();
-            if list.len() < count {
-                list.extend(self.tail(eligible, count - list.len()));
-            }
-            list
-        })
+    fn finished(&self, item: ItemIx, score: f32, lookalikes: &[(f32, ItemIx)]) -> f32 {
+        let share = lookalikes.iter().find(|(_, alike)| *alike == item).map_or(0.0, |&(share, _)| share);
+        self.signals.subject.factors.of(item) * score.max(share * self.best_score)
+    }
+
+    /// What items of the head would score by `other` signals.
+    pub fn rescored(&self, other: &Signals, items: &[Scored]) -> Vec<f32> {
+        let Subject { state, lists, .. } = other.subject;
+        let (slots, mut wanted) =
+            (Vec::from_iter(items.iter().map(|scored| lists.slot(scored.item))), vec![false; state.item_slots()]);
+        items.iter().for_each(|scored| wanted[scored.item.get()] = true);
+        let lookalikes = other.lookalikes(&wanted);
+        items
+            .iter()
+            .zip(other.scores(&slots))
+            .map(|(scored, score)| self.finished(scored.item, score, &lookalikes))
+            .collect()
+    }
+
+    /// The best so many of the eligible items.
+    pub fn first(&self, eligible: &[bool], count: usize) -> Vec<Scored> {
+        let mut list: Vec<_> =
+            self.head.iter().filter(|scored| eligible[scored.item.get()]).take(count).copied().collect();
+        if list.len() < count {
+            list.extend(self.tail(eligible, count - list.len()));
+        }
+        list
     }
 
     /// Its scores are scaled to stay below those of the head.
     fn tail(&self, eligible: &[bool], count: usize) -> Vec<Scored> {
-        let (Subject { state, lists, .. }, affinity) = (self.signals.subject, &self.signals.affinity.total);
-        let mut eligible = eligible.to_vec();
-        self.head.iter().for_each(|scored| eligible[scored.item.get()] = false);
+        let (subject, affinity) = (self.signals.subject, &self.signals.affinity.total);
         let score = |item, affinity| self.signals.cheap_score(item, affinity);
-        let scale = self.head.last().map_or(1.0, |last| last.score / affinity.iter().copied().fold(1.0, f32::max));
-        let tail = order::first(state, affinity, |slot| lists.item(slot), &eligible, score, count);
+        let most = || subject.factors.most * affinity.iter().copied().fold(1.0, f32::max);
+        let (scale, eligible) =
+            (self.head.last().map_or(1.0, |last| last.score / most()), order::without(eligible, &self.head));
+        let tail = order::first(subject, affinity, |slot| subject.lists.item(slot), &eligible, score, count);
         tail.into_iter().map(|scored| Scored { score: scale * scored.score, ..scored }).collect()
     }
 }

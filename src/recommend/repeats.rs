@@ -15,12 +15,6 @@ pub(super) fn apply(
     let (ranker, rows) = (&lists.ranker, &person.rows);
     match request.repeats {
         Repeats::Auto if request.include_seen => {}
-        Repeats::Never if request.include_seen => {
-            return Err(Invalid::new(
-                "invalid_parameter",
-                "repeats=never leaves out what include_seen keeps: give only one",
-            ));
-        }
         Repeats::Auto | Repeats::Never => {
             let hides = |event: &&Event| match event.kind.hides {
                 _ if request.repeats == Repeats::Never => true,

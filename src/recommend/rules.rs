@@ -3,22 +3,51 @@
 use foldhash::HashMap;
 
 use super::{
-    Cap,
+    Cap, Placement,
     order::{Order, Scored},
 };
-use crate::state::State;
+use crate::{dataset::ItemIx, state::State};
+
+/// Those of the `pins` that are eligible come first, with the score of the best of the rest.
+pub(super) fn pinned<'a>(pins: Vec<ItemIx>, rest: Order<'a>) -> Order<'a> {
+    Box::new(move |eligible, count| {
+        let mut left = eligible.to_vec();
+        let pins: Vec<_> = pins.iter().filter(|item| std::mem::take(&mut left[item.get()])).take(count).collect();
+        let rest = rest(&left, (count - pins.len()).max(1));
+        let score = rest.first().map_or(1.0, |best| best.score);
+        let pinned = pins.into_iter().map(|&item| Scored { item, score, placement: Placement::Pinned });
+        pinned.chain(rest).take(count).collect()
+    })
+}
+
+/// Gives a `share` of the places to `trials`, evenly. `phase` is from 0 to 1, and says which places those are.
+pub(super) fn exploring<'a>(share: f64, phase: f64, trials: Order<'a>, usual: Order<'a>) -> Order<'a> {
+    Box::new(move |eligible, count| {
+        let (usual, trials) = (usual(eligible, count), trials(eligible, count));
+        let (mut next_usual, mut next_trial) = (usual.iter(), trials.iter());
+        let (mut left, mut list) = (eligible.to_vec(), Vec::<Scored>::new());
+        let due = |places: usize| (places as f64 * share + phase) as usize;
+        for place in 0..count {
+            let mut take = |from: &mut std::slice::Iter<Scored>| {
+                from.find(|next| std::mem::take(&mut left[next.item.get()])).copied()
+            };
+            let trial = (due(place + 1) > due(place)).then(|| take(&mut next_trial)).flatten().map(|trial| {
+                let score = list.last().or(usual.first()).map_or(1.0, |neighbour| neighbour.score);
+                Scored { score, placement: Placement::Explored, ..trial }
+            });
+            let Some(next) = trial.or_else(|| take(&mut next_usual)) else { break };
+            list.push(next);
+        }
+        list
+    })
+}
 
 /// The first `wanted` items. It goes down the order, and rules out a value's other items once the value has had its share.
-pub(super) fn within_caps(
-    state: &State,
-    caps: &[Cap],
-    mut eligible: Vec<bool>,
-    wanted: usize,
-    order: &Order,
-) -> Vec<Scored> {
+pub(super) fn within_caps(state: &State, caps: &[Cap], eligible: &[bool], wanted: usize, order: &Order) -> Vec<Scored> {
     if caps.is_empty() {
-        return order(&eligible, wanted);
+        return order(eligible, wanted);
     }
+    let mut eligible = eligible.to_vec();
     let (index, mut list, mut used) = (state.attribute_index(), Vec::new(), HashMap::<u32, usize>::default());
     while list.len() < wanted {
         let next = order(&eligible, 4 * wanted);

@@ -25,6 +25,9 @@ const OFFERS_EACH: usize = 100;
 /// How many of a person's latest events offer their own items.
 const MOST_OWN_EVENTS: usize = 2000;
 
+/// How many more candidates a list with boosts gets, by their boosted affinity.
+const BOOSTED: usize = 25;
+
 thread_local! {
     static SLOT_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
 }
@@ -107,13 +110,19 @@ impl<'a> Signals<'a> {
 
     /// The slots that are worth scoring. It takes them out of `eligible`.
     pub fn candidates(&self, eligible: &mut [bool]) -> Vec<u32> {
-        let (Subject { state, lists, .. }, quotas) = (self.subject, self.horizon.quotas());
+        let (Subject { state, lists, factors, .. }, quotas) = (self.subject, self.horizon.quotas());
         let mut slots = Vec::with_capacity(quotas.own + quotas.total);
         let mut take = |slots: &mut Vec<u32>, source: Source, count: usize| {
             let mut top = Top::new(count, state.by_id()).positive();
             match source {
                 _ if count == 0 => {}
-                Source::Dense(scores) => best(&mut top, scores, |slot| lists.item(slot), eligible, |_, score| score),
+                Source::Dense(scores) => {
+                    best(&mut top, (scores, 1.0), |slot| lists.item(slot), eligible, |_, score| score)
+                }
+                Source::Boosted(scores) => {
+                    let boosted = |item, score| factors.boost(item) * score;
+                    best(&mut top, (scores, factors.most), |slot| lists.item(slot), eligible, boosted)
+                }
                 Source::Sparse(add) => SLOT_SUMS.with_borrow_mut(|sums| {
                     sums.reach(lists.slots.in_state().len());
                     add(sums);
@@ -142,6 +151,9 @@ impl<'a> Signals<'a> {
         }
         let left = total - slots.len();
         take(&mut slots, Source::Dense(&self.affinity.total), left);
+        if factors.has_boosts() {
+            take(&mut slots, Source::Boosted(&self.affinity.total), BOOSTED);
+        }
         slots
     }
 
@@ -176,6 +188,7 @@ impl<'a> Signals<'a> {
 /// A score for each slot.
 enum Source<'a> {
     Dense(&'a [f32]),
+    Boosted(&'a [f32]),
     Sparse(&'a dyn Fn(&mut Tally)),
 }
 

@@ -2,15 +2,14 @@
 
 use super::{
     Likeness,
-    order::{self, Order, Subject},
+    order::{self, Scored, Subject},
 };
 use crate::{
     dataset::{ItemIx, Link},
     predict::Basis,
-    state::State,
 };
 
-/// Ratings that one co-occurrence request reads. Past that, it samples the item's raters.
+/// Rows that one co-occurrence request reads. Past that, it samples the item's users.
 const MOST_STEPS: usize = 4_000_000;
 /// The shares of closeness that come from links, attributes and popularity.
 const LINKS: f32 = 0.8;
@@ -18,45 +17,90 @@ const ATTRIBUTES: f32 = 0.19;
 const POPULARITY: f32 = 0.01;
 /// The share of closeness that depends on agreement in taste.
 const TASTE: f32 = 0.4;
+/// What resemblance in words or embeddings adds: between two items with links, and where either is new.
+const WORDS_BESIDE_LINKS: f32 = 0.15;
+const WORDS_ALONE: f32 = 0.6;
+const WORD_STEPS: usize = 20_000;
 
-pub(super) fn order(Subject { state, ratings, lists, .. }: Subject, item: ItemIx, likeness: Likeness) -> Order {
-    if likeness == Likeness::Cooccurrence {
-        return order::bounded(state, cooccurrence(state, item), ItemIx, |_, score| score);
-    }
-    let (ranker, slot) = (&lists.ranker, lists.slot(item));
-    let mut closeness = lists.popularity.now(ranker).mixed(POPULARITY / state.counts().users.max(1) as f32, 0.0);
-    for links in [&ranker.linear, &ranker.together] {
-        let links = links.of(slot).filter(|link| link.weight > 0.0);
-        let strongest = links.clone().map(|link| link.weight).fold(1e-9, f32::max);
-        links.for_each(|link| closeness[link.to as usize] += LINKS / 2.0 * link.weight / strongest);
-    }
-    let profile = lists.content.profile(&[Link::new(slot, 1.0)], state.counts().items);
-    let total: f32 = profile.iter().map(|value| value.weight).sum();
-    lists.content.spread(&profile, ATTRIBUTES / total, usize::MAX, &mut closeness);
-    let score = move |other, closeness| closeness * (1.0 - TASTE + TASTE * ratings.agreement(item, other));
-    order::bounded(state, closeness, |slot| lists.item(slot), score)
+pub(super) struct Neighbours<'a> {
+    subject: Subject<'a>,
+    item: ItemIx,
+    /// By slot.
+    closeness: Vec<f32>,
+    /// What popularity alone adds to that. Empty for co-occurrence.
+    popularity: Vec<f32>,
+    pub basis: Basis,
 }
 
-/// What an item's neighbours rest on.
-pub(super) fn basis(Subject { state, lists, .. }: Subject, item: ItemIx) -> Basis {
-    match lists.ranker.together.of(lists.slot(item)).next() {
-        Some(_) if state.item(item).raters.is_empty() => Basis::Interactions,
-        Some(_) => Basis::Ratings,
-        None if lists.content.values_of(lists.slot(item)).is_empty() => Basis::Popularity,
-        None => Basis::Attributes,
+impl<'a> Neighbours<'a> {
+    pub fn of(subject @ Subject { state, lists, .. }: Subject<'a>, item: ItemIx, likeness: Likeness) -> Self {
+        let (ranker, slot, stored) = (&lists.ranker, lists.slot(item), state.item(item));
+        let rows = if stored.raters.is_empty() { Basis::Interactions } else { Basis::Ratings };
+        if likeness == Likeness::Cooccurrence {
+            return Self { subject, item, closeness: cooccurrence(subject, item), popularity: Vec::new(), basis: rows };
+        }
+        let popularity = lists.popularity.now(ranker).mixed(POPULARITY / state.counts().users.max(1) as f32, 0.0);
+        let mut closeness = popularity.clone();
+        for links in [&ranker.linear, &ranker.together] {
+            let links = links.of(slot).filter(|link| link.weight > 0.0);
+            let strongest = links.clone().map(|link| link.weight).fold(1e-9, f32::max);
+            links.for_each(|link| closeness[link.to as usize] += LINKS / 2.0 * link.weight / strongest);
+        }
+        let profile = lists.content.profile(&[Link::new(slot, 1.0)], state.counts().items);
+        let total: f32 = profile.iter().map(|value| value.weight).sum();
+        lists.content.spread(&profile, ATTRIBUTES / total, usize::MAX, &mut closeness);
+        let alike = state.resembling(item, WORD_STEPS.max(state.counts().items / 8), |_| true);
+        for &Link { to: other, weight } in &alike {
+            let share =
+                if lists.is_new(item) || lists.is_new(ItemIx(other)) { WORDS_ALONE } else { WORDS_BESIDE_LINKS };
+            closeness[lists.slot(ItemIx(other)) as usize] += share * weight.sqrt();
+        }
+        let basis = match ranker.together.of(slot).next() {
+            Some(_) => rows,
+            None if profile.is_empty() && alike.is_empty() => Basis::Popularity,
+            None => Basis::Attributes,
+        };
+        Self { subject, item, closeness, popularity, basis }
+    }
+
+    pub fn first(&self, eligible: &[bool], count: usize) -> Vec<Scored> {
+        let Subject { ratings, lists, .. } = self.subject;
+        let taste = if self.popularity.is_empty() { 0.0 } else { TASTE };
+        let score = |other, closeness| closeness * (1.0 - taste + taste * ratings.agreement(self.item, other));
+        order::first(self.subject, &self.closeness, |slot| lists.item(slot), eligible, score, count)
+    }
+
+    /// The share of another item's score that is owed to this one.
+    pub fn contribution(&self, other: ItemIx) -> f32 {
+        let slot = self.subject.lists.slot(other) as usize;
+        let (closeness, popularity) = (self.closeness[slot], self.popularity.get(slot).copied().unwrap_or(0.0));
+        if closeness > 0.0 { 1.0 - popularity / closeness } else { 0.0 }
     }
 }
 
-fn cooccurrence(state: &State, item: ItemIx) -> Vec<f32> {
-    let mut scores = vec![0.0; state.item_slots()];
-    let raters = state.item(item).raters.iter().map(|rater| state.user(rater.user));
-    let stride = 1 + raters.clone().map(|user| user.ratings.len()).sum::<usize>() / MOST_STEPS;
-    for user in raters.filter(|user| (user.digest.0 as usize).is_multiple_of(stride)) {
-        user.ratings.iter().for_each(|entry| scores[entry.other as usize] += stride as f32);
+/// Over the users who rated the item or interacted with it.
+fn cooccurrence(Subject { state, lists, .. }: Subject, item: ItemIx) -> Vec<f32> {
+    let users = |item| {
+        let stored = state.item(item);
+        let others = stored.audience.iter().filter(|&&user| stored.raters.stars_of(user).is_none());
+        stored.raters.iter().map(|rater| rater.user).chain(others.copied())
+    };
+    let mut scores = vec![0.0; lists.slots.in_state().len()];
+    let stride = 1 + users(item).map(|user| state.user(user).size()).sum::<usize>() / MOST_STEPS;
+    for user in users(item).map(|user| state.user(user)).filter(|user| (user.digest.0 as usize).is_multiple_of(stride))
+    {
+        let welcome = user.pairs().into_iter().filter(|pair| pair.weight > 0.0);
+        welcome.for_each(|pair| scores[lists.slot(pair.item) as usize] += stride as f32);
     }
-    let count = |item| state.item(item).raters.len() as f32;
-    for (other, score) in (0..).map(ItemIx).zip(&mut scores).filter(|(_, score)| **score > 0.0) {
-        *score = (*score / (count(item) * count(other)).sqrt()).min(1.0);
+    let count = |item| match state.item(item) {
+        stored if stored.raters.is_empty() || stored.audience.is_empty() => {
+            (stored.raters.len() + stored.audience.len()) as f32
+        }
+        _ => users(item).count() as f32,
+    };
+    let own = count(item);
+    for (slot, score) in (0..).zip(&mut scores).filter(|(_, score)| **score > 0.0) {
+        *score = (*score / (own * count(lists.item(slot))).sqrt()).min(1.0);
     }
     scores
 }

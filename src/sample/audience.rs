@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::{Sample, id};
+use super::{Sample, Shopper, id};
 use crate::{
-    domain::{Id, Rating},
+    domain::{Id, Interaction, Rating},
     math::Random,
 };
 
@@ -24,13 +24,14 @@ pub struct Audience {
     most: usize,
     /// How many of the oldest ratings no longer hold.
     outdated: usize,
+    shoppers: usize,
 }
 
 impl Audience {
     pub fn new(sample: Sample) -> Self {
         let rated: VecDeque<_> = sample.history().into_iter().map(|(pair, _)| pair).collect();
         let (random, known) = (sample.seed.named("audience").random(), rated.iter().copied().collect());
-        Self { most: 2 * rated.len(), outdated: 0, sample, random, rated, known }
+        Self { most: 2 * rated.len(), outdated: 0, shoppers: 0, sample, random, rated, known }
     }
 
     /// Everyone comes to like the opposite of what they did, and sets about revising their ratings.
@@ -43,6 +44,18 @@ impl Audience {
     /// Someone to make a list for. One in twelve is a stranger.
     pub fn visitor(&mut self) -> Id {
         id(self.random.below(self.sample.viewers.len() * 12 / 11))
+    }
+
+    /// The next one to come, with what they look at first.
+    pub fn shopper(&mut self) -> (Shopper, Vec<Interaction>) {
+        let shopper = self.sample.shopper(self.shoppers);
+        self.shoppers += 1;
+        let views = shopper.views(&mut self.random);
+        (shopper, views)
+    }
+
+    pub fn purchases(&mut self, shopper: &Shopper, shown: &[Id]) -> Vec<Interaction> {
+        shopper.buy(shown, &mut self.random)
     }
 
     /// The next few, undated.

@@ -1,10 +1,12 @@
 //! Made-up data with real structure: films in genres, users with tastes, and trust among the like-minded.
 
 mod audience;
+mod shop;
 
 use serde_json::json;
 
 pub use audience::Audience;
+pub use shop::Shopper;
 
 use crate::{
     dataset::Tables,

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Service, blocking,
+    list_scores::Unscored,
     live::Place,
     locked, memory,
     reload::{Backlog, Reloaded, reload},
@@ -254,11 +255,15 @@ impl Follower {
 /// Takes the lock for a few changes at a time, so that a large commit does not stall readers, and ends with `pass`.
 /// The replica that accepted a rating scores it, after learning all those before it.
 fn apply(service: &Service, commit: &Commit, pass: impl Fn(&mut Place)) {
-    let mut rest = &commit.changes[..];
+    let (mut rest, mut unscored) = (&commit.changes[..], Unscored::of(service, commit));
+    let mut news = Change::news(rest).count();
     loop {
         let run = rest.split_off(..next_run(rest).min(rest.len())).unwrap_or_default();
+        let is_news = news > 0;
+        news = news.saturating_sub(run.len());
+        run.iter().for_each(|change| unscored.score(service, change));
         let prepare = |change| {
-            let (rating, engine) = (Change::rating(change).filter(|_| commit.ours)?, &service.read().engine);
+            let (rating, engine) = (Change::rating(change).filter(|_| commit.ours && is_news)?, &service.read().engine);
             let person = engine.state.person(Some(&rating.user));
             let is_scored =
                 Scored::is_telling(engine, rating) && rand::random_range(0..ratings_per_taste(&person)) == 0;

@@ -9,7 +9,7 @@ use std::{
 use super::{Service, locked};
 use crate::{
     domain::Time,
-    monitor::{Monitor, Scored, Standard},
+    monitor::{Monitor, Scored, ScoredStep, Standard},
     store::Error,
 };
 
@@ -21,6 +21,8 @@ const STRETCH_EVERY: u32 = 3;
 #[derive(Default)]
 pub(super) struct LiveScores {
     unshared: Mutex<Vec<Scored>>,
+    pub unshared_steps: Mutex<Vec<ScoredStep>>,
+    pub budget: Mutex<super::list_scores::Budget>,
     shared: Mutex<Arc<Monitor>>,
     /// Held while sharing, so that nobody reads the store while scores are on their way to it.
     turn: tokio::sync::Mutex<()>,
@@ -52,8 +54,9 @@ impl Service {
     async fn share(&self) {
         let _turn = self.scores.turn.lock().await;
         let scores = std::mem::take(&mut *locked(&self.scores.unshared));
+        let steps = std::mem::take(&mut *locked(&self.scores.unshared_steps));
         let mut monitor = Monitor::default();
-        let shared = if scores.is_empty() {
+        let shared = if scores.is_empty() && steps.is_empty() {
             self.store.drift().await.map(|bytes| monitor = Monitor::decode(bytes.as_deref()))
         } else {
             let standard = {
@@ -64,24 +67,34 @@ impl Service {
                     tolerance: self.settings.drift.tolerance,
                 }
             };
+            let list_baseline = self.read().report.list_baseline();
             let add = |bytes: Option<Vec<u8>>| {
                 monitor = Monitor::decode(bytes.as_deref());
                 monitor.add(&scores, Time::now(), standard);
+                monitor.lists.add(&steps, Time::now(), standard.version, list_baseline);
                 monitor.encode()
             };
             self.store.update_drift(add).await
         };
         match shared {
             Ok(()) => {
-                match (self.last_monitor().alarm, monitor.alarm) {
-                    (false, true) => tracing::warn!("the drift alarm is raised"),
-                    (true, false) => tracing::info!("the drift alarm has cleared"),
-                    _ => {}
+                let last = self.last_monitor();
+                for (name, alarm) in
+                    [("drift", (last.alarm, monitor.alarm)), ("list", (last.lists.alarm, monitor.lists.alarm))]
+                {
+                    match alarm {
+                        (false, true) => tracing::warn!("the {name} alarm is raised"),
+                        (true, false) => tracing::info!("the {name} alarm has cleared"),
+                        _ => {}
+                    }
                 }
                 *locked(&self.scores.shared) = Arc::new(monitor);
             }
             Err(Error::OutcomeUnknown) => {}
-            Err(_) => _ = locked(&self.scores.unshared).splice(..0, scores),
+            Err(_) => {
+                locked(&self.scores.unshared).splice(..0, scores);
+                locked(&self.scores.unshared_steps).splice(..0, steps);
+            }
         }
     }
 }

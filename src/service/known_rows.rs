@@ -36,7 +36,7 @@ pub(super) fn known_rows<'a>(service: &Service, edits: impl Iterator<Item = &'a 
     let rated: HashSet<_> =
         changes.clone().filter_map(Change::rating).map(|rating| (&rating.user, &rating.item)).collect();
     known.unrated.retain(|pair| !rated.contains(pair));
-    if changes.any(|change| matches!(change, Change::ItemDeleted(_) | Change::UserErased(_))) {
+    if changes.any(|change| matches!(change, Change::ItemDeleted(_) | Change::UserErased(_) | Change::Merged(_))) {
         known.ids.clear();
     }
     known

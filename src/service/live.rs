@@ -40,7 +40,7 @@ impl Place {
     /// Once the engine has applied all of the commit's changes.
     pub fn pass(&mut self, commit: &Commit) {
         self.mark = commit.mark;
-        self.changes += commit.changes.len() as i64;
+        self.changes += commit.changes.iter().filter(|change| !matches!(change, Change::Defined(_))).count() as i64;
         self.is_stale |= !commit.is_whole;
     }
 }

@@ -8,7 +8,12 @@ use utoipa::ToSchema;
 
 use super::{Service, traffic::Traffic};
 use crate::{
-    domain::Time, models::ModelName, monitor::Window, predict::Basis, state::Counts, store::State,
+    domain::Time,
+    models::ModelName,
+    monitor::{HitRates, Window},
+    predict::Basis,
+    state::Counts,
+    store::State,
     training::scoring::Accuracy,
 };
 
@@ -85,6 +90,14 @@ pub struct Readings {
     /// The blend's RMSE over the last 1,000 ratings, over the baseline.
     pub drift_ratio: Option<f64>,
     pub drift_alarm: bool,
+    /// Of new interactions, each scored before it was learned.
+    pub live_hit_rate: Option<HitRates>,
+    /// The same for the newest rows that were held out of training, which are all of users with a history.
+    pub validation_hit_rate: Option<HitRates>,
+    /// Whether the lists of users with a history hit far less often than they did in validation.
+    pub list_alarm: bool,
+    /// Impressions that this process turned away, since too many were waiting for the database.
+    pub dropped_impressions: u64,
     pub model_version: Option<i64>,
     pub model_pinned: bool,
     pub last_training_timestamp_seconds: Option<f64>,
@@ -125,6 +138,19 @@ impl Service {
                 .map(|(latest, baseline)| latest / baseline)
                 .filter(|ratio| ratio.is_finite()),
             drift_alarm: monitor.alarm,
+            live_hit_rate: monitor.lists.rates(),
+            validation_hit_rate: live
+                .report
+                .validation
+                .as_ref()
+                .and_then(|validation| validation.lists.next_items)
+                .map(|next| HitRates {
+                    lists: next.ranker.recall,
+                    bestsellers: next.bestsellers.recall,
+                    steps: next.ranker.lists.unwrap_or(0) as usize,
+                }),
+            list_alarm: monitor.lists.alarm,
+            dropped_impressions: self.recorder.dropped.load(std::sync::atomic::Ordering::Relaxed),
             model_version: live.version,
             model_pinned: status.head.pinned,
             last_training_timestamp_seconds: status.head.last_trained.map(Time::seconds),
@@ -191,6 +217,30 @@ impl Readings {
             &["model"],
             validation(|accuracy| accuracy.mae),
         )?;
+        let by_list = |rates: Option<HitRates>| {
+            rates
+                .into_iter()
+                .flat_map(|rates| [(vec!["personal"], rates.lists), (vec!["bestsellers"], rates.bestsellers)])
+                .collect()
+        };
+        gauge(
+            "live_hit_rate",
+            "The share of new events whose item was in the top ten.",
+            &["list"],
+            by_list(self.live_hit_rate),
+        )?;
+        gauge(
+            "validation_hit_rate",
+            "The same on the newest rows held out of training.",
+            &["list"],
+            by_list(self.validation_hit_rate),
+        )?;
+        let dropped = prometheus::IntCounter::new(
+            "dropped_impressions_total",
+            "Impressions turned away while too many were waiting.",
+        )?;
+        dropped.inc_by(self.dropped_impressions);
+        registry.register(Box::new(dropped))?;
         let Counts { users, items, ratings, interactions, edges } = self.rows;
         let rows = [
             ("users", users),
@@ -208,6 +258,12 @@ impl Readings {
                 "model_version",
                 "The version in service, or 0 before the first.",
                 Some(self.model_version.unwrap_or(0) as f64),
+            ),
+            ("list_alarm", "1 while lists hit far less often than in validation.", Some(self.list_alarm.into())),
+            (
+                "live_steps",
+                "Events and baskets behind the live hit rate.",
+                self.live_hit_rate.map(|rates| rates.steps as f64),
             ),
             ("model_pinned", "1 while a version is pinned.", Some(self.model_pinned.into())),
             (

@@ -3,13 +3,16 @@
 mod follower;
 mod housekeeping;
 mod known_rows;
+mod list_scores;
 mod live;
 mod load;
 mod memory;
 pub mod metrics;
 mod priority;
+mod recorder;
 mod reload;
 mod schedule;
+mod steering;
 mod swap;
 pub mod traffic;
 mod trainer;
@@ -33,13 +36,14 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use live::Live;
 use priority::Priority;
+pub use recorder::load_exposure;
 pub use schedule::NextRun;
 pub use trainer::Trainer;
 pub use writer::Receipt;
 
 use crate::{
     domain::{KindSettings, Limits},
-    monitor,
+    monitor, outcomes,
     store::{Error, Head, Result, Store},
     training,
 };
@@ -54,6 +58,7 @@ pub struct Settings {
     /// Stored at the start. From then on the store's kinds hold.
     pub kinds: KindSettings,
     pub drift: monitor::Settings,
+    pub outcomes: outcomes::Settings,
     pub limits: Limits,
     /// Whether this replica may train.
     pub trains: bool,
@@ -83,6 +88,8 @@ pub struct Service {
     pub store: Store,
     pub settings: Settings,
     pub metrics: metrics::Counters,
+    pub recorder: recorder::Recorder,
+    slow_counts: Mutex<steering::SlowCounts>,
     live: live::LiveLock,
     status: watch::Sender<Status>,
     /// Counts requests to catch up.
@@ -121,19 +128,35 @@ impl Service {
             wake_follower: Notify::new(),
             wake_trainer: Notify::new(),
             handed: Mutex::default(),
+            recorder: Default::default(),
+            slow_counts: Mutex::default(),
             writes,
             scores: housekeeping::LiveScores::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             dead_task: OnceLock::new(),
         });
-        writer::start(&service, queue).map_err(|error| Error::Failed(format!("cannot start the writer: {error}")))?;
+        service.start_apart("writer", writer::commit_in_groups(service.clone(), queue))?;
+        service.start_apart("recorder", recorder::record(service.clone()))?;
         service.tasks.spawn(service.clone().supervise("follower", follower::follow(service.clone(), head)));
         service.tasks.spawn(service.clone().supervise("monitor", housekeeping::keep_house(service.clone())));
         if service.settings.trains {
             service.tasks.spawn(service.clone().supervise("trainer", schedule::train_when_due(service.clone())));
         }
         Ok(service)
+    }
+
+    /// Gives a task a thread and a runtime of its own, or each round trip of a commit would queue behind the requests.
+    fn start_apart(
+        self: &Arc<Self>,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<()> {
+        let task = self.tasks.track_future(self.clone().supervise(name, task));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let thread = runtime
+            .and_then(|runtime| std::thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(task)));
+        thread.map(drop).map_err(|error| Error::Failed(format!("cannot start the {name}: {error}")))
     }
 
     /// Runs a task that must last as long as the service, and notes if it does not.

@@ -115,14 +115,14 @@ async fn look(service: &Service) -> Result<()> {
     if serving != head.active.map(|key| key.version) && runs.iter().all(|run| run.finished_at.is_some()) {
         return Ok(());
     }
-    let (rows, alarm) = (counts.ratings + counts.interactions, service.last_monitor().alarm);
+    let (rows, monitor) = (counts.ratings + counts.interactions, service.last_monitor());
     let situation = Situation {
         runs: &runs,
         changes: head.changes,
         has_model: head.active.is_some() && (same_scale || head.pinned),
         rows,
         trained_rows,
-        alarm,
+        alarm: monitor.alarm || monitor.lists.alarm,
         now: Time::now(),
     };
     let Some(cause) = due(&service.settings.training, &situation) else { return Ok(()) };

@@ -80,15 +80,7 @@ impl Service {
     }
 }
 
-/// It gets a thread and a runtime of its own, or each round trip of a commit would queue behind the requests.
-pub(super) fn start(service: &Arc<Service>, queue: mpsc::Receiver<Pending>) -> std::io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let writing =
-        service.tasks.track_future(service.clone().supervise("writer", commit_in_groups(service.clone(), queue)));
-    std::thread::Builder::new().name("writer".into()).spawn(move || runtime.block_on(writing)).map(drop)
-}
-
-async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pending>) {
+pub(super) async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pending>) {
     let (store, mut last_group) = (service.store.apart(), 0);
     while let Some(Some(first)) = service.stopping.run_until_cancelled(queue.recv()).await {
         let (mut size, mut group) = (first.edits.len(), vec![first]);
@@ -96,6 +88,7 @@ async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Receiver<Pendi
         let requests = (last_group + 1 + queue.len()).div_ceil(2).max(FEWEST_TO_SPLIT);
         while size < GROUP
             && group.len() < requests
+            && !matches!(group[group.len() - 1].edits[..], [.., Edit::Merge { .. }])
             && let Ok(next) = queue.try_recv()
         {
             size += next.edits.len();

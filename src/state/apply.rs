@@ -3,7 +3,7 @@
 use super::{Event, State, Update, User};
 use crate::{
     dataset::{Entry, InteractionRow, ItemIx, Link, UserIx, seconds, strongest_first},
-    domain::{Attributes, Change, Entity, Erasure, Id, Kind},
+    domain::{Attributes, Change, Digest, Entity, Id, Kind},
 };
 
 impl State {
@@ -87,7 +87,17 @@ impl Applying<'_> {
                 }
             }
             Change::ItemDeleted(id) => state.find_item(id).into_iter().for_each(|item| self.delete_item(item)),
-            Change::UserErased(erasure) => self.erase(erasure),
+            Change::UserErased(erasure) => {
+                self.state.erasures.insert(erasure.digest, *erasure);
+                self.state.accounts.erase(erasure.digest);
+                self.remove_user(erasure.digest);
+            }
+            Change::Merged(merge) => {
+                self.state.accounts.merge(merge);
+                self.remove_user(merge.from.digest());
+                self.name_user(&merge.into);
+            }
+            Change::Defined(_) => {}
         }
     }
 
@@ -114,8 +124,10 @@ impl Applying<'_> {
 
     fn change_pair(&mut self, user: UserIx, item: ItemIx, change: impl FnOnce(&mut State)) {
         let pair = |state: &State| state.user(user).pair(item, state.item(item).raters.stars_of(user).is_some());
-        let before = pair(self.state);
+        let (before, periods) = (pair(self.state), self.state.periods_holding(user, item));
         change(self.state);
+        let periods_after = self.state.periods_holding(user, item);
+        self.state.sales.follow(item, &periods, &periods_after);
         self.updates.push(Update::Pair { user, before, after: pair(self.state) });
     }
 
@@ -153,9 +165,9 @@ impl Applying<'_> {
     }
 
     /// It takes time in proportion to the user's own rows.
-    fn erase(&mut self, erasure: &Erasure) {
-        self.state.erasures.insert(erasure.digest, *erasure);
-        let Some(user) = self.state.by_digest.remove(&erasure.digest) else { return };
+    fn remove_user(&mut self, digest: Digest) {
+        let Some(user) = self.state.by_digest.remove(&digest) else { return };
+        self.state.uncount_sales(user);
         while let Some(&follower) = self.state.user(user).followers.last() {
             self.untrust(follower, user);
         }

@@ -1,11 +1,13 @@
 //! The items.
 
+use std::collections::BTreeSet;
+
 use smol_str::SmolStr;
 
-use super::{AttributeIndex, raters::Raters};
+use super::{AttributeIndex, embeddings::Embeddings, raters::Raters, words::Words};
 use crate::{
     dataset::{AttributeValue, ItemIx, Register, UserIx},
-    domain::{AVAILABLE, Attributes, Id, TITLE},
+    domain::{AVAILABLE, AttributeMap, Attributes, Id, TITLE},
 };
 
 #[derive(Default)]
@@ -18,7 +20,7 @@ pub struct Item {
     pub values: Box<[u32]>,
     pub raters: Raters,
     /// The users who have interacted with it, in order of index.
-    pub(super) audience: Vec<UserIx>,
+    pub audience: Vec<UserIx>,
 }
 
 #[derive(Default)]
@@ -28,6 +30,9 @@ pub(super) struct Catalogue {
     /// Apart from `items`, because a list copies it.
     pub available: Vec<bool>,
     pub index: AttributeIndex,
+    pub attribute_names: BTreeSet<SmolStr>,
+    pub words: Words,
+    pub embeddings: Embeddings,
 }
 
 impl Catalogue {
@@ -37,6 +42,9 @@ impl Catalogue {
         self.items.resize_with(self.ids.len(), Item::default);
         self.available.resize(self.ids.len(), false);
         self.available[index.get()] = map.get(AVAILABLE) != Some(&false.into());
+        self.attribute_names.extend(map.keys().map(SmolStr::from));
+        self.words.describe(index, &map);
+        self.embeddings.describe(index, &map);
         let item = &mut self.items[index.get()];
         item.values = self.index.replace(index, &item.values, &AttributeValue::all_of(&map));
         item.title = map.get(TITLE).map(|title| title.as_str().map_or_else(|| title.to_string().into(), SmolStr::from));
@@ -48,6 +56,8 @@ impl Catalogue {
     pub fn remove(&mut self, index: ItemIx) {
         let item = std::mem::take(&mut self.items[index.get()]);
         self.index.replace(index, &item.values, &[]);
+        self.words.describe(index, &AttributeMap::new());
+        self.embeddings.describe(index, &AttributeMap::new());
         self.available[index.get()] = false;
         self.ids.remove(index.0);
     }

@@ -18,7 +18,13 @@ impl State {
             by_digest: Default::default(),
             erasures: tables.erasures.iter().map(|erasure| (erasure.digest, *erasure)).collect(),
             nobody: User::default(),
-            catalogue: Catalogue { items: Vec::with_capacity(tables.items.ids.len()), ..Catalogue::default() },
+            accounts: Default::default(),
+            sales: Default::default(),
+            catalogue: Catalogue {
+                items: Vec::with_capacity(tables.items.ids.len()),
+                attribute_names: tables.attribute_names.iter().cloned().collect(),
+                ..Catalogue::default()
+            },
             counts: Counts {
                 users: 0,
                 items: tables.items.ids.len(),
@@ -33,6 +39,7 @@ impl State {
         for (id, attributes) in tables.items.ids.iter().zip(&tables.items.attributes) {
             state.catalogue.describe(id, attributes);
         }
+        tables.merges.iter().for_each(|merge| state.accounts.merge(merge));
         state.fill_users(tables);
         state.fill_mirrors(tables);
         state

@@ -1,23 +1,31 @@
 //! The live rows, indexed for reading. They outlive models, and know nothing of them.
 
+mod accounts;
 mod apply;
 mod attributes;
 mod binding;
 mod catalogue;
+mod embeddings;
 mod load;
 mod person;
 mod raters;
+mod resemblance;
+mod sales;
 mod search;
 mod user;
+mod words;
+
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use serde::Serialize;
 
-pub use attributes::AttributeIndex;
+pub use attributes::{AttributeIndex, Axis, Census};
 pub use binding::{Binder, Binding, IndexMap, Update};
 pub use catalogue::Item;
 pub use person::{Person, Visitor, VisitorEvent};
 pub use raters::Rater;
+pub use sales::Period;
 pub use user::{Event, Pair, User};
 
 use crate::{
@@ -37,6 +45,8 @@ pub struct State {
     erasures: HashMap<Digest, Erasure>,
     /// Stands in for anyone unknown.
     nobody: User,
+    accounts: accounts::Accounts,
+    sales: sales::Sales,
     catalogue: catalogue::Catalogue,
     counts: Counts,
 }
@@ -106,6 +116,11 @@ impl State {
 
     pub fn attribute_index(&self) -> &AttributeIndex {
         &self.catalogue.index
+    }
+
+    /// Of every attribute that an item has ever had, in order.
+    pub fn attribute_names(&self) -> &BTreeSet<smol_str::SmolStr> {
+        &self.catalogue.attribute_names
     }
 
     pub fn has_rated(&self, user: &Id, item: &Id) -> bool {

@@ -20,7 +20,7 @@ pub struct User {
     /// Strongest first.
     pub trusts: Vec<Link>,
     /// Who trusts this user, in order of index.
-    pub(super) followers: Vec<UserIx>,
+    pub followers: Vec<UserIx>,
 }
 
 /// An interaction, seen from its user.

@@ -8,6 +8,8 @@ pub struct Exported {
     pub moment: Moment,
     pub kinds: Kinds,
     pub removals: Vec<Removal>,
+    pub attribute_names: Vec<String>,
+    pub ledger: crate::outcomes::Ledger,
 }
 
 impl Store {
@@ -30,6 +32,12 @@ impl Store {
             item: Id::trusted(&item),
             time: Time(time),
         });
-        Ok(Exported { moment, kinds: self.promptly(tx.kinds()).await?, removals: removals.collect() })
+        Ok(Exported {
+            moment,
+            kinds: self.promptly(tx.kinds()).await?,
+            removals: removals.collect(),
+            attribute_names: self.promptly(tx.attribute_names()).await?,
+            ledger: patiently(tx.ledger()).await??,
+        })
     }
 }

@@ -175,7 +175,8 @@ impl Store {
                 tx.execute(sql, &[int(KEEP_HISTORY_MILLISECONDS)]).await?;
             }
             let sql = "DELETE FROM tastemaker_log WHERE position < (SELECT min(position) - 1 FROM tastemaker_log, (SELECT position AS last FROM tastemaker_state) s
-                       WHERE position = last OR (position > last - $1 AND committed_at > {now} - $2))";
+                       WHERE position = last OR (position > last - $1 AND committed_at > {now} - $2))
+                       AND position <= (SELECT credited FROM tastemaker_outcomes)";
             tx.execute(sql, &[int(KEEP_COMMITS), int(KEEP_MILLISECONDS)]).await?;
             tx.prune_mentions().await?;
             tx.commit().await

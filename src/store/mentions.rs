@@ -61,6 +61,7 @@ pub(super) fn without(changes: Vec<Change>, user: &Id) -> Vec<Change> {
         _ if change.users().all(|named| named != user) => Some(change),
         Change::Rated(rating) => named(Item, &rating.item),
         Change::Interacted(interaction) => named(Item, &interaction.item),
+        Change::Merged(merge) if merge.from == *user => named(User, &merge.into),
         Change::Trusted(edge) => named(User, if edge.truster == *user { &edge.trustee } else { &edge.truster }),
         _ => None,
     };

@@ -8,6 +8,7 @@ use sqlx::{AssertSqlSafe, FromRow, Row};
 use super::{
     Error, Mark, Result, Store,
     connection::{Purpose, Tx, either, int, patiently, text},
+    merge::merge_of,
     rows::{self, INTERACTION_COLUMNS},
     write::table,
 };
@@ -100,7 +101,17 @@ impl Tx {
             digest: Digest(row.try_get(1)?),
             time: Time(row.try_get(2)?),
         }), row.try_get(0)?));
-        Ok(())
+        let sql = "SELECT merged_id, user_id, lot FROM tastemaker_merges";
+        scan!(self, is_paced, BATCH, sql, row => visit(Change::Merged(merge_of(FromRow::from_row(&row)?)), 0));
+        patiently(self.definitions())
+            .await??
+            .into_iter()
+            .try_for_each(|definition| visit(Change::Defined(definition), 0))
+    }
+
+    pub(super) async fn attribute_names(&mut self) -> Result<Vec<String>> {
+        let names: Vec<(String,)> = self.all("SELECT name FROM tastemaker_attributes ORDER BY name", &[]).await?;
+        Ok(names.into_iter().map(|(name,)| name).collect())
     }
 
     async fn scan_ratings(&mut self, is_paced: bool, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
@@ -156,6 +167,8 @@ impl Store {
         let (mut tx, Moment { mark, changes, scale, .. }) = self.view().await?;
         let mut tables = Tables { position: mark.position, ..Tables::new(scale.unwrap_or(Scale::STARS)) };
         tables.kinds = self.promptly(tx.kinds()).await?;
+        (tables.signing_key,) = self.promptly(tx.one("SELECT signing_key FROM tastemaker_outcomes", &[])).await?;
+        tables.attribute_names = self.promptly(tx.attribute_names()).await?.into_iter().map(Into::into).collect();
         tx.scan(self.is_paced, |change, written| {
             match change {
                 Change::Described { entity, id, attributes } => *tables.attributes_mut(entity, &id) = attributes,
@@ -168,6 +181,8 @@ impl Store {
                 Change::Interacted(interaction) => tables.add_interaction(&interaction),
                 Change::Trusted(edge) => tables.add_edge(&edge),
                 Change::UserErased(erasure) => tables.erasures.push(erasure),
+                Change::Merged(merge) => tables.merges.push(merge),
+                Change::Defined(definition) => tables.definitions.push(definition),
                 _ => {}
             }
             Ok(())
@@ -187,6 +202,12 @@ impl Store {
     /// The edges from a user by trustee id, starting after `cursor`.
     pub async fn edges_of(&self, user: &Id, cursor: &str, count: usize) -> Result<Vec<Edge>> {
         let sql = "SELECT truster, trustee, weight FROM tastemaker_trust WHERE truster = $1 AND trustee > $2 ORDER BY trustee LIMIT $3";
+        Ok(self.page(sql, user, cursor, count).await?.into_iter().map(rows::edge).collect())
+    }
+
+    /// The edges to a user by truster id, starting after `cursor`.
+    pub async fn followers_of(&self, user: &Id, cursor: &str, count: usize) -> Result<Vec<Edge>> {
+        let sql = "SELECT truster, trustee, weight FROM tastemaker_trust WHERE trustee = $1 AND truster > $2 ORDER BY truster LIMIT $3";
         Ok(self.page(sql, user, cursor, count).await?.into_iter().map(rows::edge).collect())
     }
 

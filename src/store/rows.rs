@@ -25,6 +25,7 @@ pub(super) fn interaction<S: AsRef<str>>((user, item, kind, time, quantity, valu
         time: (time != UNDATED).then_some(Time(time)),
         quantity,
         value,
+        recommendation: None,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Applies requests' edits in an open transaction, and logs what really changed.
 
-use std::mem::discriminant;
+use std::{collections::BTreeMap, mem::discriminant};
 
 use foldhash::{HashMap, HashSet};
 
@@ -10,9 +10,7 @@ use super::{
     log::Counter,
     mentions::without,
 };
-use crate::domain::{
-    Attributes, Change, Edge, Edit, Entity, Erasure, Id, Interaction, Invalid, Patch, Rating, Scale, Time,
-};
+use crate::domain::{Change, Edge, Edit, Entity, Erasure, Id, Interaction, Rating, Scale, Time};
 
 /// What became of one edit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +44,8 @@ pub(super) struct Writing<'a> {
     /// Queries with their rows, which wait to be sent together.
     upserts: Vec<(String, String)>,
     pub known: KnownRows<'a>,
+    /// Each length of an embedding that has been written, with one of its items.
+    pub embeddings: BTreeMap<usize, Id>,
 }
 
 /// For each edit of a run, what it changed.
@@ -74,6 +74,7 @@ impl Store {
 
     /// The same, without looking up the rows that the caller knows.
     pub async fn write_knowing<'a>(&self, edits: &[&'a Edit], known: KnownRows<'a>) -> Result<Written> {
+        let redirected;
         let mut writing = self
             .promptly(async {
                 let mut tx = self.begin(Purpose::Write).await?;
@@ -84,8 +85,11 @@ impl Store {
         if writing.counter.before() == Some(known.mark) {
             writing.known = known;
         }
+        redirected = self.promptly(writing.redirect(edits)).await?;
+        let edits: Vec<&Edit> =
+            edits.iter().zip(0..).map(|(&edit, place)| redirected.get(&place).unwrap_or(edit)).collect();
         let late = |_| Error::Unavailable("the write took longer than limits.request_time".into());
-        let written = tokio::time::timeout(self.limits.request_time.unsigned_abs(), writing.apply(edits))
+        let written = tokio::time::timeout(self.limits.request_time.unsigned_abs(), writing.apply(&edits))
             .await
             .map_err(late)??;
         tokio::time::timeout(self.timeout(), writing.tx.commit()).await.map_err(|_| Error::OutcomeUnknown)??;
@@ -95,11 +99,11 @@ impl Store {
 
 impl<'a> Writing<'a> {
     pub(super) fn new(store: &'a Store, tx: Tx, counter: Counter) -> Self {
-        Self { store, tx, counter, upserts: Vec::new(), known: KnownRows::default() }
+        Self { store, tx, counter, upserts: Vec::new(), known: KnownRows::default(), embeddings: BTreeMap::new() }
     }
 
     async fn apply(&mut self, edits: &[&'a Edit]) -> Result<Written> {
-        let (mut changed, mut changes) = (Vec::new(), Vec::new());
+        let (mut changed, mut changes, mut moved) = (Vec::new(), Vec::new(), Vec::new());
         for run in edits.chunk_by(same_run) {
             self.send_upserts(None).await?;
             let admitted = self.admit(run).await?;
@@ -130,11 +134,18 @@ impl<'a> Writing<'a> {
                 }
                 Some(Edit::Readmit { user, .. }) => vec![self.readmit(user).await?],
                 Some(Edit::Delete { entity, id }) => {
-                    let outcome = self.delete(*entity, id).await?;
                     if *entity == Entity::User {
+                        for merged in self.unmerge(id).await? {
+                            changes = without(changes, &merged);
+                            changes.push(self.erase(&merged, self.counter.now).await?);
+                        }
                         changes = without(changes, id);
                     }
-                    vec![outcome]
+                    vec![self.delete(*entity, id).await?]
+                }
+                Some(Edit::Merge { from, into }) => {
+                    moved = self.merge(from, into).await?;
+                    vec![(!moved.is_empty()).then(|| moved.remove(0))]
                 }
             };
             self.create_named(&outcomes)?;
@@ -149,6 +160,8 @@ impl<'a> Writing<'a> {
                 changes.extend(change);
             }
         }
+        changes.append(&mut moved);
+        self.check_embeddings().await?;
         self.send_upserts(Some(&changes[..]).filter(|changes| !changes.is_empty())).await?;
         Ok(Written { outcomes: changed, logged: self.counter.logged(changes) })
     }
@@ -201,7 +214,8 @@ impl<'a> Writing<'a> {
         let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
         for edge in edges {
             let key = (edge.truster.as_str(), edge.trustee.as_str());
-            let differs = stored.insert(key, edge.weight) != Some(edge.weight);
+            // A merge may have made both ends one user.
+            let differs = key.0 != key.1 && stored.insert(key, edge.weight) != Some(edge.weight);
             if differs {
                 writes.insert(key, (key.0, key.1, edge.weight));
             }
@@ -211,39 +225,6 @@ impl<'a> Writing<'a> {
                    SELECT value->>0, value->>1, CAST(value->>2 AS DOUBLE PRECISION), $2 FROM {rows} WHERE true
                    ON CONFLICT (truster, trustee) DO UPDATE SET weight = excluded.weight, position = $2";
         self.upsert(sql, writes.into_values())?;
-        Ok(outcomes)
-    }
-
-    pub(super) async fn describe(
-        &mut self,
-        entity: Entity,
-        replace: bool,
-        patches: &[(&Id, &Patch)],
-    ) -> Result<Outcomes> {
-        let table = table(entity);
-        let sql = format!("SELECT t.id, attributes FROM {{rows}} CROSS JOIN {table} t WHERE t.id = value->>0");
-        let found: Vec<(String, String)> =
-            self.tx.all(&sql, &[text(&rows(patches.iter().map(|(id, _)| [id]))?)]).await?;
-        let mut stored: HashMap<&str, _> =
-            found.iter().map(|(id, json)| (id.as_str(), Attributes::trusted(json))).collect();
-        let (mut outcomes, mut writes) = (Vec::new(), HashMap::default());
-        for &(id, patch) in patches {
-            let base = stored.get(id.as_str()).filter(|_| !replace).cloned().unwrap_or_default();
-            let place =
-                |error: Invalid| error.at(format_args!("{} {}", entity.name(), crate::domain::quoted(id.as_str())));
-            let attributes = base.merged(patch, &self.store.limits).map_err(place)?;
-            let differs = stored.insert(id.as_str(), attributes.clone()).as_ref() != Some(&attributes);
-            if differs {
-                writes.insert(id, (id, attributes.as_json().to_owned()));
-            }
-            outcomes.push(differs.then(|| Change::Described { entity, id: id.clone(), attributes }));
-        }
-        let sql = format!(
-            "INSERT INTO {table} (id, attributes, position) SELECT value->>0, value->>1, $2 FROM {{rows}} WHERE true
-             ON CONFLICT (id) DO UPDATE SET attributes = excluded.attributes, position = $2"
-        );
-        self.upsert(&sql, writes.into_values())?;
-        self.send_upserts(None).await?;
         Ok(outcomes)
     }
 
@@ -294,6 +275,10 @@ impl<'a> Writing<'a> {
             for naming in ["user_id = $1", "other_id = $1 AND removed_from = 'trust'"] {
                 found += self.tx.execute(&format!("DELETE FROM tastemaker_removals WHERE {naming}"), &key).await?;
             }
+            found += self.tx.forget_outcomes(id).await?;
+        } else {
+            self.tx.lock_outcomes().await?;
+            self.tx.execute("DELETE FROM tastemaker_trials WHERE item_id = $1", &key).await?;
         }
         if found == 0 {
             return Ok(None);
@@ -309,11 +294,16 @@ impl<'a> Writing<'a> {
         for end in ["truster", "trustee"] {
             self.tx.execute(&format!("DELETE FROM tastemaker_trust WHERE {end} = $1"), &key).await?;
         }
+        self.erase(id, time).await.map(Some)
+    }
+
+    /// For an id that has no rows left.
+    async fn erase(&mut self, id: &Id, time: Time) -> Result<Change> {
         self.tx.purge_log(id).await?;
         let erasure = Erasure { digest: id.digest(), time, position: self.counter.position };
         let sql = "INSERT INTO tastemaker_erasures VALUES ($1, $2, $3) ON CONFLICT (digest) DO UPDATE SET erased_at = $2, position = $3";
         self.tx.execute(sql, &[int(erasure.digest.0), int(erasure.time.0), int(erasure.position)]).await?;
-        Ok(Some(Change::UserErased(erasure)))
+        Ok(Change::UserErased(erasure))
     }
 
     /// A rating, an interaction or an edge creates the users and items that it names.
@@ -350,7 +340,7 @@ impl<'a> Writing<'a> {
     }
 
     /// With `changes`, it logs the commit too.
-    async fn send_upserts(&mut self, changes: Option<&[Change]>) -> Result<()> {
+    pub(super) async fn send_upserts(&mut self, changes: Option<&[Change]>) -> Result<()> {
         let upserts = std::mem::take(&mut self.upserts);
         let args: Vec<_> = upserts.iter().map(|(_, rows)| [text(rows), int(self.counter.position)]).collect();
         let statements: Vec<_> = upserts.iter().zip(&args).map(|((sql, _), args)| (sql.as_str(), &args[..])).collect();

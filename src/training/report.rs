@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     domain::Scale,
     models::ModelName,
-    monitor::Baseline,
+    monitor::{Baseline, Hits},
     training::scoring::{Accuracy, ListScores},
 };
 
@@ -72,6 +72,12 @@ impl Report {
         let report: Self = serde_json::from_str(json).ok()?;
         let is_inherited = report.warm_start && report.cold_start_at.is_none();
         Some(Self { validation: report.validation.filter(|_| !is_inherited), ..report })
+    }
+
+    /// What the live hit rate of lists is held against.
+    pub fn list_baseline(&self) -> Option<Hits> {
+        let scores = self.validation.as_ref()?.lists.next_items?.ranker;
+        Some(Hits { any: scores.recall as f32, new: scores.new_item_recall.map(|recall| recall as f32) })
     }
 
     /// What live error is held against: a replay's, unless the ratings had too few times for one.

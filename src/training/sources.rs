@@ -8,9 +8,13 @@ use crate::{
     domain::{Hides, Kind},
     models::{
         Ranker, Stopped,
-        ranker::{Clock, SequenceModel, Steps, Transitions, links, sequence::SequenceFit},
+        ranker::{
+            Clock, SequenceModel, Steps, Transitions,
+            baskets::{self, SESSION},
+            links,
+            sequence::SequenceFit,
+        },
     },
-    recommend::SESSION,
 };
 
 /// Of progress.
@@ -72,6 +76,7 @@ impl<'a> Sources<'a> {
             heaviest_weight: weights.reduce(f32::max).unwrap_or(1.0),
             revisits: revisits(&steps, activity),
             repeats: often_repeated(tables, SESSION, |kind| kind.hides == Hides::Auto),
+            baskets: baskets::fit(tables),
             linear,
             together,
             transitions,

@@ -8,7 +8,7 @@ use crate::domain::Time;
 
 pub const FIRST: RGBColor = RGBColor(0x4f, 0x46, 0xe5);
 pub const SECOND: RGBColor = RGBColor(0x0d, 0x94, 0x88);
-const MUTED: RGBColor = RGBColor(0x64, 0x74, 0x8b);
+pub const MUTED: RGBColor = RGBColor(0x64, 0x74, 0x8b);
 const GRID: RGBColor = RGBColor(0xe2, 0xe8, 0xf0);
 const ALARM: RGBColor = RGBColor(0xdc, 0x26, 0x26);
 
@@ -31,6 +31,11 @@ pub struct Chart {
 }
 
 impl Chart {
+    /// Across a whole card, at whichever of three sizes suits the window, so that its labels stay readable.
+    pub fn draw_across(&self, now: Time) -> Markup {
+        html! { @for (class, size) in [("on-wide", (1080, 290)), ("on-medium", (640, 260)), ("on-narrow", (340, 240))] { div.(class) { (self.draw(size, now)) } } }
+    }
+
     pub fn draw(&self, size: (u32, u32), now: Time) -> Markup {
         let mut svg = String::new();
         if self.values().next().is_none() || self.plot(&mut svg, size, now).is_err() {
@@ -52,8 +57,13 @@ impl Chart {
         let x = |time: Time| (time.seconds() - now.seconds()) / length;
         let (low, high) =
             self.values().fold((f64::MAX, 0.0), |(low, high), (_, value)| (value.min(low), value.max(high)));
-        let margin = if high > 0.0 { 0.1 * high } else { 1.0 };
-        let (low, high) = (if self.from_zero { 0.0 } else { (low - margin).max(0.0) }, high + margin);
+        let margin = Some(0.1 * high.max(-low)).filter(|&margin| margin > 0.0).unwrap_or(1.0);
+        let low = match low {
+            ..0.0 => low - margin,
+            _ if self.from_zero => 0.0,
+            _ => (low - margin).max(0.0),
+        };
+        let high = high + margin;
 
         let area = SVGBackend::with_string(svg, size).into_drawing_area();
         let mut builder = ChartBuilder::on(&area);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    body::Body,
+    body::{Body, to_bytes},
     extract::{Request, State},
     response::Redirect,
 };
@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 
 use super::HEALTH;
 use crate::{
-    domain::{Rating, Time},
+    domain::{Id, Interaction, Rating, Time},
     http::{
         App, Error, Result,
         access::{AdminKey, Caller, Role},
@@ -30,16 +30,19 @@ const LISTS_A_BEAT: usize = 6;
 const HEAD_START: usize = 150;
 
 impl App {
-    /// Sends the audience's ratings and requests for lists through the API, for ever.
+    /// Sends the audience's ratings, visits and requests for lists through the API, for ever.
     pub fn play(&self, mut audience: Audience) -> impl Future<Output = ()> + use<> {
         let (app, api) = (self.clone(), TowerToHyperService::new(self.router()));
         self.shift.get_or_init(Notify::new);
         async move {
             let send = async |method: &str, path: &str, body: String| {
                 let request = Request::builder().method(method).uri(path).extension(Caller::Key(Role::Write));
-                if let Ok(request) = request.body(Body::from(body)) {
-                    _ = api.call(request).await;
-                }
+                let Ok(response) = api.call(request.body(Body::from(body)).ok()?).await;
+                serde_json::from_slice::<Value>(&to_bytes(response.into_body(), usize::MAX).await.ok()?).ok()
+            };
+            let post_events = async |events: Vec<Interaction>, list: &Value| {
+                let row = |event: &Interaction| json!({"user": event.user, "item": event.item, "kind": event.kind, "value": event.value, "recommendation": list});
+                send("POST", "/interactions", Value::from_iter(events.iter().map(row)).to_string()).await;
             };
             for beats in [HEAD_START].into_iter().chain(std::iter::repeat(1)) {
                 if app.shift.get().is_some_and(|shift| shift.notified().now_or_never().is_some()) {
@@ -51,6 +54,16 @@ impl App {
                 send("POST", "/ratings", rows.to_string()).await;
                 for _ in 0..LISTS_A_BEAT {
                     send("GET", &format!("/recommend/{}", audience.visitor()), String::new()).await;
+                }
+                let (shopper, views) = audience.shopper();
+                post_events(views, &Value::Null).await;
+                let list = send("GET", &format!("/recommend/{}?scenario=home&record=true", shopper.id), String::new())
+                    .await
+                    .unwrap_or_default();
+                let shown = list["items"].as_array().into_iter().flatten().filter_map(|listed| listed["item"].as_str());
+                let bought = audience.purchases(&shopper, &Vec::from_iter(shown.map(Id::trusted)));
+                if !bought.is_empty() {
+                    post_events(bought, &list["id"]).await;
                 }
                 tokio::time::sleep(BEAT).await;
             }

@@ -22,9 +22,10 @@ use crate::{
         App, Error, Result,
         access::{Caller, ReadKey, Role, WriteKey},
         extract::{Form, Params},
-        routes::listing::{List, Listing, filter},
+        routes::{list_items::List, listing::Listing},
     },
-    recommend::{Likeness, Request},
+    recommend::Likeness,
+    steering::{Parameters, Wanted},
 };
 
 const SHOWN: usize = 10;
@@ -69,20 +70,19 @@ pub async fn page(
 }
 
 impl Explorer<'_> {
-    async fn list(&self, request: Request) -> Result<List> {
-        let with = Some(self.view.with.trim().to_owned()).filter(|with| !with.is_empty());
-        let filter = filter(self.app.limits(), [with.as_slice(), &[], &[]], Vec::new())?;
-        let listing = Listing {
-            at: None,
-            request: Request { filter, model: self.view.model, ..request },
-            n: None,
-            attributes: vec!["true".into()],
+    async fn list(&self, listing: Listing) -> Result<List> {
+        let parameters = Parameters {
+            with: Vec::from_iter(Some(self.view.with.trim().to_owned()).filter(|with| !with.is_empty())),
+            model: Some(self.view.model),
+            attributes: Some(Wanted::All(true)),
+            explain: Some(listing.user.is_some()),
+            ..Parameters::default()
         };
-        listing.answer(self.app, self.caller).await
+        Listing { parameters, ..listing }.answer(self.app, self.caller).await
     }
 
     async fn start(&self) -> Result<Markup> {
-        let popular = self.list(Request::default()).await?;
+        let popular = self.list(Listing::default()).await?;
         let engine = &self.app.service.read().engine;
         Ok(html! {
             div.split {
@@ -97,7 +97,7 @@ impl Explorer<'_> {
 
     async fn user(&self) -> Result<Markup> {
         let (view, id) = (self.view, Id::new(&self.view.user, self.app.limits())?);
-        let list = self.list(Request { user: Some(id.clone()), explain: true, ..Request::default() }).await;
+        let list = self.list(Listing { user: Some(id.clone()), ..Listing::default() }).await;
         let scale = (self.caller.role() >= Some(Role::Write)).then(|| self.app.service.read().engine.state.scale);
         let was = list.iter().flat_map(|list| &list.items).map(|listed| listed.item.to_string()).collect();
         let after_rating = View { was, title: String::new(), ..view.clone() };
@@ -154,7 +154,7 @@ impl Explorer<'_> {
 
     async fn item(&self) -> Result<Markup> {
         let id = Id::new(&self.view.item, self.app.limits())?;
-        let neighbours = self.list(Request { like: Some((id.clone(), Likeness::Blend)), ..Request::default() }).await?;
+        let neighbours = self.list(Listing { like: Some((id.clone(), Likeness::Blend)), ..Listing::default() }).await?;
         let engine = &self.app.service.read().engine;
         let index = engine.state.find_item(&id).ok_or_else(|| Error::not_found("item", &id))?;
         let item = engine.state.item(index);

@@ -27,8 +27,6 @@ use crate::{
 
 /// Each with its length in minutes.
 const RANGES: [(&str, u32); 4] = [("15 min", 15), ("3 h", 180), ("24 h", 1440), ("90 d", 129_600)];
-const WIDE: (u32, u32) = (1080, 290);
-const NARROW: (u32, u32) = (340, 240);
 const SMALL: (u32, u32) = (340, 130);
 
 #[derive(Deserialize)]
@@ -99,6 +97,9 @@ fn verdict(readings: &Readings, latest: Option<&Version>, offer: Markup) -> Mark
             "Drift alarm",
             format!("New ratings disagree with the model. {}", against_baseline.unwrap_or_default()),
         ),
+        _ if readings.list_alarm => {
+            ("bad", "List alarm", "What users do is in their lists far less often than it was in validation.".into())
+        }
         _ if readings.follower_lag_seconds > 10.0 => (
             "warn",
             "Catching up",
@@ -178,8 +179,7 @@ fn live_error(app: &App, readings: &Readings, minutes: u32, now: Time) -> Markup
                     }
                 }
             }
-            div.on-wide { (chart.draw(WIDE, now)) }
-            div.on-narrow { (chart.draw(NARROW, now)) }
+            (chart.draw_across(now))
             p.legend { span.key.dashed { "Baseline" } span.key.mark { "New model" } span.key.band { "Drift alarm" } }
         }
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{view::View, words};
 use crate::{
     domain::{AVAILABLE, Id, Scale, TITLE, values_of},
-    http::routes::listing::{Explanation, List, SharedAttribute},
+    http::routes::list_items::{Explanation, List, SharedAttribute},
 };
 
 const MOST_VALUES: usize = 6;
@@ -96,6 +96,7 @@ fn reasons(explanation: &Explanation) -> Markup {
         p.why {
             (sentence("Because of", own.collect(), " and ").unwrap_or_default())
             (sentence("Fits their taste for", shared.collect(), ", ").unwrap_or_default())
+            (sentence("Liked by", explanation.friends.iter().map(|friend| friend.name.as_ref().unwrap_or(&friend.user).clone()).collect(), " and ").unwrap_or_default())
             @if let Some(likes) = explanation.trusted_likes { (likes) " trusted users liked it." }
         }
     }

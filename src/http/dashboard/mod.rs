@@ -2,11 +2,13 @@
 
 mod chart;
 mod demo;
+mod experiments;
 mod explore;
 mod health;
 mod lists;
 mod models;
 mod page;
+mod scenarios;
 mod session;
 mod view;
 mod words;
@@ -25,6 +27,8 @@ use super::{App, Error, access::Caller};
 const HEALTH: &str = "/";
 const MODELS: &str = "/dashboard/models";
 const EXPLORE: &str = "/dashboard/explore";
+const EXPERIMENTS: &str = "/dashboard/experiments";
+const SCENARIO: &str = "/dashboard/scenario";
 const SIGN_IN: &str = "/dashboard/sign-in";
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -36,6 +40,9 @@ pub fn router(app: &App) -> Router<App> {
         .route(HEALTH, get(health::page))
         .route(MODELS, get(models::page))
         .route(EXPLORE, get(explore::page))
+        .route(EXPERIMENTS, get(experiments::page).post(experiments::start))
+        .route("/dashboard/stop", post(experiments::stop))
+        .route(SCENARIO, get(scenarios::page).post(scenarios::save))
         .route(SIGN_IN, get(session::page).post(session::sign_in))
         .route("/dashboard/sign-out", post(session::sign_out))
         .route("/dashboard/rate", post(explore::rate))

@@ -3,7 +3,7 @@
 use axum::response::Html;
 use maud::{DOCTYPE, Markup, html};
 
-use super::{EXPLORE, HEALTH, MODELS, words};
+use super::{EXPERIMENTS, EXPLORE, HEALTH, MODELS, words};
 use crate::http::{App, Error, access::Role};
 
 pub struct Page<'a> {
@@ -15,8 +15,12 @@ pub struct Page<'a> {
 
 impl Page<'_> {
     pub fn with(&self, content: Markup) -> Html<String> {
-        let tabs =
-            [("Health", HEALTH, Role::Metrics), ("Models", MODELS, Role::Read), ("Explore", EXPLORE, Role::Read)];
+        let tabs = [
+            ("Health", HEALTH, Role::Metrics),
+            ("Models", MODELS, Role::Read),
+            ("Explore", EXPLORE, Role::Read),
+            ("Experiments", EXPERIMENTS, Role::Read),
+        ];
         let page = html! {
             (DOCTYPE)
             html lang="en" {

@@ -4,159 +4,66 @@ use axum::{Json, extract::State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::listing::{List, Listing, filter, ids, length};
+use super::{list_items::List, listing::Listing};
 use crate::{
-    domain::{AttributeMap, Attributes, Id, Invalid, Kind, Kinds, Limits, Patch},
+    domain::{AttributeMap, Attributes, Id, Invalid, Kind, Kinds, Limits, Patch, WireId, WireTime},
     engine::Engine,
     http::{
         App, Error, Result,
         access::{ReadKey, Reader},
-        extract::{Body, Bounded, Ids, NoParams, Params, WireId, WireTime},
+        extract::{Body, Bounded, Ids, NoParams, Params},
     },
-    models::ModelName,
-    recommend::{Filter, Likeness, RankBy, Repeats, Request},
+    recommend::Likeness,
     service::Live,
     state::{Visitor, VisitorEvent},
+    steering::{Parameters, each, length, with_parameters},
 };
-
-/// Declares query parameters that start with those of every list. Serde cannot flatten and still refuse unknown ones.
-macro_rules! list_params {
-    ($name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
-        #[derive(Deserialize, IntoParams)]
-        #[serde(deny_unknown_fields)]
-        #[into_params(parameter_in = Query)]
-        pub struct $name {
-            /// How many items, 10 unless given. If that many qualify, that many come back.
-            #[param(minimum = 1, example = 10)]
-            n: Option<usize>,
-            /// How many to pass over, for paging.
-            offset: Option<usize>,
-            /// `name:value` or `name:low..high`. An item needs one of those on each attribute.
-            #[serde(default)]
-            #[param(required = false, example = json!(["genres:Action", "year:1990..1999"]))]
-            with: Vec<String>,
-            /// An item must match none of these.
-            #[serde(default)]
-            #[param(required = false)]
-            without: Vec<String>,
-            /// `name:count`: the most items that may share a value of the attribute, over all pages.
-            #[serde(default)]
-            #[param(required = false)]
-            max_per: Vec<String>,
-            /// Items to leave out.
-            #[serde(default)]
-            #[param(required = false)]
-            exclude: Vec<String>,
-            /// Attributes to include with each item, or `true` for all.
-            #[serde(default)]
-            #[param(required = false)]
-            attributes: Vec<String>,
-            $($(#[$doc])* $field: $type,)*
-        }
-
-        impl $name {
-            fn listing(&self, limits: &Limits, request: Request) -> Result<Listing, Invalid> {
-                let exclude = ids(limits, "exclude", &self.exclude, |text| Id::new(text, limits))?;
-                let filter = filter(limits, [&self.with, &self.without, &self.max_per], exclude)?;
-                let request = Request { offset: self.offset.unwrap_or(0), filter, ..request };
-                Ok(Listing { request, n: self.n, at: None, attributes: self.attributes.clone() })
-            }
-        }
-    };
-}
-
-list_params!(RecommendParams {
-    /// Keep what the user has rated, bought or dismissed.
-    include_seen: Option<bool>,
-    repeats: Option<Repeats>,
-    /// The time to answer for: RFC 3339, a date, or Unix seconds or milliseconds. Left out, it is now.
-    at: Option<String>,
-    /// Give the reasons for each item.
-    explain: Option<bool>,
-    /// Whose predicted ratings to use.
-    model: Option<ModelName>,
-    rank_by: Option<RankBy>,
-});
-
-list_params!(PopularParams {});
-
-list_params!(SimilarParams {
-    /// Leave out what this user has seen.
-    user: Option<String>,
-    method: Option<Likeness>,
-});
 
 /// A user's top items
 ///
 /// An unknown user gets a fallback, and `basis` says so.
-#[utoipa::path(get, path = "/recommend/{user}", tag = "lists", params(("user" = String, Path, example = "42"), RecommendParams),
+#[utoipa::path(get, path = "/recommend/{user}", tag = "lists", params(("user" = String, Path, example = "42"), Parameters),
     responses((status = OK, description = "The list", body = List)))]
 pub async fn recommend(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([user]): Ids<1>,
-    Params(params): Params<RecommendParams>,
+    Params(parameters): Params<Parameters>,
 ) -> Result<Json<List>> {
-    let request = Request {
-        user: Some(user),
-        include_seen: params.include_seen.unwrap_or_default(),
-        repeats: params.repeats.unwrap_or_default(),
-        explain: params.explain.unwrap_or_default(),
-        model: params.model.unwrap_or_default(),
-        rank_by: params.rank_by.unwrap_or_default(),
-        ..Request::default()
-    };
-    let at = params.at.as_ref().map(|at| at.parse().map_err(|error: Invalid| error.at("at"))).transpose()?;
-    Listing { at, ..params.listing(app.limits(), request)? }.answer_and_count(&app, &caller).await.map(Json)
+    Listing { parameters, user: Some(user), ..Listing::default() }.answer_and_count(&app, &caller).await.map(Json)
 }
 
-/// The fields that are also parameters of `GET /recommend/{user}` mean the same here.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(example = json!({"n": 5, "ratings": [{"item": "1", "rating": 5}], "with": ["genres:Action"]}))]
-pub struct RecommendRequest {
-    /// Left out for a visitor.
-    user: Option<WireId>,
-    /// Rank only these.
-    candidates: Option<Vec<WireId>>,
-    /// Ratings to take into account for this list alone.
-    #[serde(default)]
-    ratings: Vec<VisitorRating>,
-    /// What the visitor has just done, oldest first.
-    #[serde(default)]
-    interactions: Vec<VisitorInteraction>,
-    /// Items that the visitor is interested in.
-    #[serde(default)]
-    seed_items: Vec<WireId>,
-    #[schema(value_type = Option<Object>)]
-    user_attributes: Option<AttributeMap>,
-    #[schema(minimum = 1)]
-    n: Option<usize>,
-    offset: Option<usize>,
-    #[serde(default)]
-    with: Vec<String>,
-    #[serde(default)]
-    without: Vec<String>,
-    #[serde(default)]
-    max_per: Vec<String>,
-    #[serde(default)]
-    exclude: Vec<WireId>,
-    attributes: Option<Wanted>,
-    #[serde(default)]
-    include_seen: bool,
-    repeats: Option<Repeats>,
-    at: Option<WireTime>,
-    #[serde(default)]
-    explain: bool,
-    model: Option<ModelName>,
-    rank_by: Option<RankBy>,
+with_parameters!(
+    /// The parameters of a list, and whom it is for.
+    #[schema(example = json!({"n": 5, "interactions": [{"item": "1"}]}))]
+    RecommendRequest {
+        /// Left out for a visitor.
+        user: Option<WireId>,
+        /// Ratings to take into account for this list alone.
+        #[serde(default)]
+        ratings: Vec<VisitorRating>,
+        /// What the visitor has just done, oldest first.
+        #[serde(default)]
+        interactions: Vec<VisitorInteraction>,
+        /// Items that the visitor is interested in.
+        #[serde(default)]
+        seed_items: Vec<WireId>,
+        #[schema(value_type = Option<Object>)]
+        #[param(value_type = Option<Object>)]
+        user_attributes: Option<AttributeMap>,
+    }
+);
+
+impl Bounded for Parameters {
+    fn most_values(limits: &Limits) -> usize {
+        // Enough for three full lists of ids and one of ratings. The other lists share it.
+        limits.candidates.saturating_mul(6).saturating_add(limits.filters)
+    }
 }
 
 impl Bounded for RecommendRequest {
     fn most_values(limits: &Limits) -> usize {
-        // Enough for three full lists of ids and one of ratings. Interactions share it.
-        let lists = limits.candidates.saturating_mul(6).saturating_add(limits.filters);
-        lists.saturating_add(limits.attribute_values.saturating_mul(3))
+        Parameters::most_values(limits).saturating_add(limits.attribute_values.saturating_mul(3))
     }
 }
 
@@ -193,87 +100,93 @@ impl VisitorInteraction {
     }
 }
 
-/// All attributes, or those named.
-#[derive(Deserialize, ToSchema)]
-#[serde(untagged, expecting = "true, false or a list of names")]
-enum Wanted {
-    All(bool),
-    Named(Vec<String>),
-}
-
 /// A list for a user or a visitor, from a body
 ///
-/// It stores nothing.
+/// The visitor's rows are not stored.
 #[utoipa::path(post, path = "/recommend", tag = "lists", request_body = RecommendRequest, responses((status = OK, description = "The list", body = List)))]
 pub async fn recommend_from_body(
     Reader(caller): Reader,
     State(app): State<App>,
     _: NoParams,
-    Body(request): Body<RecommendRequest>,
+    Body(mut request): Body<RecommendRequest>,
 ) -> Result<Json<List>> {
     let (limits, scale) = (app.limits(), app.service.read().engine.state.scale);
-    let kinds = app.service.read().engine.state.kinds.clone();
-    let checked = |parameter, given: &[WireId]| ids(limits, parameter, given, |id| id.check(limits));
-    let rated = ids(limits, "ratings", &request.ratings, |rating| rating.item.check(limits))?;
-    let values = request.ratings.iter().map(|rating| scale.check(rating.rating).map_err(|error| error.at("ratings")));
+    let (kinds, parameters) = (app.service.read().engine.state.kinds.clone(), request.laid_over(Parameters::default()));
     caller.check_sees(&app.access, request.user_attributes.iter().flat_map(|map| map.keys()).map(String::as_str))?;
     let attributes = request.user_attributes.map(|map| Attributes::default().merged(&Patch::new(map, limits)?, limits));
-    let asked = Request {
-        user: request.user.map(|user| user.check(limits)).transpose()?,
-        visitor: Visitor {
-            ratings: rated.into_iter().zip(values.collect::<Result<Vec<_>, _>>()?).collect(),
-            seeds: checked("seed_items", &request.seed_items)?,
-            events: ids(limits, "interactions", &request.interactions, |event| event.check(limits, &kinds))?,
-            attributes: attributes.transpose()?,
-        },
-        offset: request.offset.unwrap_or(0),
-        filter: Filter {
-            candidates: request.candidates.map(|given| checked("candidates", &given)).transpose()?,
-            ..filter(
-                limits,
-                [&request.with, &request.without, &request.max_per],
-                checked("exclude", &request.exclude)?,
-            )?
-        },
-        include_seen: request.include_seen,
-        repeats: request.repeats.unwrap_or_default(),
-        explain: request.explain,
-        model: request.model.unwrap_or_default(),
-        rank_by: request.rank_by.unwrap_or_default(),
-        ..Request::default()
+    let visitor = Visitor {
+        ratings: each(limits, "ratings", &request.ratings, |given| {
+            Ok((given.item.check(limits)?, scale.check(given.rating)?))
+        })?,
+        seeds: each(limits, "seed_items", &request.seed_items, |id| id.check(limits))?,
+        events: each(limits, "interactions", &request.interactions, |event| event.check(limits, &kinds))?,
+        attributes: attributes.transpose()?,
     };
-    let attributes = match request.attributes.unwrap_or(Wanted::All(false)) {
-        Wanted::All(all) => vec![all.to_string()],
-        Wanted::Named(names) => names,
-    };
-    let at = request.at.map(|at| at.check().map_err(|error| error.at("at"))).transpose()?;
-    Listing { request: asked, n: request.n, at, attributes }.answer_and_count(&app, &caller).await.map(Json)
+    let user = request.user.map(|user| user.check(limits)).transpose()?;
+    Listing { parameters, user, visitor, ..Listing::default() }.answer_and_count(&app, &caller).await.map(Json)
+}
+
+with_parameters!(ViewerParams {
+    /// Who will see the list. What they have rated, bought or dismissed is left out.
+    user: Option<String>,
+    /// Only for similar items.
+    method: Option<Likeness>,
+});
+
+impl ViewerParams {
+    fn listing(mut self, app: &App, like: Option<(Id, Likeness)>) -> Result<Listing> {
+        if self.method.is_some() {
+            return Err(Error::new("invalid_parameter", "method is a parameter of /items/{item}/similar alone"));
+        }
+        let user = self.user.as_ref().map(|user| Id::new(user, app.limits())).transpose()?;
+        Ok(Listing {
+            parameters: self.laid_over(Parameters::default()),
+            user,
+            is_popular: like.is_none(),
+            like,
+            ..Listing::default()
+        })
+    }
 }
 
 /// What is popular now
 ///
-/// With `max_per=genres:1` it is a varied list to ask a newcomer about.
-#[utoipa::path(get, path = "/popular", tag = "lists", params(PopularParams), responses((status = OK, description = "The list", body = List)))]
+/// With `window=7d&kind=purchase` it is this week's bestsellers, and with `rising=true` what is catching on. With
+/// `max_per=NAME:1` it is a varied list to ask a newcomer about.
+#[utoipa::path(get, path = "/popular", tag = "lists", params(ViewerParams), responses((status = OK, description = "The list", body = List)))]
 pub async fn popular(
     Reader(caller): Reader,
     State(app): State<App>,
-    Params(params): Params<PopularParams>,
+    Params(params): Params<ViewerParams>,
 ) -> Result<Json<List>> {
-    params.listing(app.limits(), Request::default())?.answer(&app, &caller).await.map(Json)
+    params.listing(&app, None)?.answer(&app, &caller).await.map(Json)
 }
 
 /// Items like this one
-#[utoipa::path(get, path = "/items/{item}/similar", tag = "lists", params(("item" = String, Path, example = "1"), SimilarParams),
+#[utoipa::path(get, path = "/items/{item}/similar", tag = "lists", params(("item" = String, Path, example = "1"), ViewerParams),
     responses((status = OK, description = "The list", body = List)))]
 pub async fn similar_items(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([item]): Ids<1>,
-    Params(params): Params<SimilarParams>,
+    Params(mut params): Params<ViewerParams>,
 ) -> Result<Json<List>> {
-    let user = params.user.as_ref().map(|user| Id::new(user, app.limits())).transpose()?;
-    let request = Request { user, like: Some((item, params.method.unwrap_or_default())), ..Request::default() };
-    params.listing(app.limits(), request)?.answer_and_count(&app, &caller).await.map(Json)
+    let like = Some((item, params.method.take().unwrap_or_default()));
+    params.listing(&app, like)?.answer_and_count(&app, &caller).await.map(Json)
+}
+
+/// What is bought together with this item
+///
+/// It goes by baskets and sessions, corrected for popularity. Similar items follow where those run out.
+#[utoipa::path(get, path = "/items/{item}/together", tag = "lists", params(("item" = String, Path, example = "1"), ViewerParams),
+    responses((status = OK, description = "The list", body = List)))]
+pub async fn together(
+    Reader(caller): Reader,
+    State(app): State<App>,
+    Ids([item]): Ids<1>,
+    Params(params): Params<ViewerParams>,
+) -> Result<Json<List>> {
+    params.listing(&app, Some((item, Likeness::Together)))?.answer_and_count(&app, &caller).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -316,7 +229,7 @@ pub async fn similar_users(
     };
     let nearest = |live: &Live| {
         let Engine { state, ratings, .. } = &live.engine;
-        let user = state.find_user(&id).ok_or_else(|| Error::not_found("user", &id))?;
+        let user = state.find_user(state.owner(&id)).ok_or_else(|| Error::not_found("user", &id))?;
         let nearest = ratings.nearest_users(state, user, n.saturating_add(offset)).into_iter().skip(offset);
         let users =
             nearest.map(|(other, score)| SimilarUser { user: state.user_id(other).to_string(), score }).collect();

@@ -1,11 +1,16 @@
 //! The handlers. Their doc comments are the OpenAPI text, and their first argument is who may call them.
 
+mod accounts;
 mod entities;
+pub mod experiments;
+pub mod list_items;
 pub mod listing;
 mod lists;
 pub mod operations;
+mod outcomes;
 mod predictions;
 mod rows;
+mod scenarios;
 mod uploads;
 
 use utoipa::OpenApi;
@@ -19,6 +24,7 @@ pub fn all() -> OpenApiRouter<App> {
         .routes(routes!(lists::recommend_from_body))
         .routes(routes!(lists::popular))
         .routes(routes!(lists::similar_items))
+        .routes(routes!(lists::together))
         .routes(routes!(lists::similar_users))
         .routes(routes!(predictions::predict))
         .routes(routes!(predictions::predict_pairs))
@@ -35,6 +41,17 @@ pub fn all() -> OpenApiRouter<App> {
         .routes(routes!(rows::delete_rating))
         .routes(routes!(rows::delete_interactions))
         .routes(routes!(rows::delete_trust))
+        .routes(routes!(rows::list_followers))
+        .routes(routes!(accounts::merge))
+        .routes(routes!(accounts::export))
+        .routes(routes!(scenarios::list_scenarios))
+        .routes(routes!(scenarios::get_scenario, scenarios::put_scenario, scenarios::delete_scenario))
+        .routes(routes!(outcomes::post_impressions))
+        .routes(routes!(outcomes::scenario_outcomes))
+        .routes(routes!(outcomes::all_outcomes))
+        .routes(routes!(experiments::list_experiments))
+        .routes(routes!(experiments::get_experiment, experiments::put_experiment, experiments::delete_experiment))
+        .routes(routes!(experiments::stop_experiment))
         .routes(routes!(operations::train))
         .routes(routes!(operations::list_versions))
         .routes(routes!(operations::get_version))

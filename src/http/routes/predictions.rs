@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    domain::{Id, Invalid, Limits, Time},
+    domain::{Id, Invalid, Limits, Time, WireId, WireTime},
     engine::Engine,
     http::{
         App, Result,
         access::{Caller, Reader},
-        extract::{Body, Bounded, Ids, NoParams, Params, WireId, WireTime},
+        extract::{Body, Bounded, Ids, NoParams, Params},
     },
     models::ModelName,
     predict::Basis,
@@ -52,7 +52,7 @@ async fn predictions(
         let Engine { state, ratings, .. } = &live.engine;
         let member = ratings.model.member(model.unwrap_or_default())?;
         for same in some.chunk_by(|a, b| (&a.0, a.2) == (&b.0, b.2)) {
-            let person = state.person(Some(&same[0].0));
+            let person = state.person(Some(&caller.reading(state, &same[0].0)?));
             let (predictor, basis) = (ratings.predictor(state, &person, same[0].2, now), ratings.basis(state, &person));
             for (user, item, _) in same {
                 let predicted = predictor.predict(state.find_item(item), member);

@@ -4,14 +4,15 @@ use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{entities::delete, listing::length};
+use super::entities::delete;
 use crate::{
-    domain::{Edit, Id, Interaction, Time, quoted},
+    domain::{Edge, Edit, Id, Interaction, Rating, Time, quoted},
     http::{
         App, Error, Result,
         access::{Caller, Reader, Writer},
         extract::{Ids, NoParams, Params},
     },
+    steering::length,
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -26,17 +27,18 @@ pub struct Page {
 }
 
 impl Page {
-    /// The key to start after, and the page's length. A token's own user always exists for it.
-    fn open(&self, app: &App, caller: &Caller, user: &Id) -> Result<(String, usize)> {
-        caller.act_as(user)?;
-        if matches!(caller, Caller::Key(_)) && app.service.read().engine.state.find_user(user).is_none() {
-            return Err(Error::not_found("user", user));
+    /// Whose rows to read, the key to start after, and the page's length. A token's own user always exists for it.
+    fn open(&self, app: &App, caller: &Caller, named: &Id) -> Result<(Id, String, usize)> {
+        let state = &app.service.read().engine.state;
+        let user = caller.reading(state, named)?;
+        if matches!(caller, Caller::Key(_)) && state.find_user(&user).is_none() {
+            return Err(Error::not_found("user", named));
         }
         let cursor = self.cursor.as_deref().unwrap_or_default();
         let bytes: Option<Vec<u8>> =
             (0..cursor.len()).step_by(2).map(|at| u8::from_str_radix(cursor.get(at..at + 2)?, 16).ok()).collect();
         let after = bytes.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|id| !id.contains('\0'));
-        Ok((after.ok_or_else(|| self.bad_cursor())?, length(app.limits(), self.n, 100)?))
+        Ok((user, after.ok_or_else(|| self.bad_cursor())?, length(app.limits(), self.n, 100)?))
     }
 
     fn bad_cursor(&self) -> Error {
@@ -78,12 +80,18 @@ pub struct RatingPage {
 }
 
 #[derive(Serialize, ToSchema)]
-struct StoredRating {
+pub struct StoredRating {
     item: String,
     rating: f64,
     /// RFC 3339. Null for an imported rating that had no time.
     #[schema(required)]
     timestamp: Option<String>,
+}
+
+impl From<Rating> for StoredRating {
+    fn from(row: Rating) -> Self {
+        Self { item: row.item.to_string(), rating: row.value, timestamp: stamp(row.time) }
+    }
 }
 
 /// A user's ratings, by item id
@@ -95,13 +103,10 @@ pub async fn list_ratings(
     Ids([user]): Ids<1>,
     Params(page): Params<Page>,
 ) -> Result<Json<RatingPage>> {
-    let (after, n) = page.open(&app, &caller, &user)?;
+    let (user, after, n) = page.open(&app, &caller, &user)?;
     let mut rows = app.service.store.ratings_of(&user, &after, n + 1).await?;
     let next_cursor = cut(&mut rows, n, |row| row.item.to_string());
-    let ratings = rows
-        .into_iter()
-        .map(|row| StoredRating { item: row.item.to_string(), rating: row.value, timestamp: stamp(row.time) })
-        .collect();
+    let ratings = rows.into_iter().map(Into::into).collect();
     Ok(Json(RatingPage { user: user.to_string(), ratings, next_cursor }))
 }
 
@@ -114,7 +119,7 @@ pub struct InteractionPage {
 }
 
 #[derive(Serialize, ToSchema)]
-struct StoredInteraction {
+pub struct StoredInteraction {
     item: String,
     kind: String,
     /// RFC 3339. Null for an imported event that had no time.
@@ -128,6 +133,12 @@ struct StoredInteraction {
     value: Option<f64>,
 }
 
+impl From<Interaction> for StoredInteraction {
+    fn from(Interaction { item, kind, time, quantity, value, .. }: Interaction) -> Self {
+        Self { item: item.to_string(), kind: kind.into(), timestamp: stamp(time), quantity, value }
+    }
+}
+
 /// A user's interactions, by item id, kind and time
 #[utoipa::path(get, path = "/users/{user}/interactions", tag = "data", params(("user" = String, Path, example = "42"), Page),
     responses((status = OK, description = "One page", body = InteractionPage)))]
@@ -137,20 +148,11 @@ pub async fn list_interactions(
     Ids([user]): Ids<1>,
     Params(page): Params<Page>,
 ) -> Result<Json<InteractionPage>> {
-    let (after, n) = page.open(&app, &caller, &user)?;
+    let (user, after, n) = page.open(&app, &caller, &user)?;
     let after = (!after.is_empty()).then(|| event_of(&user, &after).ok_or_else(|| page.bad_cursor())).transpose()?;
     let mut rows = app.service.store.interactions_of(&user, after.as_ref(), n + 1).await?;
     let next_cursor = cut(&mut rows, n, event_key);
-    let interactions = rows
-        .into_iter()
-        .map(|row| StoredInteraction {
-            item: row.item.to_string(),
-            kind: row.kind.into(),
-            timestamp: stamp(row.time),
-            quantity: row.quantity,
-            value: row.value,
-        })
-        .collect();
+    let interactions = rows.into_iter().map(Into::into).collect();
     Ok(Json(InteractionPage { user: user.to_string(), interactions, next_cursor }))
 }
 
@@ -163,9 +165,15 @@ pub struct TrustPage {
 }
 
 #[derive(Serialize, ToSchema)]
-struct StoredEdge {
+pub struct StoredEdge {
     trustee: String,
     weight: f64,
+}
+
+impl From<Edge> for StoredEdge {
+    fn from(row: Edge) -> Self {
+        Self { trustee: row.trustee.to_string(), weight: row.weight }
+    }
 }
 
 /// Whom a user trusts, by id
@@ -177,12 +185,50 @@ pub async fn list_trust(
     Ids([user]): Ids<1>,
     Params(page): Params<Page>,
 ) -> Result<Json<TrustPage>> {
-    let (after, n) = page.open(&app, &caller, &user)?;
+    let (user, after, n) = page.open(&app, &caller, &user)?;
     let mut rows = app.service.store.edges_of(&user, &after, n + 1).await?;
     let next_cursor = cut(&mut rows, n, |row| row.trustee.to_string());
-    let trust =
-        rows.into_iter().map(|row| StoredEdge { trustee: row.trustee.to_string(), weight: row.weight }).collect();
+    let trust = rows.into_iter().map(Into::into).collect();
     Ok(Json(TrustPage { user: user.to_string(), trust, next_cursor }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct FollowerPage {
+    user: String,
+    followers: Vec<Follower>,
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Follower {
+    truster: String,
+    weight: f64,
+}
+
+impl From<Edge> for Follower {
+    fn from(row: Edge) -> Self {
+        Self { truster: row.truster.to_string(), weight: row.weight }
+    }
+}
+
+/// Who trusts a user, by id
+#[utoipa::path(get, path = "/users/{user}/followers", tag = "data", params(("user" = String, Path, example = "42"), Page),
+    responses((status = OK, description = "One page", body = FollowerPage)))]
+pub async fn list_followers(
+    Reader(caller): Reader,
+    State(app): State<App>,
+    Ids([user]): Ids<1>,
+    Params(page): Params<Page>,
+) -> Result<Json<FollowerPage>> {
+    let (user, after, n) = page.open(&app, &caller, &user)?;
+    let mut rows = app.service.store.followers_of(&user, &after, n + 1).await?;
+    let next_cursor = cut(&mut rows, n, |row| row.truster.to_string());
+    Ok(Json(FollowerPage {
+        user: user.to_string(),
+        followers: rows.into_iter().map(Into::into).collect(),
+        next_cursor,
+    }))
 }
 
 /// Delete a rating
@@ -212,6 +258,8 @@ pub async fn delete_interactions(
 }
 
 /// Delete a trust edge
+///
+/// The token of either user may do it.
 #[utoipa::path(delete, path = "/trust/{truster}/{trustee}", tag = "data", params(("truster" = String, Path, example = "42"), ("trustee" = String, Path, example = "7")),
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub async fn delete_trust(

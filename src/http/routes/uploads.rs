@@ -5,13 +5,14 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    domain::{Edit, Interaction, Rating, SHARES_LIKES, Time, quoted},
+    domain::{Edit, Id, Interaction, Invalid, Rating, SHARES_LIKES, Time, WireId, WireTime, quoted},
     formats::{Content, Rules, Table, read_upload},
     http::{
         App, Error, Result,
         access::{Caller, WriteKey, Writer},
-        extract::{NoParams, Upload, WireId, WireTime},
+        extract::{NoParams, Upload},
     },
+    outcomes::ListId,
     service::Receipt,
 };
 
@@ -19,11 +20,11 @@ use crate::{
 #[schema(example = json!({"accepted": 2, "changed": 1, "ignored": 0}))]
 pub struct Stored {
     /// The rows in the request.
-    accepted: usize,
+    pub accepted: usize,
     /// Those that were new or different. A repeat or an older rating changes nothing.
-    changed: usize,
+    pub changed: usize,
     /// Those left out because they would undo the deletion of their row, their item or their user.
-    ignored: usize,
+    pub ignored: usize,
 }
 
 impl App {
@@ -33,21 +34,34 @@ impl App {
             self.access.charge(&token.user, edits.len())?;
             edits.iter().zip(1..).try_for_each(|(edit, row)| self.check_token_may(caller, edit, row))?;
             let adds_rows = edits.iter().any(|edit| matches!(edit, Edit::Rate(_) | Edit::Interact(_) | Edit::Trust(_)));
-            // A token from after its user's deletion proves that this is no late retry.
-            if let Some(issued) = token.issued
-                && adds_rows
-                && self.service.read().engine.state.erased_at(&token.user).is_some()
-            {
-                edits.insert(0, Edit::Readmit { user: token.user.clone(), issued });
+            edits.splice(..0, adds_rows.then(|| self.readmission(caller)).flatten());
+        }
+        for (edit, row) in edits.iter().zip(1..) {
+            if let Edit::Interact(Interaction { user, recommendation: Some(id), .. }) = edit {
+                self.list_id(id, user).map_err(|error| error.at(format_args!("row {row}")))?;
             }
         }
         Ok(self.service.write(edits).await?)
+    }
+
+    /// A token from after its user's deletion proves that its write is no late retry.
+    pub(super) fn readmission(&self, caller: &Caller) -> Option<Edit> {
+        let Caller::User(token) = caller else { return None };
+        self.service.read().engine.state.erased_at(&token.user)?;
+        Some(Edit::Readmit { user: token.user.clone(), issued: token.issued? })
+    }
+
+    /// Refuses an id that was not issued to this user, under any of their ids.
+    pub(super) fn list_id(&self, text: &str, user: &Id) -> Result<ListId, Invalid> {
+        let engine = &self.service.read().engine;
+        engine.signer.check(text, engine.state.ids_of(engine.state.owner(user)))
     }
 
     /// A token may change only its own rows, on items that it could be shown and users who share their likes.
     fn check_token_may(&self, caller: &Caller, edit: &Edit, row: usize) -> Result<()> {
         let state = &self.service.read().engine.state;
         let forbidden = |rule: String| Error::new("forbidden", format!("row {row}: a token may {rule}"));
+        let is_merged = caller.user().is_some_and(|user| state.owner(user) != user);
         match edit {
             Edit::Rate(Rating { user, item, .. }) | Edit::Interact(Interaction { user, item, .. }) => {
                 caller.act_as(user)?;
@@ -63,9 +77,11 @@ impl App {
                     state.find_user(&edge.trustee).is_some_and(|user| state.user(user).attributes.shares_likes());
                 shares.ok_or_else(|| forbidden(format!("trust only users whose {SHARES_LIKES} is true")))
             }
-            Edit::Unrate { user, .. } | Edit::Uninteract { user, .. } | Edit::Untrust { truster: user, .. } => {
-                caller.act_as(user)
+            Edit::Unrate { .. } | Edit::Uninteract { .. } | Edit::Untrust { .. } if is_merged => {
+                Err(forbidden("delete nothing once its id has been merged into another user".into()))
             }
+            Edit::Unrate { user, .. } | Edit::Uninteract { user, .. } => caller.act_as(user),
+            Edit::Untrust { truster, trustee } => caller.act_as(truster).or_else(|_| caller.act_as(trustee)),
             _ => Err(Error::new("forbidden", "this needs at least the write key")),
         }
     }
@@ -129,10 +145,10 @@ upload!(
     ///
     /// They shape lists at once, and never count as ratings. Every event is kept: the same user, item, kind and time is the
     /// same event, and an undated one within a minute of an equal one is a retry. A negative `quantity` is a return, and
-    /// `value` is the line's revenue.
+    /// `value` is the line's revenue. `recommendation` is the id of the list that led to the event.
     post_interactions, "/interactions", Writer, Interactions, InteractionRows, "user,item,kind\n42,2,purchase\n",
     #[schema(example = json!({"user": "42", "item": "2", "kind": "purchase", "quantity": 2, "value": 19.8}))]
-    InteractionRow { user: WireId, item: WireId, kind: String, timestamp: Option<WireTime>, quantity: Option<f64>, value: Option<f64> }
+    InteractionRow { user: WireId, item: WireId, kind: String, timestamp: Option<WireTime>, quantity: Option<f64>, value: Option<f64>, recommendation: Option<String> }
 );
 
 upload!(
@@ -147,7 +163,8 @@ upload!(
 upload!(
     /// Create items, or merge attributes into them
     ///
-    /// Null removes an attribute. `title` is for display, and `available: false` keeps an item out of lists.
+    /// Null removes an attribute. The words of `title` and `description` and the numbers of `embedding` make
+    /// items alike, and `available: false` keeps an item out of lists.
     post_items, "/items", WriteKey, Items, ItemRows, "item,title,genres\n900,The Paper Comet,Sci-Fi|Drama\n",
     #[schema(example = json!({"item": "900", "attributes": {"title": "The Paper Comet", "genres": ["Sci-Fi"]}}))]
     ItemRow { item: WireId, attributes: Option<std::collections::BTreeMap<String, serde_json::Value>> }

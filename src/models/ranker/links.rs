@@ -8,8 +8,8 @@ use crate::{
     dataset::{Entry, Link, Links, Rows, Sides, UNDATED},
     math::{MatrixRows, dense},
     models::{
-        Stopped,
-        neighbours::{Columns, Tally, strongest},
+        Stopped, Tally,
+        neighbours::{Columns, strongest},
     },
 };
 

@@ -1,6 +1,7 @@
 //! The ranker: sources that offer candidates and describe them, and small networks that put them in order.
 
 mod arrivals;
+pub mod baskets;
 mod clock;
 pub mod links;
 pub mod network;
@@ -43,6 +44,8 @@ pub struct Ranker {
     /// Links for a whole history, from [`links::linear`] and [`links::together`].
     pub linear: Packed,
     pub together: Packed,
+    /// What goes with an item in one basket.
+    pub baskets: Packed,
     /// For each value of a user's attribute, the items of those users with the share that has each.
     pub segments: Links,
     /// These two are for the latest items of a history. They are empty where rows have no order.
@@ -88,6 +91,7 @@ impl Ranker {
             user_vocabulary: Vocabulary::default(),
             linear: Packed::default(),
             together: Packed::default(),
+            baskets: Packed::default(),
             segments: Links::default(),
             transitions: Transitions::default(),
             sequence: SequenceModel::default(),
@@ -117,6 +121,7 @@ impl Ranker {
         let sound = |link: &Link| (link.to as usize) < items && link.weight.is_finite();
         self.linear.is_sound(items)
             && self.together.is_sound(items)
+            && self.baskets.is_sound(items)
             && self.segments.entries().iter().all(sound)
             && self.transitions.is_sound(items)
             && self.sequence.is_sound(items)

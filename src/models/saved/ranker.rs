@@ -32,7 +32,10 @@ pub fn write(bytes: &mut Vec<u8>, ranker: &Ranker) {
     });
     sections::write(bytes, "ranker", VERSION, |section| {
         section.scale(ranker.scale).ids(&ranker.items).vocabulary(&ranker.item_vocabulary);
-        section.rows("linear", &ranker.linear.0).rows("together", &ranker.together.0);
+        section
+            .rows("linear", &ranker.linear.0)
+            .rows("together", &ranker.together.0)
+            .rows("baskets", &ranker.baskets.0);
         section.rows("transitions", &transitions.links).array("transition_units", &transitions.units);
         section
             .array("times", &clock.quantiles)
@@ -77,6 +80,7 @@ pub fn read(source: &mut dyn Read) -> Result<Ranker, Unreadable> {
             item_vocabulary: section.vocabulary()?,
             linear: Packed(section.rows("linear")?),
             together: Packed(section.rows("together")?),
+            baskets: Packed(section.rows("baskets")?),
             transitions: Transitions { links: section.rows("transitions")?, units: section.array("transition_units")? },
             clock: Clock { quantiles: section.array("times")? },
             revisits: section.array("revisits")?,

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use crate::{
     dataset::{Dataset, Link, Links, Rows, Seconds},
-    models::{
-        Known,
-        neighbours::{Columns, Tally},
-    },
+    math::Tally,
+    models::{Known, neighbours::Columns},
 };
 
 /// Where the circle's mean residual passes from one level to the next. Level 0 is "no opinion".

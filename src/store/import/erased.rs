@@ -14,11 +14,16 @@ const BATCH: usize = 50_000;
 
 impl Tx {
     /// Those of the users who were erased, and when.
-    async fn erased_among(&mut self, users: &[Id]) -> Result<Vec<(String, i64)>> {
+    pub(in crate::store) async fn erased_among(
+        &mut self,
+        users: &[impl std::borrow::Borrow<Id>],
+    ) -> Result<Vec<(String, i64)>> {
         let sql = "SELECT value->>0, erased_at FROM {rows} CROSS JOIN tastemaker_erasures WHERE digest = CAST(value->>1 AS BIGINT)";
         let mut erased = Vec::new();
         for batch in users.chunks(BATCH) {
-            erased.extend(self.all(sql, &[text(&rows(batch.iter().map(|id| (id, id.digest())))?)]).await?);
+            erased.extend(
+                self.all(sql, &[text(&rows(batch.iter().map(|id| (id.borrow(), id.borrow().digest())))?)]).await?,
+            );
         }
         Ok(erased)
     }

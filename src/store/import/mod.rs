@@ -1,5 +1,6 @@
 //! Bulk import: rows wait in temporary tables, then one transaction takes the counter and merges them.
 
+mod carried;
 mod erased;
 mod journal;
 mod merge;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
+pub use carried::Carried;
 pub use replace::{Dumped, Replace};
 
 use self::{
@@ -49,6 +51,7 @@ pub struct ImportOptions {
     pub erasures: Vec<Erasure>,
     /// The same for its deleted ratings, interactions and items.
     pub removals: Vec<Removal>,
+    pub carried: Carried,
     /// For an export. The items that were deleted here since then stay so.
     pub exported_at: Option<Time>,
     pub replace: Option<Replace>,
@@ -178,14 +181,21 @@ impl Import<'_> {
             patches,
         });
         let mut merging = Merging { writing: Writing::new(store, tx, counter), staged, sides, journal: Journal::new() };
+        let mut carried = merging.adopt_merges(&options.carried.merges).await?;
+        merging.redirect_merged().await?;
         merging.leave_out_erased().await?;
         merging.leave_out_older_than_removals(options).await?;
         match &options.replace {
             Some(replace) => merging.replace(replace).await?,
             None => merging.merge().await?,
         }
+        // An earlier release took embeddings of any lengths, and its exports must open.
+        if options.exported_at.is_none() {
+            merging.writing.check_embeddings().await?;
+        }
+        carried += merging.adopt_the_rest(&options.carried).await?;
         let erasures = merging.remember_erasures(&options.erasures).await?;
-        let remembered = erasures + merging.remember_removals(&options.removals).await?;
+        let remembered = carried + erasures + merging.remember_removals(&options.removals).await?;
 
         let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items], mut journal } =
             merging;
@@ -201,7 +211,7 @@ impl Import<'_> {
             return Ok(imported);
         }
         // Another store's erasure deletes nobody here, as one in the log would.
-        if scale != stored_scale || kinds + erasures > 0 {
+        if scale != stored_scale || kinds + erasures + carried > 0 {
             journal.require_reload();
         }
         journal.add_written(&mut tx, &staged, counter.position).await?;

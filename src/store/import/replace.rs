@@ -192,6 +192,9 @@ impl Merging<'_> {
                 };
             }
         }
+        if side.entity == Entity::User {
+            unnamed += " AND NOT EXISTS (SELECT 1 FROM tastemaker_merges m WHERE m.user_id = t.id)";
+        }
         let stored = tx.count(table).await?;
         let loose = if is_whole { "true".into() } else { format!("attributes = '{{}}' AND {}", is_in(LOOSENED)) };
         let sql = format!("DELETE FROM {table} AS t WHERE {loose} AND {unlisted} AND NOT {is_late}{unnamed}");

@@ -175,6 +175,11 @@ impl Staged {
             || self.fingerprints.windows(2).any(|pair| pair[0] == pair[1])
     }
 
+    /// For when keys have been changed since they were given.
+    pub fn forget_keys(&mut self) {
+        self.fingerprints.clear();
+    }
+
     /// The different ids in one of its columns.
     pub async fn ids(&self, tx: &mut Tx, column: &str) -> Result<Vec<Id>> {
         let ids: Vec<(String,)> = tx.all(&format!("SELECT DISTINCT {column} FROM {}", self.name), &[]).await?;

@@ -1,0 +1,57 @@
+//! Bestsellers of a period, and what is rising.
+
+use jiff::SignedDuration;
+use smol_str::SmolStr;
+
+use super::order::{Order, Subject, bounded};
+use crate::{
+    dataset::{ItemIx, Seconds, UNDATED, seconds},
+    domain::Time,
+    state::Period,
+};
+
+/// A window that ends now starts on a whole step, so that its counts can be kept for that long.
+const STEPS_PER_WINDOW: Seconds = 1000;
+const LONGEST_STEP: Seconds = 60;
+/// One user is no trend.
+const FEWEST_RISING: u32 = 2;
+/// Growth is shrunk as if each item had this many more users.
+const STEADY_USERS: f32 = 5.0;
+
+/// Whose users to count.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sales {
+    /// Left out, all time.
+    pub window: Option<SignedDuration>,
+    pub kind: Option<SmolStr>,
+    pub rising: bool,
+    /// Left out, the window has no end.
+    pub until: Option<Time>,
+}
+
+impl Sales {
+    /// The window, and for what is rising the one before it.
+    pub fn periods(&self, now: Time) -> Vec<Period> {
+        let length = self.window.map_or(Seconds::MAX, |window| window.as_secs().try_into().unwrap_or(Seconds::MAX));
+        let start = seconds(Some(now)).checked_sub(length).map_or(UNDATED, |before| before + 1);
+        let step = if self.until.is_some() { 1 } else { (length / STEPS_PER_WINDOW).clamp(1, LONGEST_STEP) };
+        let (start, end) = (start / step * step, self.until.map_or(Seconds::MAX, |until| seconds(Some(until))));
+        let before = self.rising.then(|| start.saturating_sub(length).max(1)..=start.saturating_sub(1));
+        [start..=end].into_iter().chain(before).map(|times| Period { times, kind: self.kind.clone() }).collect()
+    }
+
+    /// It holds only the items that had users, or that grew.
+    pub(super) fn order<'a>(&self, subject: Subject<'a>) -> Order<'a> {
+        let counts: Vec<_> = self.periods(subject.now).iter().map(|period| subject.state.sales(period)).collect();
+        let score =
+            |(item, &users): (usize, &u32)| match counts.get(1).map(|before| before.get(item).copied().unwrap_or(0)) {
+                None if users > 0 => users as f32,
+                // Growth in standard deviations, so that neither a steady hit nor a chance second buyer leads.
+                Some(before) if users > before && users >= FEWEST_RISING => {
+                    (users - before) as f32 / ((users + before) as f32 + STEADY_USERS).sqrt()
+                }
+                _ => f32::NEG_INFINITY,
+            };
+        bounded(subject, counts[0].iter().enumerate().map(score).collect(), ItemIx, |_, score| score)
+    }
+}
