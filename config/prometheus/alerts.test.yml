@@ -86,3 +86,13 @@ tests:
         exp_alerts:
           - exp_labels: { severity: info, job: tastemaker }
             exp_annotations: { summary: A version has been pinned for a day. }
+  - interval: 1m
+    input_series:
+      - { series: 'tastemaker_list_alarm{job="tastemaker"}', values: 1x20 0 1x40 }
+    alert_rule_test:
+      - { eval_time: 40m, alertname: TastemakerListsMissing }
+      - eval_time: 60m
+        alertname: TastemakerListsMissing
+        exp_alerts:
+          - exp_labels: { severity: warning, job: tastemaker }
+            exp_annotations: { summary: What users do is in their lists far less often than in validation. }

@@ -29,6 +29,11 @@ groups:
         for: 30m
         labels: { severity: warning }
         annotations: { summary: New ratings disagree with the model. }
+      - alert: TastemakerListsMissing
+        expr: max by (job) (tastemaker_list_alarm) == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: What users do is in their lists far less often than in validation. }
       - alert: TastemakerTrainingFailed
         expr: sum by (job) (increase(tastemaker_trainings_total{state!="ready"}[1h])) > 0
         labels: { severity: warning }

@@ -6,17 +6,16 @@ use super::order::{Scored, Subject};
 use crate::{
     dataset::{ItemIx, Link},
     math::{Tally, Top},
-    models::ranker::{
-        HalfLife,
-        baskets::{SESSION, link, weight_of},
-    },
+    models::ranker::baskets::{SESSION, link, rarity, weight_of},
     predict::Basis,
 };
 
 /// Of a larger basket, only the last so many items draw others.
 pub(super) const MOST_READ: usize = 30;
 /// Steps in the index of words, for all of the basket's items, and again for all that go with them.
-const WORD_STEPS: usize = 10_000;
+const WORD_STEPS: usize = 20_000;
+/// Of an item's attribute values, those that are compared.
+const MOST_VALUES: usize = 8;
 /// A new item borrows the links of this many that resemble it.
 const LENDERS: usize = 5;
 /// Or it is looked for in the sessions of its users, if it has at most this many.
@@ -26,6 +25,8 @@ const LIKE_WORDS: f32 = 0.1;
 /// A new item gains from resembling the basket, and from resembling this many of the items that go with it.
 const PROXIES: usize = 40;
 const PROXY_WEIGHT: f32 = 10.0;
+/// That gain halves where this many items have its words.
+const CROWD: f32 = 8.0;
 const NEW_ITEM_WEIGHT: f32 = 0.5;
 
 thread_local! {
@@ -46,7 +47,7 @@ impl Companions {
         let mut scores = SUMS.with_borrow_mut(|[links, words]| {
             [&mut *links, words].into_iter().for_each(|sums| sums.reach(state.item_slots()));
             for &item in basket {
-                let alike = state.resembling(item, word_steps(subject) / basket.len(), |_| true);
+                let alike = resembling(subject, item, word_steps(subject) / basket.len(), |_| true);
                 let own = own_links(subject, item);
                 has_links |= !own.is_empty();
                 links.add(if own.is_empty() { borrowed_links(subject, &alike) } else { own });
@@ -66,6 +67,18 @@ impl Companions {
 
 fn word_steps(Subject { state, .. }: Subject) -> usize {
     WORD_STEPS.max(state.counts().items / 8)
+}
+
+/// By words and embeddings. It counts for half between items that share no other value, such as a band of prices.
+fn resembling(Subject { state, lists, .. }: Subject, item: ItemIx, steps: usize, keep: impl Fn(ItemIx) -> bool) -> Vec<Link> {
+    let values = |item| lists.content.values_of(lists.slot(item));
+    let (mut alike, own) = (state.resembling(item, steps, keep), values(item));
+    let own = &own[..own.len().min(MOST_VALUES)];
+    for Link { to: other, weight } in alike.iter_mut().filter(|_| !own.is_empty()) {
+        let shared = own.iter().filter(|value| values(ItemIx(*other)).contains(value)).count();
+        *weight *= 0.5 + 0.5 * shared as f32 / own.len() as f32;
+    }
+    alike
 }
 
 /// By item, not by slot.
@@ -92,7 +105,7 @@ fn own_links(subject: Subject, item: ItemIx) -> Vec<Link> {
     lines.sort_unstable();
     let linked = |same: &[(ItemIx, usize)]| {
         let (other, both) = (same[0].0, same.iter().map(|&(_, size)| weight_of(size) / weight_of(2)).sum());
-        Link::new(other.0, link(both, audience(item).len() as f32, audience(other).len() as f32))
+        Link::new(other.0, link(both, audience(item).len() as f32, rarity(audience(other).len() as f32)))
     };
     lines.chunk_by(|a, b| a.0 == b.0).map(linked).collect()
 }
@@ -107,21 +120,15 @@ fn borrowed_links(subject: Subject, alike: &[Link]) -> Vec<Link> {
     lenders.finish().into_iter().flat_map(lend).collect()
 }
 
-/// Links count for more where the words are alike too, as in one range of products, and where the item is catching on.
+/// Links count for more where the words are alike too, as in one range of products.
 fn blend(Subject { lists, .. }: Subject, links: &mut Tally, words: &mut Tally, likeness: &[Link]) -> Vec<Scored> {
-    let (linked, audiences) = (Vec::from_iter(links.drain()), lists.popularity.now(&lists.ranker));
+    let linked = Vec::from_iter(links.drain());
     let best = linked.iter().map(|link| link.weight).reduce(f32::max).unwrap_or(1.0);
     words.add(likeness.iter().copied());
     links.add(linked.iter().map(|link| Link::new(link.to, link.weight * (1.0 + words.get(link.to).sqrt()))));
     let known = words.drain().filter(|alike| !lists.is_new(ItemIx(alike.to)));
     links.add(known.map(|alike| Link::new(alike.to, LIKE_WORDS * best * alike.weight)));
-    let score = |Link { to: item, weight }| {
-        let slot = lists.slot(ItemIx(item));
-        let steady = audiences.at_training(slot) * HalfLife::Short.share() / std::f32::consts::LN_2;
-        let trend = (audiences.lately(slot, HalfLife::Short) + 1.0) / (steady + 1.0);
-        Scored::new(ItemIx(item), weight * trend.sqrt().sqrt())
-    };
-    links.drain().map(score).collect()
+    links.drain().map(|sum| Scored::new(ItemIx(sum.to), sum.weight)).collect()
 }
 
 /// No link leads to a new item, so it goes by its words and its embedding.
@@ -137,12 +144,12 @@ fn add_new_items(subject: Subject, scores: &mut Vec<Scored>, direct: impl Iterat
     SUMS.with_borrow_mut(|[sums, through_proxies]| {
         for (score, proxy) in proxies {
             let is_wanted = |other: ItemIx| eligible[other.get()] && lists.is_new(other);
-            let alike = state.resembling(proxy, word_steps(subject) / PROXIES, is_wanted);
+            let alike = resembling(subject, proxy, word_steps(subject) / PROXIES, is_wanted);
             through_proxies.add(alike.into_iter().map(|alike| Link::new(alike.to, alike.weight * score / total)));
         }
         // An item with common words resembles many proxies by chance.
         let uncrowded =
-            |sum: Link| Link::new(sum.to, PROXY_WEIGHT * sum.weight / (1.0 + state.crowd(ItemIx(sum.to)) / 4.0).sqrt());
+            |sum: Link| Link::new(sum.to, PROXY_WEIGHT * sum.weight / (1.0 + state.crowd(ItemIx(sum.to)) / CROWD));
         let likeness = direct.chain(through_proxies.drain().map(uncrowded));
         sums.add(likeness.map(|alike| Link::new(alike.to, NEW_ITEM_WEIGHT * best * alike.weight)));
         sums.add(

@@ -76,7 +76,7 @@ impl<'a> Sources<'a> {
             heaviest_weight: weights.reduce(f32::max).unwrap_or(1.0),
             revisits: revisits(&steps, activity),
             repeats: often_repeated(tables, SESSION, |kind| kind.hides == Hides::Auto),
-            baskets: baskets::fit(tables),
+            baskets: baskets::fit(tables)?,
             linear,
             together,
             transitions,

@@ -11,7 +11,7 @@ use crate::{
     database::Database,
 };
 
-const KEYS: [&str; 5] = [
+pub const KEYS: [&str; 5] = [
     "access.admin_key=admin-key-of-the-tests,next-admin-key-of-the-tests",
     "access.write_key=write-key-of-the-tests",
     "access.read_key=read-key-of-the-tests",
@@ -25,16 +25,24 @@ fn sign(claims: Value, secret: &str, algorithm: Algorithm) -> String {
         .unwrap()
 }
 
-fn as_user(app: &App, user: &str) -> Client {
-    app.with_key(&sign(json!({"sub": user, "exp": Time::now().0 / 1000 + 600}), SECRET, Algorithm::HS256))
+pub fn token_of(user: &str) -> String {
+    sign(json!({"sub": user, "exp": Time::now().0 / 1000 + 600}), SECRET, Algorithm::HS256)
 }
 
-async fn keyed(overrides: &[&str]) -> (Database, App) {
+pub fn as_user(app: &Client, user: &str) -> Client {
+    app.with_key(&token_of(user))
+}
+
+pub fn as_admin(app: &Client) -> Client {
+    app.with_key("admin-key-of-the-tests")
+}
+
+pub async fn keyed(overrides: &[&str]) -> (Database, App) {
     trained(&[&KEYS, overrides].concat()).await
 }
 
 /// Each route, with the first of `nobody, metrics, read, write, admin` that gets in, and whether its own user's token does.
-const ROUTES: [(&str, usize, bool); 34] = [
+const ROUTES: [(&str, usize, bool); 50] = [
     ("GET /healthz", 0, true),
     ("GET /readyz", 0, true),
     ("GET /metrics", 1, false),
@@ -64,6 +72,22 @@ const ROUTES: [(&str, usize, bool); 34] = [
     ("DELETE /ratings/{user}/{item}", 3, true),
     ("DELETE /interactions/{user}/{item}", 3, true),
     ("DELETE /trust/{truster}/{trustee}", 3, true),
+    ("GET /items/{item}/together", 2, true),
+    ("GET /users/{user}/followers", 2, true),
+    ("GET /users/{user}/export", 2, true),
+    ("POST /users/{user}/merge", 3, true),
+    ("POST /impressions", 3, true),
+    ("GET /outcomes", 2, false),
+    ("GET /scenarios/{name}/outcomes", 2, false),
+    ("GET /experiments", 2, false),
+    ("GET /experiments/{name}", 2, false),
+    ("GET /scenarios", 4, false),
+    ("GET /scenarios/{name}", 4, false),
+    ("PUT /scenarios/{name}", 4, false),
+    ("DELETE /scenarios/{name}", 4, false),
+    ("PUT /experiments/{name}", 4, false),
+    ("POST /experiments/{name}/stop", 4, false),
+    ("DELETE /experiments/{name}", 4, false),
     ("POST /train", 4, false),
     ("PUT /versions/{version}/pin", 4, false),
     ("DELETE /versions/{version}/pin", 4, false),
@@ -87,7 +111,7 @@ async fn each_route_of_the_spec_lets_in_exactly_its_roles() {
         app.with_key("next-admin-key-of-the-tests"),
     ];
     for (route, least, token) in ROUTES {
-        let line = ["{user}", "{item}", "{truster}", "{version}"]
+        let line = ["{user}", "{item}", "{truster}", "{version}", "{name}"]
             .iter()
             .fold(route.replace("{trustee}", "7"), |line, name| line.replace(name, "1"));
         let callers = [(as_user(&app, "1"), token, 403)].into_iter().chain(

@@ -88,6 +88,13 @@ impl Client {
         (status, serde_json::from_str(&text).unwrap_or(text.into()))
     }
 
+    /// An answer without the id of its list, which is new each time.
+    pub async fn contents(&self, path: &str) -> Value {
+        let mut answer = self.get(path).await;
+        answer.as_object_mut().map(|fields| fields.remove("id"));
+        answer
+    }
+
     pub async fn ok(&self, line: &str, body: Value) -> Value {
         let (status, answer) = self.send(line, body).await;
         assert!((200..300).contains(&status), "{line}: {status} {answer}");
@@ -100,6 +107,17 @@ impl Client {
 
     pub async fn post(&self, path: &str, body: Value) -> Value {
         self.ok(&format!("POST {path}"), body).await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Value {
+        self.ok(&format!("PUT {path}"), body).await
+    }
+
+    /// The status and the error's code, then its message.
+    pub async fn refusal(&self, line: &str, body: Value) -> (String, String) {
+        let (status, answer) = self.send(line, body).await;
+        let text = |field: &str| answer["error"][field].as_str().unwrap_or_default().to_owned();
+        (format!("{status} {}", text("code")), text("message"))
     }
 
     pub async fn delete(&self, path: &str) {

@@ -135,7 +135,7 @@ async fn in_the_demo_the_charts_fill_and_a_shift_of_tastes_raises_the_alarm_unti
     let scratch = Database::sqlite();
     let demo = Process::start(scratch.command(&["demo", "--listen", "127.0.0.1:0"])).await;
     let browser = Browser::open(&demo.url).await;
-    eventually("every chart is drawn", async || (browser.texts(".chart svg").await.len() == 5).then_some(())).await;
+    eventually("every chart is drawn", async || (browser.texts(".chart svg").await.len() >= 6).then_some(())).await;
     browser.until("h1", "Healthy").await;
     browser.enter("#shift", "").await;
     browser.until("h1", "Drift alarm").await;
@@ -144,5 +144,25 @@ async fn in_the_demo_the_charts_fill_and_a_shift_of_tastes_raises_the_alarm_unti
         demo.get("/versions").await["versions"].as_array()?.iter().any(|run| run["cause"] == "drift").then_some(())
     };
     eventually("the alarm has led to a run", retrained).await;
+    browser.close_without_console_errors().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs chromedriver and Chromium"]
+async fn by_keyboard_a_product_manager_makes_a_scenario_starts_an_experiment_and_adopts_a_variant() {
+    let (_database, app) = trained(&[]).await;
+    let browser = Browser::open(&format!("{}/dashboard/experiments", app.url)).await;
+    browser.enter("#new-scenario", "").await;
+    browser.until("h1", "Scenario").await;
+    browser.enter("#name", HOSTILE_TITLE).await;
+    browser.until("th a", HOSTILE_TITLE).await;
+    browser.enter("#name", &format!("discovery{TAB}{TAB}{TAB}repeats=never&boost=genres:Drama*2")).await;
+    browser.until(".answer", "No user has been counted yet").await;
+    browser.enter("button[value=changed]", "").await;
+    browser.until(".card p", "“changed” was adopted").await;
+    assert_eq!(
+        app.get("/scenarios").await["scenarios"][HOSTILE_TITLE],
+        json!({"repeats": "never", "boost": ["genres:Drama*2"]})
+    );
     browser.close_without_console_errors().await;
 }

@@ -85,6 +85,8 @@ impl Database {
                     format!("{} {id} {}", entity.name(), attributes.as_json())
                 }
                 Change::UserErased(erasure) => format!("erasure {} {}", erasure.digest.0, erasure.time.0),
+                Change::Merged(merge) => format!("merge {} {} {}", merge.from, merge.into, merge.lot.0),
+                Change::Defined(definition) => format!("definition {} {}", definition.name, definition.body),
                 other => panic!("{other:?} is no row"),
             });
             Ok::<_, Error>(())

@@ -2,10 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::{Packed, Ranker};
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use super::{Packed, Ranker, links::Regression};
 use crate::{
     dataset::{Link, Rows, Seconds, Tables},
-    math::{Seed, Tally},
+    math::{MatrixRows, Seed, Tally},
+    models::Stopped,
 };
 
 /// Within this long of their last row, a person is still in their session.
@@ -22,19 +26,31 @@ const LINKS_IN_ALL: usize = 1_000_000;
 /// Counts are shrunk as if each item had this many more baskets.
 const SHRINKAGE: f32 = 5.0;
 
+/// The most used items also get a regression on each other (EASE), over the baskets that hold this many of the newest rows.
+const HEAD: usize = 2000;
+const REGRESSED_ROWS: usize = 2_000_000;
+const PENALTY: f32 = 150.0;
+const REGRESSION_WEIGHT: f32 = 1.5;
+
 /// What a basket of this size says about each pair in it.
 pub fn weight_of(size: usize) -> f32 {
     (size as f32).powf(-0.75)
 }
 
-/// From the weighted counts of the baskets that hold both items, the first, and the second. The power above 1 lets one
-/// strong link outweigh several weak ones.
-pub fn link(both: f32, first: f32, second: f32) -> f32 {
-    let share = both / ((first + SHRINKAGE).powf(0.8) * (second + SHRINKAGE).powf(0.3));
+/// Of an item that is in this many baskets.
+pub fn rarity(baskets: f32) -> f32 {
+    (baskets + SHRINKAGE).powf(-0.3)
+}
+
+/// From the weighted counts of the baskets that hold `both` items and the `first`, and the second's [`rarity`]. The power
+/// above 1 lets one strong link outweigh several weak ones.
+#[inline(always)]
+pub fn link(both: f32, first: f32, rarity: f32) -> f32 {
+    let share = both * rarity * (first + SHRINKAGE).powf(-0.8);
     share * share.sqrt()
 }
 
-pub fn fit(tables: &Tables) -> Packed {
+pub fn fit(tables: &Tables) -> Result<Packed, Stopped> {
     let baskets = newest_first(tables);
     let freshness = |basket: usize| (-(basket as f32) / (HALF_LIFE * baskets.len() as f32)).exp2();
     let weights: Vec<f32> =
@@ -49,8 +65,16 @@ pub fn fit(tables: &Tables) -> Packed {
         (baskets.len() as f64 / weights.iter().map(|&weight| f64::from(weight)).sum::<f64>() / typical_line) as f32;
     let count = |held: &[Link]| unit * held.iter().map(|line| strength(line) * weights[line.to as usize]).sum::<f32>();
     let counts: Vec<f32> = by_item.iter().map(count).collect();
-    // The second item's part of a link, which is enough to choose the strongest.
-    let rarities: Vec<f32> = counts.iter().map(|&count| link(1.0, 0.0, count).powf(2.0 / 3.0)).collect();
+    let rarities: Vec<f32> = counts.iter().map(|&count| rarity(count)).collect();
+    let (head, newest) = (HEAD.min(by_item.len()), baskets.ends().partition_point(|&end| end <= REGRESSED_ROWS));
+    let mut gram = Array2::zeros((head, head));
+    gram.flat_mut().par_chunks_mut(head.max(1)).enumerate().for_each(|(item, sums)| {
+        for own in by_item[item].iter().take_while(|own| (own.to as usize) < newest) {
+            let later = baskets[own.to as usize].iter().filter(|line| (item..head).contains(&(line.to as usize)));
+            later.for_each(|line| sums[line.to as usize] += unit * own.weight * weights[own.to as usize] * line.weight);
+        }
+    });
+    let regression = Regression::solve(gram, PENALTY)?;
     let per_row = (LINKS_IN_ALL as f32 / baskets.entries().len() as f32).max(0.5);
     let links = |tally: &mut Tally, item: usize| {
         let read = &by_item[item][..by_item[item].len().min(MOST_BASKETS)];
@@ -60,14 +84,15 @@ pub fn fit(tables: &Tables) -> Packed {
         }
         let room =
             ((per_row * by_item[item].len() as f32) as usize).clamp(*LINKS_PER_ITEM.start(), *LINKS_PER_ITEM.end());
-        let (mut kept, scale) =
-            (tally.take_strongest(room, item, |other, both| both * rarities[other]), counts[item] / count(read));
-        for Link { to: other, weight } in &mut kept {
-            *weight = link(scale * *weight / rarities[*other as usize], counts[item], counts[*other as usize]);
+        let scale = counts[item] / count(read);
+        let counted = tally.take_strongest(room, item, |other, both| link(scale * both, counts[item], rarities[other]));
+        tally.add(counted);
+        if item < head {
+            tally.add((0..).zip(regression.weights(item)).map(|(other, weight)| Link::new(other, REGRESSION_WEIGHT * weight)));
         }
-        kept
+        tally.take_strongest(room, item, |_, weight| weight.max(0.0))
     };
-    Packed::new(&Rows::build(by_item.len(), || Tally::new(by_item.len()), links))
+    Ok(Packed::new(&Rows::build(by_item.len(), || Tally::new(by_item.len()), links)))
 }
 
 /// Each basket's items, once each, with the weight of their weightiest row.

@@ -60,27 +60,39 @@ impl<'a> Room<'a> {
     }
 }
 
-/// EASE (Steck, 2019): a ridge regression of who has each item on who has the others. Its dense solve is cubic, so it
-/// covers the head of the catalogue.
+/// EASE (Steck, 2019): a ridge regression of who has each item on who has the others.
+pub(super) struct Regression {
+    inverse: Array2<f32>,
+    scales: Vec<f32>,
+}
+
+impl Regression {
+    /// From the upper triangle of the counts that items share.
+    pub fn solve(mut gram: Array2<f32>, penalty: f32) -> Result<Self, Stopped> {
+        gram.diag_mut().mapv_inplace(|count| count + penalty);
+        let started = std::time::Instant::now();
+        let inverse = if gram.is_empty() { Some(gram) } else { dense::invert(gram) };
+        let inverse = inverse.ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
+        tracing::debug!(items = inverse.nrows(), time = ?started.elapsed(), "inverted");
+        Ok(Self { scales: inverse.diag().mapv(|value| -1.0 / value).to_vec(), inverse })
+    }
+
+    /// From one item to each.
+    pub fn weights(&self, item: usize) -> impl Iterator<Item = f32> {
+        self.inverse.at(item).iter().zip(&self.scales).map(|(value, scale)| value * scale)
+    }
+}
+
+/// The [`Regression`] over users. Its dense solve is cubic, so it covers the head of the catalogue.
 pub fn linear(activity: &Sides, size: usize, penalty: f32) -> Result<Packed, Stopped> {
-    let ((head, mut gram), room) = (gram(activity, size), Room::new(activity));
-    gram.diag_mut().mapv_inplace(|count| count + penalty);
-    let started = std::time::Instant::now();
-    let inverse = if head.is_empty() { Some(gram) } else { dense::invert(gram) };
-    let inverse = inverse
-        .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
-    tracing::debug!(items = head.len(), time = ?started.elapsed(), "inverted");
-    let scales = inverse.diag().mapv(|value| -1.0 / value).to_vec();
+    let ((head, gram), room) = (gram(activity, size), Room::new(activity));
+    let regression = Regression::solve(gram, penalty)?;
     Ok(Packed::new(&Rows::build(
         head.last().map_or(0, |&last| last as usize + 1),
         || (),
         |(), item| {
             let Ok(line) = head.binary_search(&(item as u32)) else { return Vec::new() };
-            let weights = head
-                .iter()
-                .zip(inverse.at(line))
-                .zip(&scales)
-                .map(|((&other, value), scale)| Link::new(other, value * scale));
+            let weights = head.iter().zip(regression.weights(line)).map(|(&other, weight)| Link::new(other, weight));
             room.fill(item, usize::MAX, weights)
         },
     )))
