@@ -1,10 +1,10 @@
-# promtool test rules alerts.test.yml: each alert stays quiet, then fires.
+# promtool test rules alerts.test.yml: each alert stays quiet, then fires, and a restart (`stale`) does not stop it.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 tests:
   - interval: 1m
     input_series:
-      - { series: 'up{job="tastemaker"}', values: 1x4 0x10 }
+      - { series: 'up{job="tastemaker"}', values: 1x4 0 0 0 1 0 0 0 1 0 0 }
     alert_rule_test:
       - { eval_time: 4m, alertname: TastemakerDown }
       - eval_time: 9m
@@ -21,7 +21,7 @@ tests:
         alertname: TastemakerDatabaseDown
         exp_alerts:
           - exp_labels: { severity: critical, job: tastemaker }
-            exp_annotations: { summary: A replica cannot reach the database and refuses writes. }
+            exp_annotations: { summary: A replica cannot write to the database. }
   - interval: 1m
     input_series:
       - { series: 'tastemaker_http_requests_total{job="tastemaker",status="200"}', values: 0+100x40 }
@@ -46,7 +46,7 @@ tests:
             exp_annotations: { summary: A replica answers from stale rows. }
   - interval: 1m
     input_series:
-      - { series: 'tastemaker_drift_alarm{job="tastemaker"}', values: 1x20 0 1x40 }
+      - { series: 'tastemaker_drift_alarm{job="tastemaker"}', values: 1x20 0 1x10 stale _x3 1x30 }
     alert_rule_test:
       - { eval_time: 40m, alertname: TastemakerDrift }
       - eval_time: 60m
@@ -56,11 +56,12 @@ tests:
             exp_annotations: { summary: New ratings disagree with the model. }
   - interval: 1m
     input_series:
-      - { series: 'tastemaker_trainings_total{job="tastemaker",state="ready"}', values: 0+1x20 }
-      - { series: 'tastemaker_trainings_total{job="tastemaker",state="refused"}', values: 0x10 1x9 }
+      # The trainer is killed, and comes back as a new process.
+      - { series: 'tastemaker_last_training_failure_timestamp_seconds{job="tastemaker"}', values: _x11 660x3 stale _x3 660x70 }
     alert_rule_test:
       - { eval_time: 9m, alertname: TastemakerTrainingFailed }
-      - eval_time: 15m
+      - { eval_time: 75m, alertname: TastemakerTrainingFailed }
+      - eval_time: 17m
         alertname: TastemakerTrainingFailed
         exp_alerts:
           - exp_labels: { severity: warning, job: tastemaker }
@@ -68,7 +69,7 @@ tests:
   - interval: 5m
     input_series:
       - { series: 'tastemaker_last_training_timestamp_seconds{job="tastemaker"}', values: 0x760 }
-      - { series: 'tastemaker_untrained_changes{job="tastemaker"}', values: 0x660 7x99 }
+      - { series: 'tastemaker_untrained_changes{job="tastemaker"}', values: 0x660 7x40 stale 7x60 }
     alert_rule_test:
       - { eval_time: 54h, alertname: TastemakerModelStale }
       - eval_time: 60h
@@ -78,7 +79,7 @@ tests:
             exp_annotations: { summary: Rows have changed but no model has been accepted for two days. }
   - interval: 5m
     input_series:
-      - { series: 'tastemaker_model_pinned{job="tastemaker"}', values: 1x320 }
+      - { series: 'tastemaker_model_pinned{job="tastemaker"}', values: 1x150 stale 1x170 }
     alert_rule_test:
       - { eval_time: 23h, alertname: TastemakerPinned }
       - eval_time: 25h
@@ -88,7 +89,7 @@ tests:
             exp_annotations: { summary: A version has been pinned for a day. }
   - interval: 1m
     input_series:
-      - { series: 'tastemaker_list_alarm{job="tastemaker"}', values: 1x20 0 1x40 }
+      - { series: 'tastemaker_list_alarm{job="tastemaker"}', values: 1x20 0 1x10 stale _x3 1x30 }
     alert_rule_test:
       - { eval_time: 40m, alertname: TastemakerListsMissing }
       - eval_time: 60m

@@ -49,7 +49,10 @@ impl Server {
         store.set_scale(settings.ratings.scale).await?;
         let service = Service::start(store, settings.service()).await.context("cannot load the store")?;
         let listener = socket.listen(4096).with_context(|| format!("cannot listen on {address}"))?;
-        let (address, app) = (listener.local_addr()?, App::new(service.clone(), access, &settings.server));
+        let connections =
+            server::affordable_connections(settings.server.connections, settings.database.connections as usize);
+        let app = App::new(service.clone(), access, &server::Settings { connections, ..settings.server.clone() });
+        let address = listener.local_addr()?;
         Ok(Self { address, service, listener, app })
     }
 

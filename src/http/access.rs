@@ -2,7 +2,10 @@
 
 use std::{
     num::NonZeroU32,
-    sync::atomic::{AtomicU32, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 use axum::{
@@ -10,15 +13,16 @@ use axum::{
     http::{header, request::Parts},
 };
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use jiff::SignedDuration;
+use jsonwebtoken::DecodingKey;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::{App, Error, Result};
+use super::{App, Error, Result, provider::Provider, tokens::Token};
 use crate::{
-    domain::{Id, Invalid, Time, quoted},
+    domain::{Id, Invalid, quoted},
     state::State,
 };
 
@@ -26,8 +30,6 @@ use crate::{
 const KEY_BYTES: usize = 16;
 /// Any token lets its holder guess at the secret offline. RFC 7518 asks for this many with HS256.
 const SECRET_BYTES: usize = 32;
-/// As seconds this is the year 5138, so a later time must be in a finer unit.
-const LAST_SECOND: f64 = 1e11;
 
 /// `config/default.toml` explains each setting. Secrets never print.
 #[derive(Debug, Clone, Deserialize)]
@@ -43,6 +45,11 @@ pub struct Settings {
     pub metrics_key: Vec<SecretString>,
     #[serde(deserialize_with = "secrets")]
     pub token_secret: Vec<SecretString>,
+    pub jwks_url: String,
+    pub issuer: String,
+    pub audience: String,
+    pub user_claim: String,
+    pub jwks_refresh: SignedDuration,
     pub token_rows_per_minute: NonZeroU32,
     pub public_attributes: Vec<String>,
     pub origins: Vec<String>,
@@ -81,8 +88,8 @@ pub struct Access {
     pub settings: Settings,
     /// Digests, so that a comparison takes the same time whatever a key's length.
     keys: Vec<([u8; 32], Role)>,
-    secrets: Vec<DecodingKey>,
-    validation: Validation,
+    pub(super) secrets: Vec<DecodingKey>,
+    pub(super) provider: Option<Arc<Provider>>,
     limiter: DefaultKeyedRateLimiter<Id>,
     charges: AtomicU32,
 }
@@ -91,20 +98,6 @@ pub struct Access {
 pub enum Caller {
     Key(Role),
     User(Token),
-}
-
-/// It acts as one user.
-#[derive(Debug, Clone)]
-pub struct Token {
-    pub user: Id,
-    pub issued: Option<Time>,
-}
-
-#[derive(Deserialize)]
-struct Claims {
-    sub: serde_json::Value,
-    exp: f64,
-    iat: Option<f64>,
 }
 
 impl Settings {
@@ -138,8 +131,6 @@ impl Access {
             (&settings.metrics_key, Role::Metrics),
         ];
         let keys = roles.into_iter().flat_map(|(keys, role)| keys.iter().map(move |key| (key.expose_secret(), role)));
-        let mut validation = Validation::new(Algorithm::HS256);
-        (validation.leeway, validation.validate_nbf) = (0, true);
         Ok(Self {
             keys: keys.map(|(key, role)| (Self::digest(key), role)).collect(),
             secrets: settings
@@ -147,7 +138,7 @@ impl Access {
                 .iter()
                 .filter_map(|secret| DecodingKey::from_secret(secret.expose_secret().as_bytes()).ok())
                 .collect(),
-            validation,
+            provider: Provider::new(settings)?.map(Arc::new),
             limiter: RateLimiter::keyed(Quota::per_minute(settings.token_rows_per_minute)),
             charges: AtomicU32::new(0),
             settings: settings.clone(),
@@ -156,7 +147,7 @@ impl Access {
 
     /// With no key or secret set, everyone on loopback may do everything.
     pub fn is_open(&self) -> bool {
-        self.keys.is_empty() && self.secrets.is_empty()
+        self.keys.is_empty() && self.secrets.is_empty() && self.provider.is_none()
     }
 
     pub fn digest(key: &str) -> [u8; 32] {
@@ -197,7 +188,7 @@ impl Access {
 }
 
 impl App {
-    fn identify(&self, Parts { headers, extensions, .. }: &Parts) -> Result<Caller> {
+    async fn identify(&self, Parts { headers, extensions, .. }: &Parts) -> Result<Caller> {
         // Only this process can add one: for a dashboard session, or for the demo's own requests.
         if let Some(caller) = extensions.get::<Caller>() {
             return Ok(caller.clone());
@@ -214,32 +205,7 @@ impl App {
         if let Some(role) = access.role_of(credential.trim()) {
             return Ok(Caller::Key(role));
         }
-        self.token(credential).map(Caller::User)
-    }
-
-    pub(super) fn token(&self, credential: &str) -> Result<Token> {
-        let (access, refuse) = (&self.access, |why: &str| Error::new("unauthorized", why));
-        let token = access
-            .secrets
-            .iter()
-            .find_map(|secret| jsonwebtoken::decode::<Claims>(credential.trim(), secret, &access.validation).ok());
-        let Claims { sub, exp, iat } = token
-            .ok_or_else(|| {
-                refuse("the key is unknown, or the token is expired, has an aud, or is not signed with HS256 and the token secret")
-            })?
-            .claims;
-        let user =
-            super::extract::id_from_json(&sub, self.limits()).map_err(|_| refuse("the token's sub is no user id"))?;
-        (exp < LAST_SECOND).ok_or_else(|| refuse("the token's exp must be in seconds, not milliseconds"))?;
-        let issued = iat.map(|seconds| Time((seconds * 1e3) as i64));
-        // One from the future would pass for newer than its user's deletion.
-        if issued > Some(Time::now().plus(self.limits().clock_skew)) {
-            return Err(refuse("the token's iat is in the future: it must be in seconds, not milliseconds"));
-        }
-        if self.service.read().engine.state.erased_at(&user).is_some_and(|erased| issued <= Some(erased)) {
-            return Err(refuse("the token's user has been deleted, and it has no iat from after that"));
-        }
-        Ok(Token { user, issued })
+        self.token(credential).await.map(Caller::User)
     }
 }
 
@@ -290,7 +256,7 @@ macro_rules! permission {
             type Rejection = Error;
 
             async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-                permit(app.identify(parts)?, Role::$role, $tokens).map(Self)
+                permit(app.identify(parts).await?, Role::$role, $tokens).map(Self)
             }
         }
     };

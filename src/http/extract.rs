@@ -6,6 +6,7 @@ use axum::{
     extract::{FromRequest, FromRequestParts, Path, Request},
     http::{HeaderMap, header, request::Parts},
 };
+use encoding_rs::{Encoding, UTF_8};
 use futures_util::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -93,12 +94,35 @@ fn format_of(headers: &HeaderMap) -> Result<Format> {
     }
 }
 
+/// What the `charset` of the Content-Type names.
+fn encoding_of(headers: &HeaderMap) -> Result<&'static Encoding> {
+    let parameters = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .into_iter()
+        .flat_map(|value| value.split(';'));
+    let mut charsets = parameters
+        .filter_map(|parameter| parameter.split_once('='))
+        .filter(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+    let Some((_, label)) = charsets.next() else { return Ok(UTF_8) };
+    let unknown = || Error::new("unsupported_media_type", format!("charset {} is unknown", quoted(label)));
+    Encoding::for_label_no_replacement(label.trim().trim_matches('"').as_bytes()).ok_or_else(unknown)
+}
+
 impl FromRequest<App> for Upload {
     type Rejection = Error;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
         let format = format_of(request.headers())?;
-        Ok(Self { bytes: Received::read(request, app, ("limits.body_bytes", app.limits().body_bytes)).await?, format })
+        let encoding = encoding_of(request.headers())?;
+        let mut bytes = Received::read(request, app, ("limits.body_bytes", app.limits().body_bytes)).await?;
+        if encoding != UTF_8 {
+            let (text, used, is_malformed) = encoding.decode(&bytes);
+            (!is_malformed)
+                .ok_or_else(|| Error::new("invalid_text", format!("the body is not valid {}", used.name())))?;
+            bytes.bytes = text.into_owned().into_bytes();
+        }
+        Ok(Self { bytes, format })
     }
 }
 
@@ -113,6 +137,10 @@ impl std::ops::Deref for Received {
 impl Received {
     async fn read(request: Request, app: &App, (name, limit): (&str, usize)) -> Result<Self> {
         let too_large = || Error::new("body_too_large", format!("the body is larger than {name} ({limit})"));
+        // Once a body is being inflated, this header is gone, and the limit counts the inflated bytes.
+        if request.headers().get(header::CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
+            return Err(Error::new("unsupported_media_type", "the only Content-Encoding that is read is gzip"));
+        }
         let announced = request
             .headers()
             .get(header::CONTENT_LENGTH)
@@ -127,7 +155,9 @@ impl Received {
         let slow =
             |_| Error::new("request_timeout", "the body stalled for server.stall_time, or came at under 1 kB a second");
         while let Some(chunk) = timeout_at(due(upload.bytes.len()), chunks.next()).await.map_err(slow)? {
-            let chunk = chunk.map_err(|_| Error::new("invalid_body", "the body was cut short"))?;
+            let chunk = chunk.map_err(|_| {
+                Error::new("invalid_body", "the body was cut short, or is not the gzip that it was said to be")
+            })?;
             if upload.bytes.len() + chunk.len() > limit {
                 return Err(too_large());
             }

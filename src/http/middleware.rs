@@ -54,8 +54,12 @@ pub async fn around(State(app): State<App>, request: Request, next: Next) -> Res
         status => tracing::debug!(request_id = id.to_str().ok(), method, route, status, ?duration, "answered"),
     }
     response.headers_mut().insert(REQUEST_ID, id);
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// A browser would carry any page's request to loopback, and with DNS rebinding let the page read the answer.
@@ -64,11 +68,7 @@ fn keep_web_pages_out(app: &App, request: &Request) -> Result<()> {
         return Ok(());
     }
     let sent = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
-    let is_local = |host: &str| {
-        let Ok(authority) = host.parse::<Authority>() else { return false };
-        authority.host().eq_ignore_ascii_case("localhost")
-            || authority.host().trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    };
+    let is_local = |host: &str| host.parse::<Authority>().is_ok_and(|authority| is_loopback(authority.host()));
     let host = sent(header::HOST);
     let is_ours = |origin: &str| {
         origin.strip_prefix("http://").is_some_and(|origin| Some(origin) == host)

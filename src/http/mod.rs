@@ -6,9 +6,11 @@ mod error;
 mod extract;
 mod middleware;
 mod openapi;
+mod provider;
 mod routes;
 pub mod server;
 mod stream;
+mod tokens;
 
 use std::{
     ops::Deref,
@@ -25,6 +27,8 @@ use tokio_util::sync::CancellationToken;
 use tower_http::{
     compression::{CompressionLayer, CompressionLevel, predicate::SizeAbove},
     cors::{AllowOrigin, CorsLayer},
+    decompression::RequestDecompressionLayer,
+    set_header::SetResponseHeaderLayer,
 };
 
 pub use access::Access;
@@ -92,7 +96,12 @@ impl App {
                 Error::new("method_not_allowed", "this route does not take that method")
             })
             .layer(CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(SizeAbove::new(4096)))
+            .layer(RequestDecompressionLayer::new().pass_through_unaccepted(true))
             .layer(axum::middleware::from_fn_with_state(self.clone(), middleware::around))
+            .layer(SetResponseHeaderLayer::overriding(
+                header::X_CONTENT_TYPE_OPTIONS,
+                HeaderValue::from_static("nosniff"),
+            ))
             .with_state(self.clone());
         if self.access.settings.origins.is_empty() { router } else { router.layer(self.cors()) }
     }
@@ -109,7 +118,12 @@ impl App {
         CorsLayer::new()
             .allow_origin(AllowOrigin::predicate(listed))
             .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
-            .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, middleware::REQUEST_ID])
+            .allow_headers([
+                header::AUTHORIZATION,
+                header::CONTENT_ENCODING,
+                header::CONTENT_TYPE,
+                middleware::REQUEST_ID,
+            ])
             .expose_headers([header::LOCATION, header::RETRY_AFTER, middleware::REQUEST_ID])
             .max_age(Duration::from_secs(3600))
     }

@@ -54,6 +54,11 @@ impl Signer {
         self.0.clone().chain_update(user.map_or("", Id::as_str)).chain_update("\n").chain_update(contents)
     }
 
+    /// Tells this store from others, and gives nothing of its key away.
+    pub fn fingerprint(&self) -> u32 {
+        crc32fast::hash(&self.0.clone().finalize().into_bytes())
+    }
+
     /// A list for nobody in particular may be reported by anyone.
     pub fn sign(&self, list: &ListId, user: Option<&Id>) -> String {
         let mut bytes = postcard::to_stdvec(list).unwrap_or_default();

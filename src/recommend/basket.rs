@@ -70,7 +70,12 @@ fn word_steps(Subject { state, .. }: Subject) -> usize {
 }
 
 /// By words and embeddings. It counts for half between items that share no other value, such as a band of prices.
-fn resembling(Subject { state, lists, .. }: Subject, item: ItemIx, steps: usize, keep: impl Fn(ItemIx) -> bool) -> Vec<Link> {
+fn resembling(
+    Subject { state, lists, .. }: Subject,
+    item: ItemIx,
+    steps: usize,
+    keep: impl Fn(ItemIx) -> bool,
+) -> Vec<Link> {
     let values = |item| lists.content.values_of(lists.slot(item));
     let (mut alike, own) = (state.resembling(item, steps, keep), values(item));
     let own = &own[..own.len().min(MOST_VALUES)];

@@ -37,7 +37,7 @@ impl Sales {
         let step = if self.until.is_some() { 1 } else { (length / STEPS_PER_WINDOW).clamp(1, LONGEST_STEP) };
         let (start, end) = (start / step * step, self.until.map_or(Seconds::MAX, |until| seconds(Some(until))));
         let before = self.rising.then(|| start.saturating_sub(length).max(1)..=start.saturating_sub(1));
-        [start..=end].into_iter().chain(before).map(|times| Period { times, kind: self.kind.clone() }).collect()
+        std::iter::once(start..=end).chain(before).map(|times| Period { times, kind: self.kind.clone() }).collect()
     }
 
     /// It holds only the items that had users, or that grew.

@@ -1,8 +1,8 @@
-//! Shares live scores with the other replicas through the store, and prunes what the store no longer needs.
+//! Shares live scores with the other replicas through the store, checks that it takes writes, and prunes it.
 
 use std::{
     future::pending,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::Ordering},
     time::Duration,
 };
 
@@ -49,6 +49,23 @@ impl Service {
             _ = tokio::time::timeout(2 * SHARE_EVERY, sharing).await;
         }
         self.last_monitor()
+    }
+
+    /// Tries a write if there is reason to think that it would fail.
+    async fn check_writes(&self) {
+        if !self.doubts_writes.swap(false, Ordering::Relaxed)
+            && self.store.is_read_only().await.is_ok_and(|is_read_only| !is_read_only)
+        {
+            return;
+        }
+        let tried = self.store.try_writing().await;
+        match (&tried, self.status().takes_writes) {
+            (Err(error), true) => tracing::error!("writes are refused: {error}"),
+            (Ok(()), false) => tracing::info!("writes work again"),
+            _ => {}
+        }
+        self.doubts_writes.fetch_or(tried.is_err(), Ordering::Relaxed);
+        self.status.send_modify(|status| status.takes_writes = tried.is_ok());
     }
 
     async fn share(&self) {
@@ -107,6 +124,7 @@ pub(super) async fn keep_house(service: Arc<Service>) {
         }
         if service.status().database_up {
             service.share().await;
+            service.stopping.run_until_cancelled(service.check_writes()).await;
             if running && round % PRUNE_EVERY == 0 {
                 let store = &service.store;
                 let tidying = async {

@@ -103,6 +103,9 @@ pub struct Readings {
     pub last_training_timestamp_seconds: Option<f64>,
     /// Rows changed since the active model read them.
     pub untrained_changes: i64,
+    /// When a run of any replica last failed, lost its trainer, or had a part refused.
+    pub last_training_failure_timestamp_seconds: Option<f64>,
+    /// Whether the store takes writes.
     pub database_up: bool,
     pub follower_lag_seconds: f64,
     pub rows: Counts,
@@ -155,7 +158,8 @@ impl Service {
             model_pinned: status.head.pinned,
             last_training_timestamp_seconds: status.head.last_trained.map(Time::seconds),
             untrained_changes: live.untrained(),
-            database_up: status.database_up,
+            last_training_failure_timestamp_seconds: status.head.last_failed.map(Time::seconds),
+            database_up: status.database_up && status.takes_writes,
             follower_lag_seconds: status.caught_up.elapsed().as_secs_f64(),
             rows: live.engine.state.counts(),
             trainings: totals(&self.metrics.trainings, "state"),
@@ -276,7 +280,12 @@ impl Readings {
                 "Rows changed since the model in service read them.",
                 Some(self.untrained_changes as f64),
             ),
-            ("database_up", "1 while the store answers.", Some(self.database_up.into())),
+            (
+                "last_training_failure_timestamp_seconds",
+                "When a run last failed or was refused.",
+                self.last_training_failure_timestamp_seconds,
+            ),
+            ("database_up", "1 while the store takes writes.", Some(self.database_up.into())),
             (
                 "follower_lag_seconds",
                 "Time since this replica was known to hold every commit.",

@@ -22,7 +22,7 @@ use std::{
     panic::AssertUnwindSafe,
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLockReadGuard,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -76,7 +76,10 @@ impl Live {
 #[derive(Debug, Clone, Copy)]
 pub struct Status {
     pub head: Head,
+    /// Whether it answers reads.
     pub database_up: bool,
+    /// False once a trial write has failed too, as on a standby or a full disk.
+    pub takes_writes: bool,
     /// When the engine was last known to hold every commit.
     pub caught_up: Instant,
     /// The last request to catch up that has been met, or has failed.
@@ -96,6 +99,8 @@ pub struct Service {
     requested: AtomicU64,
     /// They stay until they have been applied.
     handed: Mutex<Vec<follower::Handed>>,
+    /// Set by a write that failed, until a trial write works.
+    doubts_writes: AtomicBool,
     wake_follower: Notify,
     wake_trainer: Notify,
     writes: mpsc::Sender<writer::Pending>,
@@ -116,6 +121,7 @@ impl Service {
             status: watch::Sender::new(Status {
                 head,
                 database_up: true,
+                takes_writes: true,
                 caught_up: Instant::now(),
                 served: 0,
                 failed: 0,
@@ -125,6 +131,7 @@ impl Service {
             settings,
             metrics: metrics::Counters::default(),
             requested: AtomicU64::new(0),
+            doubts_writes: AtomicBool::new(true),
             wake_follower: Notify::new(),
             wake_trainer: Notify::new(),
             handed: Mutex::default(),

@@ -131,6 +131,7 @@ async fn look(service: &Service) -> Result<()> {
         settings: &service.settings,
         stopping: &service.stopping,
         gives_way: true,
+        counters: Some(&service.metrics),
     };
     if let Some(state) = trainer.take(cause, runs.first()).await? {
         service.metrics.count_training(state);

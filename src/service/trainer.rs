@@ -5,11 +5,11 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Priority, Settings, load::active_model};
+use super::{Priority, Settings, load::active_model, metrics::Counters};
 use crate::{
     domain::Time,
     models::{ModelName, Progress, Stopped, saved},
-    store::{Cause, Ending, Error, Lease, Result, State, Store, Version},
+    store::{Cause, Ending, Error, Lease, Result, SHUT_DOWN, State, Store, Version},
     training::{InService, Run, Trained, Verdict},
 };
 
@@ -22,6 +22,8 @@ pub struct Trainer<'a> {
     pub stopping: &'a CancellationToken,
     /// Train at a low priority, so that requests come first.
     pub gives_way: bool,
+    /// A server's, which count the run of a trainer that died as failed.
+    pub counters: Option<&'a Counters>,
 }
 
 impl Trainer<'_> {
@@ -30,6 +32,7 @@ impl Trainer<'_> {
     pub async fn take(&self, cause: Cause, latest: Option<&Version>) -> Result<Option<State>> {
         let Some(lease) = self.store.start_training(cause, latest).await? else { return Ok(None) };
         tracing::info!(version = lease.version, ?cause, "training");
+        self.counters.filter(|_| lease.is_taken_over).inspect(|counters| counters.count_training(State::Failed));
         let progress = Arc::new(Progress::default());
         let mut work = pin!(self.work(progress.clone()));
         let ending = tokio::select! {
@@ -40,7 +43,7 @@ impl Trainer<'_> {
             }
             () = self.stopping.cancelled() => {
                 progress.cancel();
-                Ending::without_model(State::Failed, "its trainer was shut down")
+                Ending::without_model(State::Failed, SHUT_DOWN)
             }
         };
         self.save(lease, &ending).await?;

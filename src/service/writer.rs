@@ -1,6 +1,6 @@
 //! The one thread that commits writes. Requests that wait together are committed together.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -63,7 +63,9 @@ impl Service {
             return Err(Error::Unavailable("it does not answer reads".into()));
         }
         let Written { outcomes, logged } = tokio::select! {
-            written = store.write_knowing(&edits, known) => written?,
+            written = store.write_knowing(&edits, known) => written.inspect_err(|error| {
+                self.doubts_writes.fetch_or(!matches!(error, Error::Invalid(_)), Ordering::Relaxed);
+            })?,
             _ = status.wait_for(|status| !status.database_up) => return Err(Error::OutcomeUnknown),
         };
         let (mut outcomes, mut handed) = (outcomes.into_iter(), locked(&self.handed));

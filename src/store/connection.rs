@@ -4,17 +4,13 @@ use std::time::Duration;
 
 use serde::Serialize;
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction,
-    pool::PoolOptions,
-    postgres::PgRow,
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow, SqliteSynchronous},
+    AssertSqlSafe, ConnectOptions, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction, postgres::PgRow,
+    sqlite::SqliteRow,
 };
 
-use super::{Error, Result, Settings, url::Location};
+pub(super) use super::transaction::Purpose;
+use super::{Error, Result, Settings, pool::connect, url::Location};
 use crate::domain::Limits;
-
-/// A connection that was in use this recently needs no check.
-const JUST_CHECKED: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Store {
@@ -25,6 +21,8 @@ pub struct Store {
     pub(super) writer: i64,
     /// Whether full reads come in small steps with rests between.
     pub(super) is_paced: bool,
+    /// False behind a pooler that cannot carry a prepared statement from one transaction to the next.
+    keeps_statements: bool,
     name: String,
 }
 
@@ -37,17 +35,6 @@ pub(super) enum Pool {
 pub(super) enum Tx {
     Postgres(Transaction<'static, Postgres>),
     Sqlite(Transaction<'static, Sqlite>),
-}
-
-/// What a transaction is for, which sets its isolation and its timeouts.
-#[derive(Clone, Copy)]
-pub(super) enum Purpose {
-    /// One consistent view, for as long as it takes.
-    Read,
-    /// A few indexed statements, which must not keep others waiting if this process freezes.
-    Write,
-    /// Work that grows with the data.
-    Bulk,
 }
 
 /// Expands one body for both databases.
@@ -106,25 +93,19 @@ impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unp
 impl Store {
     /// Connects, and brings the tables up to date.
     pub async fn open(settings: &Settings, limits: &Limits) -> Result<Self> {
-        let (pool, name) = match Location::of(&settings.url)? {
-            Location::Sqlite(path) => {
-                let options = SqliteConnectOptions::new()
-                    .filename(path)
-                    .create_if_missing(true)
-                    .journal_mode(SqliteJournalMode::Wal)
-                    .synchronous(SqliteSynchronous::Full)
-                    .pragma("secure_delete", "on")
-                    .row_buffer_size(4096)
-                    .busy_timeout(settings.timeout.unsigned_abs());
+        let (pool, name, keeps_statements) = match Location::of(&settings.url)? {
+            Location::Sqlite(file) => {
+                let options = file.options().row_buffer_size(4096).busy_timeout(settings.timeout.unsigned_abs());
                 (
                     Pool::Sqlite(connect(settings, options.disable_statement_logging()).await?),
-                    format!("SQLite file {path}"),
+                    format!("SQLite file {}", file.path),
+                    true,
                 )
             }
-            Location::Postgres(options) => {
+            Location::Postgres { options, keeps_statements } => {
                 let database = options.get_database().unwrap_or(options.get_username());
                 let name = format!("Postgres database {database} on {}:{}", options.get_host(), options.get_port());
-                (Pool::Postgres(connect(settings, options.disable_statement_logging()).await?), name)
+                (Pool::Postgres(connect(settings, options.disable_statement_logging()).await?), name, keeps_statements)
             }
         };
         let store = Self {
@@ -134,6 +115,7 @@ impl Store {
             limits: limits.clone(),
             writer: rand::random(),
             is_paced: false,
+            keeps_statements,
         };
         store.migrate().await?;
         Ok(store)
@@ -183,33 +165,15 @@ impl Store {
         tokio::time::timeout(self.timeout(), work).await.map_err(late)?
     }
 
-    pub(super) async fn begin(&self, purpose: Purpose) -> Result<Tx> {
-        let wait = self.timeout().as_millis();
-        Ok(match (&self.pool, purpose) {
-            (Pool::Sqlite(pool), Purpose::Read) => Tx::Sqlite(pool.begin().await?),
-            (Pool::Sqlite(pool), _) => Tx::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
-            (Pool::Postgres(pool), _) => {
-                let begin = match purpose {
-                    Purpose::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".into(),
-                    // A plan cached while a table was small must not scan it once it is large.
-                    Purpose::Write => format!(
-                        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {wait}; SET LOCAL tcp_user_timeout = {wait};
-                         SET LOCAL idle_in_transaction_session_timeout = {wait}; SET LOCAL jit = off;
-                         SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
-                    ),
-                    Purpose::Bulk => "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '60s';
-                         SET LOCAL tcp_user_timeout = '60s'"
-                        .into(),
-                };
-                Tx::Postgres(pool.begin_with(AssertSqlSafe(begin)).await?)
-            }
-        })
-    }
-
-    /// One short query, outside any transaction.
+    /// One short query. It reads one table, since waiting for a second while holding the first could deadlock a restore.
     pub(super) async fn fetch<T: Row>(&self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
         self.promptly(async {
             Ok(match &self.pool {
+                Pool::Postgres(pool) if !self.keeps_statements => {
+                    let mut tx = Tx::Postgres(pool.begin().await?);
+                    let found = tx.all(sql, args).await?;
+                    tx.commit().await.map(|()| found)?
+                }
                 Pool::Postgres(pool) => bound!(sqlx::query_as(dialect(sql, true)), args).fetch_all(pool).await?,
                 Pool::Sqlite(pool) => bound!(sqlx::query_as(dialect(sql, false)), args).fetch_all(pool).await?,
             })
@@ -223,34 +187,6 @@ pub(super) async fn patiently<T>(step: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(Duration::from_secs(120), step)
         .await
         .map_err(|_| Error::Unavailable("no answer for two minutes".into()))
-}
-
-async fn connect<D: sqlx::Database>(
-    settings: &Settings,
-    options: <D::Connection as Connection>::Options,
-) -> Result<sqlx::Pool<D>> {
-    // The pool would hide the cause of a failure behind its own timeout.
-    let late = |_| Error::Unavailable("no connection within database.timeout".into());
-    let timeout = settings.timeout.unsigned_abs();
-    tokio::time::timeout(timeout, options.connect()).await.map_err(late)??.close().await?;
-    let pool = PoolOptions::<D>::new()
-        .max_connections(settings.connections)
-        .acquire_timeout(timeout)
-        // The pool's own check has no time limit, so after a silent failover dead connections would fill it.
-        .after_release(move |connection, _| {
-            // Or each connection would keep room for the largest chunk or batch that it ever carried.
-            connection.shrink_buffers();
-            Box::pin(answers(connection, timeout))
-        })
-        .test_before_acquire(false)
-        .before_acquire(move |connection, last| {
-            Box::pin(async move { Ok(last.idle_for < JUST_CHECKED || answers(connection, timeout).await?) })
-        });
-    Ok(pool.connect_lazy_with(options))
-}
-
-async fn answers(connection: &mut impl Connection, timeout: Duration) -> sqlx::Result<bool> {
-    tokio::time::timeout(timeout, connection.ping()).await.map_err(std::io::Error::from)?.map(|()| true)
 }
 
 /// Spells `{rows}` (see [`rows`]; always `$1`), `{now}` and `{lock}`. Query text never holds a user's text.

@@ -3,6 +3,7 @@
 use super::{
     Result, Store,
     connection::{Purpose, Tx, text},
+    transaction::ALL_TABLES,
 };
 use crate::{
     domain::{Change, Defined, Definition, Id, Invalid},
@@ -42,7 +43,7 @@ impl Store {
     /// Stores what `decide` makes of the present definitions, while nobody else can change them.
     pub async fn steer(&self, decide: impl FnOnce(&Steering) -> Result<Vec<Definition>, Invalid>) -> Result<()> {
         self.promptly(async {
-            let mut tx = self.begin(Purpose::Write).await?;
+            let mut tx = self.begin(Purpose::Write(ALL_TABLES)).await?;
             let counter = tx.lock_counter().await?;
             let definitions = decide(&Steering::new(&tx.definitions().await?))?;
             if definitions.is_empty() {

@@ -3,6 +3,7 @@
 use super::{
     Result, Store,
     connection::{Arg, Purpose},
+    transaction::DRIFT_TABLES,
 };
 
 impl Store {
@@ -14,7 +15,7 @@ impl Store {
     /// Replaces the document with `update` of it, while no other replica can.
     pub async fn update_drift(&self, update: impl FnOnce(Option<Vec<u8>>) -> Vec<u8>) -> Result<()> {
         self.promptly(async {
-            let mut tx = self.begin(Purpose::Write).await?;
+            let mut tx = self.begin(Purpose::Write(DRIFT_TABLES)).await?;
             let (monitor,) = tx.one("SELECT monitor FROM tastemaker_drift {lock}", &[]).await?;
             tx.execute("UPDATE tastemaker_drift SET monitor = $1", &[Arg::Bytes(&update(monitor))]).await?;
             tx.commit().await

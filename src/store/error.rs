@@ -2,6 +2,9 @@
 
 use crate::domain::Invalid;
 
+/// Postgres's codes for a prepared statement that is missing, or is there already.
+const LOST_STATEMENT: [&str; 2] = ["26000", "42P05"];
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -31,6 +34,9 @@ impl From<sqlx::Error> for Error {
             Database(cause) if cause.code().is_some_and(|code| passes(&code)) => {
                 Self::Unavailable(cause.message().into())
             }
+            Database(cause) if cause.code().is_some_and(|code| LOST_STATEMENT.contains(&&*code)) => {
+                Self::Failed(format!("{}. Behind a pooler, add statement-cache-capacity=0 to the URL", cause.message()))
+            }
             Database(cause) => Self::Failed(cause.message().into()),
             Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => {
                 Self::Unavailable(error.to_string())
@@ -52,6 +58,6 @@ fn passes(code: &str) -> bool {
         // Postgres classes: connection, transaction state, rollback, resources, locks, shutdown, system.
         return ["08", "25", "40", "53", "55", "57", "58"].contains(&&code[..2]);
     }
-    // SQLite's primary codes: busy, locked, I/O, full.
-    code.parse::<u32>().is_ok_and(|code| [5, 6, 10, 13].contains(&(code & 0xff)))
+    // SQLite's primary codes: busy, locked, read-only, I/O, full.
+    code.parse::<u32>().is_ok_and(|code| [5, 6, 8, 10, 13].contains(&(code & 0xff)))
 }

@@ -4,7 +4,8 @@ use super::{
     ModelKey, Result, Store,
     connection::{Arg, Purpose, Tx, int, text},
     mentions::{INSERT_MENTIONS, mentions},
-    versions::ACTIVE,
+    transaction::ALL_TABLES,
+    versions::SHUT_DOWN,
 };
 use crate::domain::{Change, Invalid, Scale, Time};
 
@@ -46,6 +47,8 @@ pub struct Head {
     pub trained_changes: i64,
     /// When a model was last accepted.
     pub last_trained: Option<Time>,
+    /// When a run last failed, lost its trainer, or had a part refused.
+    pub last_failed: Option<Time>,
 }
 
 /// The locked counter. Its holder stamps the rows it changes with `position`, then calls [`Store::append`].
@@ -119,16 +122,28 @@ impl Store {
     }
 
     pub async fn head(&self) -> Result<Head> {
-        let sql = format!(
-            "SELECT s.changes, t.pinned, v.version, v.checksum, coalesce(v.changes, 0),
-                    (SELECT max(finished_at) FROM tastemaker_versions WHERE state = 'ready')
-             FROM tastemaker_state s CROSS JOIN tastemaker_trainer t LEFT JOIN tastemaker_versions v ON v.version = {ACTIVE}"
-        );
-        type Row = (i64, Option<i64>, Option<i64>, Option<i64>, i64, Option<i64>);
-        let (changes, pinned, version, checksum, trained_changes, last) =
-            self.fetch::<Row>(&sql, &[]).await?.pop().unwrap_or_default();
-        let active = version.zip(checksum).map(|(version, checksum)| ModelKey { version, checksum });
-        Ok(Head { changes, active, pinned: pinned.is_some(), trained_changes, last_trained: last.map(Time) })
+        let (changes,) = self.fetch("SELECT changes FROM tastemaker_state", &[]).await?.pop().unwrap_or_default();
+        let sql = "SELECT pinned, {now} - expires_at, expires_at FROM tastemaker_trainer";
+        let (pinned, overdue, expiry): (Option<i64>, i64, i64) = self.fetch(sql, &[]).await?.pop().unwrap_or_default();
+        let sql = "SELECT v.version, v.checksum, coalesce(v.changes, 0), trained, failed, running
+                   FROM (SELECT max(finished_at) FILTER (WHERE state = 'ready') AS trained,
+                                max(finished_at) FILTER (WHERE reason <> $2) AS failed, count(*) FILTER (WHERE state = 'running') AS running,
+                                coalesce(max(version) FILTER (WHERE version = $1 AND checksum IS NOT NULL),
+                                         max(version) FILTER (WHERE checksum IS NOT NULL)) AS active
+                         FROM tastemaker_versions) runs LEFT JOIN tastemaker_versions v ON v.version = active";
+        type Row = (Option<i64>, Option<i64>, i64, Option<i64>, Option<i64>, i64);
+        let (version, checksum, trained_changes, trained, failed, running) =
+            self.fetch::<Row>(sql, &[Arg::Int(pinned), text(SHUT_DOWN)]).await?.pop().unwrap_or_default();
+        // A trainer that was killed leaves its run open, and nobody may be left to say so.
+        let abandoned = (running > 0 && overdue > 0 && expiry > 0).then_some(expiry);
+        Ok(Head {
+            changes,
+            active: version.zip(checksum).map(|(version, checksum)| ModelKey { version, checksum }),
+            pinned: pinned.is_some(),
+            trained_changes,
+            last_trained: trained.map(Time),
+            last_failed: failed.max(abandoned).map(Time),
+        })
     }
 
     /// Up to `count` commits after `mark`, or `None` if the log cannot lead on from it.
@@ -157,7 +172,7 @@ impl Store {
 
     /// That of the latest commit.
     pub async fn last_mark(&self) -> Result<Mark> {
-        let sql = "SELECT position, token FROM tastemaker_state JOIN tastemaker_log USING (position)";
+        let sql = "SELECT position, token FROM tastemaker_log ORDER BY position DESC LIMIT 1";
         let last = self.fetch(sql, &[]).await?.pop().map(|(position, token)| Mark { position, token });
         last.ok_or_else(|| super::Error::Corrupt("the log lacks the latest commit".into()))
     }
@@ -165,7 +180,7 @@ impl Store {
     /// Drops old entries, keeping the one that a follower of the rest stands on, and notes its time for `import --replace`.
     pub async fn prune_log(&self) -> Result<()> {
         self.promptly(async {
-            let mut tx = self.begin(Purpose::Write).await?;
+            let mut tx = self.begin(Purpose::Write(ALL_TABLES)).await?;
             let sql = "INSERT INTO tastemaker_history SELECT position, committed_at, 0 FROM tastemaker_log
                        WHERE position = (SELECT position FROM tastemaker_state)
                        AND committed_at > $1 + coalesce((SELECT committed_at FROM tastemaker_history ORDER BY position DESC LIMIT 1), 0)

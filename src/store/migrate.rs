@@ -31,7 +31,7 @@ impl Store {
         {
             return self.revoke_default_grants().await;
         }
-        let mut tx = self.begin(Purpose::Bulk).await?;
+        let mut tx = self.begin(Purpose::Migration).await?;
         tx.lock_schema().await?;
         tx.execute(
             "CREATE TABLE IF NOT EXISTS tastemaker_migrations (number BIGINT PRIMARY KEY, only_adds BIGINT NOT NULL)",

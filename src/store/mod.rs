@@ -18,8 +18,11 @@ mod merge;
 mod migrate;
 mod outcomes;
 mod personal;
+mod pool;
 mod read;
 mod rows;
+mod sqlite;
+mod transaction;
 mod types;
 mod url;
 mod versions;
@@ -37,7 +40,7 @@ pub use log::{Commit, Head, Mark};
 pub use outcomes::{Batch, Shown};
 pub use personal::PersonalData;
 pub use read::{Moment, Snapshot};
-pub use versions::{Cause, Ending, Lease, ModelKey, State, Version};
+pub use versions::{Cause, Ending, Lease, ModelKey, SHUT_DOWN, State, Version};
 pub use write::{Outcome, Written};
 
 /// `config/default.toml` explains each setting.

@@ -30,7 +30,7 @@ pub struct PersonalData {
 
 impl Store {
     pub async fn personal_data(&self, user: &Id) -> Result<PersonalData> {
-        let (mut tx, key) = (self.promptly(self.begin(Purpose::Read)).await?, [text(user.as_str())]);
+        let (mut tx, key) = (self.begin(Purpose::Read).await?, [text(user.as_str())]);
         patiently(async {
             let attributes: Vec<(String,)> = tx.all("SELECT attributes FROM tastemaker_users WHERE id = $1", &key).await?;
             let sql = "SELECT user_id, item_id, rating, rated_at FROM tastemaker_ratings WHERE user_id = $1 ORDER BY item_id";

@@ -154,7 +154,7 @@ impl Tx {
 impl Store {
     /// Starts a transaction in which the store stands still.
     pub(super) async fn view(&self) -> Result<(Tx, Moment)> {
-        let mut tx = self.promptly(self.begin(Purpose::Read)).await?;
+        let mut tx = self.begin(Purpose::Read).await?;
         let sql = "SELECT position, token, {now}, s.changes, scale FROM tastemaker_state s JOIN tastemaker_log USING (position)";
         let (position, token, time, changes, scale): (i64, i64, i64, i64, Option<String>) =
             self.promptly(tx.one(sql, &[])).await?;

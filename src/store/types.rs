@@ -17,7 +17,7 @@ impl Store {
         if names.is_empty() {
             return Ok(types);
         }
-        let mut tx = self.promptly(self.begin(Purpose::Read)).await?;
+        let mut tx = self.begin(Purpose::Read).await?;
         let find = if tx.is_postgres() { "strpos" } else { "instr" };
         let sql =
             format!("SELECT attributes FROM {} WHERE {find}(attributes, $1) > 0 ORDER BY id LIMIT $2", table(entity));

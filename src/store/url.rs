@@ -4,17 +4,18 @@ use std::{env, str::FromStr};
 
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
+use super::sqlite::SqliteFile;
 use crate::domain::Invalid;
 
-const FORMS: &str = "postgres://USER:PASSWORD@HOST/NAME or sqlite://FILE";
+pub(super) const FORMS: &str = "postgres://USER:PASSWORD@HOST/NAME or sqlite://FILE";
 /// What the driver understands. Its own warning about the rest quotes their values, so that one is turned off.
 const PARAMETERS: &str = "application_name dbname host hostaddr options password port ssl-ca ssl-cert ssl-key ssl-mode \
                           ssl-root-cert sslcert sslkey sslmode sslrootcert statement-cache-capacity user";
 const ROOT_CERTIFICATE: [&str; 3] = ["sslrootcert", "ssl-root-cert", "ssl-ca"];
 
 pub(super) enum Location<'a> {
-    Postgres(Box<PgConnectOptions>),
-    Sqlite(&'a str),
+    Postgres { options: Box<PgConnectOptions>, keeps_statements: bool },
+    Sqlite(SqliteFile<'a>),
 }
 
 impl<'a> Location<'a> {
@@ -24,7 +25,9 @@ impl<'a> Location<'a> {
             None if url.is_empty() => {
                 return Err(refuse(format!("no database is set: set TASTEMAKER_DATABASE_URL to {FORMS}")));
             }
-            Some(("sqlite", path)) if !["", ":memory:"].contains(&path) => return Ok(Self::Sqlite(path)),
+            _ if let Some(rest) = url.strip_prefix("sqlite:") => {
+                return SqliteFile::named(rest.trim_prefix("//")).map(Self::Sqlite);
+            }
             Some(("postgres" | "postgresql", rest)) => rest,
             _ => return Err(unreadable()),
         };
@@ -36,10 +39,11 @@ impl<'a> Location<'a> {
             ));
         }
         let pairs = tail.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
-        let mut names_authority = env::var_os("PGSSLROOTCERT").is_some();
+        let (mut names_authority, mut keeps_statements) = (env::var_os("PGSSLROOTCERT").is_some(), true);
         for pair in pairs.filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once(['=', '[']).unwrap_or((pair, ""));
             check_parameter(name, value)?;
+            keeps_statements &= (name, value) != ("statement-cache-capacity", "0");
             names_authority |= ROOT_CERTIFICATE.contains(&name);
         }
         // The driver takes a mode that it cannot read for "prefer".
@@ -48,11 +52,15 @@ impl<'a> Location<'a> {
         }
         let options = verifying(PgConnectOptions::from_str(url).map_err(|_| unreadable())?, names_authority);
         let name = options.get_application_name().unwrap_or("tastemaker").to_owned();
-        Ok(Self::Postgres(Box::new(options.application_name(&name))))
+        // A pooler would refuse this setting, and floats travel in binary anyway.
+        Ok(Self::Postgres {
+            options: Box::new(options.application_name(&name).extra_float_digits(None)),
+            keeps_statements,
+        })
     }
 }
 
-fn refuse(why: String) -> Invalid {
+pub(super) fn refuse(why: String) -> Invalid {
     Invalid::new("invalid_database", why)
 }
 

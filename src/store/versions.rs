@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{
     Error, Result, Store,
     connection::{Arg, Purpose, Tx, int, patiently, text},
+    transaction::TRAINER_TABLES,
 };
 use crate::domain::Time;
 
-/// The version that should be serving, given `t`, the row of `tastemaker_trainer`.
-pub(super) const ACTIVE: &str =
-    "coalesce(t.pinned, (SELECT max(version) FROM tastemaker_versions WHERE checksum IS NOT NULL))";
+/// The reason of a run that was stopped on purpose, which is no failure to alert on.
+pub const SHUT_DOWN: &str = "its trainer was shut down";
 const CHUNK_BYTES: usize = 1 << 20;
 const KEEP_RUNS: i64 = 200;
 
@@ -65,6 +65,8 @@ pub struct ModelKey {
 #[derive(Debug, Clone, Copy)]
 pub struct Lease {
     pub version: i64,
+    /// Whether it was taken from a trainer that had stopped answering, whose run has now failed.
+    pub is_taken_over: bool,
     fence: i64,
 }
 
@@ -101,7 +103,7 @@ fn variant<T: DeserializeOwned>(name: String) -> Result<T> {
 impl Store {
     /// Locks the trainer's row, and returns its fence and whether a lease is running.
     async fn lock_trainer(&self) -> Result<(Tx, i64, bool)> {
-        let mut tx = self.begin(Purpose::Write).await?;
+        let mut tx = self.begin(Purpose::Write(TRAINER_TABLES)).await?;
         let (fence, left): (i64, i64) =
             tx.one("SELECT fence, expires_at - {now} FROM tastemaker_trainer {lock}", &[]).await?;
         Ok((tx, fence, left > 0))
@@ -128,8 +130,8 @@ impl Store {
                 return Ok(None);
             }
             let abandon = "UPDATE tastemaker_versions SET state = 'failed', reason = 'its trainer stopped answering', finished_at = {now} WHERE state = 'running'";
-            tx.execute(abandon, &[]).await?;
-            let lease = Lease { version: queue(&mut tx, cause).await?, fence: fence + 1 };
+            let is_taken_over = tx.execute(abandon, &[]).await? > 0;
+            let lease = Lease { is_taken_over, version: queue(&mut tx, cause).await?, fence: fence + 1 };
             tx.execute("UPDATE tastemaker_versions SET state = 'running' WHERE version = $1", &[int(lease.version)]).await?;
             self.extend(&mut tx, lease).await?;
             tx.commit().await.map(|()| Some(lease))

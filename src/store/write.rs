@@ -9,6 +9,7 @@ use super::{
     connection::{Arg, Purpose, Tx, int, rows, text},
     log::Counter,
     mentions::without,
+    transaction::{ALL_TABLES, EVENT_TABLES},
 };
 use crate::domain::{Change, Edge, Edit, Entity, Erasure, Id, Interaction, Rating, Scale, Time};
 
@@ -74,10 +75,10 @@ impl Store {
 
     /// The same, without looking up the rows that the caller knows.
     pub async fn write_knowing<'a>(&self, edits: &[&'a Edit], known: KnownRows<'a>) -> Result<Written> {
-        let redirected;
         let mut writing = self
             .promptly(async {
-                let mut tx = self.begin(Purpose::Write).await?;
+                let are_events = edits.iter().all(|edit| matches!(edit, Edit::Rate(_) | Edit::Interact(_)));
+                let mut tx = self.begin(Purpose::Write(if are_events { EVENT_TABLES } else { ALL_TABLES })).await?;
                 let counter = tx.lock_counter().await?;
                 Ok(Writing::new(self, tx, counter))
             })
@@ -85,7 +86,7 @@ impl Store {
         if writing.counter.before() == Some(known.mark) {
             writing.known = known;
         }
-        redirected = self.promptly(writing.redirect(edits)).await?;
+        let redirected = self.promptly(writing.redirect(edits)).await?;
         let edits: Vec<&Edit> =
             edits.iter().zip(0..).map(|(&edit, place)| redirected.get(&place).unwrap_or(edit)).collect();
         let late = |_| Error::Unavailable("the write took longer than limits.request_time".into());

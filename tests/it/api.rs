@@ -55,7 +55,7 @@ async fn filters_combine_as_documented() {
     check("with=year:..1975&exclude=1", &|item| year(item) <= 1975 && item != 1, false).await;
     check("with=year:2007", &|item| year(item) == 2007, false).await;
     check("without=year:1980..&without=genres:Action", &|item| year(item) < 1980 && (item - 1) % 6 > 0, true).await;
-    check("with=colour:red", &|_| false, false).await;
+    check("with=genres:Western", &|_| false, false).await;
     let list = app
         .post("/recommend", json!({"candidates": [4, "1", "unknown"], "seed_items": [7, 13], "attributes": ["year"]}))
         .await;

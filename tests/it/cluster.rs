@@ -2,7 +2,7 @@
 #![cfg(unix)]
 
 use std::{
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     os::unix::{fs::MetadataExt, process::CommandExt},
     path::Path,
     process::{Command, Output},
@@ -10,10 +10,21 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::database::Database;
+use crate::{app::eventually, database::Database, process::Running};
 
 /// Postgres refuses to run as root.
 const NOBODY: u32 = 65534;
+
+/// The owner of a folder that the test has made, unless that is root.
+pub fn unprivileged(folder: &Path) -> u32 {
+    Some(folder.metadata().unwrap().uid()).filter(|&user| user != 0).unwrap_or(NOBODY)
+}
+
+/// Below the ports that the system hands out, so that nothing takes it while its server is stopped.
+fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| rand::random_range(20_000..25_000));
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
 
 pub struct Cluster {
     pub folder: TempDir,
@@ -24,19 +35,53 @@ pub struct Cluster {
 impl Cluster {
     /// Not yet started.
     pub fn new(parent: &Path) -> Self {
+        Self::made_by(parent, "initdb -U postgres -A trust -E UTF8 --no-locale --no-sync --wal-segsize=1 -D data")
+    }
+
+    fn made_by(parent: &Path, command: &str) -> Self {
         let folder = TempDir::new_in(parent).unwrap();
-        let owner = Some(folder.path().metadata().unwrap().uid()).filter(|&user| user != 0).unwrap_or(NOBODY);
+        let owner = unprivileged(folder.path());
         std::os::unix::fs::chown(&folder, Some(owner), None).unwrap();
-        // Below the ports that the system hands out, so that nothing takes it while the server is stopped.
-        let mut ports = std::iter::repeat_with(|| rand::random_range(20_000..25_000));
-        let cluster =
-            Self { port: ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap(), folder, owner };
-        cluster.run("initdb -U postgres -A trust -E UTF8 --no-locale --no-sync --wal-segsize=1 -D data");
+        let cluster = Self { port: free_port(), folder, owner };
+        cluster.run(command);
         cluster.configure(&format!(
             "port = {}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''",
             cluster.port
         ));
         cluster
+    }
+
+    /// It is started, and streams from this one.
+    pub fn standby(&self, name: &str) -> Self {
+        let backup = format!(
+            "pg_basebackup -d 'port={} application_name={name}' -R -c fast --no-sync -C -S {name} -D data",
+            self.port
+        );
+        let standby = Self::made_by(self.folder.path().parent().unwrap(), &backup);
+        standby.start();
+        standby
+    }
+
+    /// Its database through a PgBouncer with its default settings, but for transaction mode and a small pool.
+    pub async fn pooled(&self) -> (Database, Running) {
+        let (port, folder) = (free_port(), self.folder.path());
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+             unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 6\n",
+            self.port
+        );
+        std::fs::write(folder.join("pgbouncer.ini"), settings).unwrap();
+        let pooler = Running(
+            Command::new("pgbouncer")
+                .args(["-q", "pgbouncer.ini"])
+                .current_dir(folder)
+                .uid(self.owner)
+                .spawn()
+                .unwrap(),
+        );
+        eventually("PgBouncer listens", async || TcpStream::connect(("127.0.0.1", port)).ok()).await;
+        let url = format!("postgres://postgres@127.0.0.1:{port}/postgres?statement-cache-capacity=0");
+        (Database { url, ..Database::sqlite() }, pooler)
     }
 
     pub fn configure(&self, lines: &str) {

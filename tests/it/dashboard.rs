@@ -33,6 +33,31 @@ async fn cookie_for(app: &App, key: &str) -> Option<String> {
     cookie.split(';').next().map(String::from)
 }
 
+async fn cookie_name(app: &App, key: &str) -> String {
+    cookie_for(app, key).await.unwrap().split('=').next().unwrap().into()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn signing_in_leads_on_to_the_page_that_was_asked_for_and_each_store_has_its_own_cookie() {
+    const KEY: &str = "read-key-of-the-tests";
+    let (one, other, setting) = (Database::new().await, Database::new().await, format!("access.read_key={KEY}"));
+    let (app, neighbour) = (one.serve(&[&setting]).await, other.serve(&[&setting]).await);
+    assert_ne!(cookie_name(&app, KEY).await, cookie_name(&neighbour, KEY).await);
+    let sent_to = |visit: Visit| visit.headers["location"].to_str().unwrap().to_owned();
+    let sign_in = sent_to(visit(&app, "GET /dashboard/explore?user=1", &[], "").await);
+    assert!(
+        visit(&app, &format!("GET {sign_in}"), &[], "").await.text.contains(r#"value="/dashboard/explore?user=1""#)
+    );
+    for (next, led_to) in
+        [("/dashboard/models", "/dashboard/models"), ("//elsewhere.example", "/"), ("https://elsewhere.example/", "/")]
+    {
+        assert_eq!(
+            sent_to(visit(&app, "POST /dashboard/sign-in", &[], &format!("key={KEY}&next={next}")).await),
+            led_to
+        );
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_session_may_do_what_its_key_may_and_only_on_the_dashboard() {
     let keys = ["metrics", "read", "write", "admin"].map(|role| format!("access.{role}_key={role}-key-of-the-tests"));
@@ -42,16 +67,21 @@ async fn a_session_may_do_what_its_key_may_and_only_on_the_dashboard() {
         ("GET /dashboard/models", 1, 200),
         ("GET /dashboard/explore?user=1", 1, 200),
         ("POST /dashboard/rate?user=1", 2, 303),
+        ("GET /dashboard/experiments", 1, 200),
+        ("GET /dashboard/scenario", 3, 200),
+        ("POST /dashboard/scenario", 3, 400),
+        ("POST /dashboard/experiments", 3, 400),
+        ("POST /dashboard/stop", 3, 400),
         ("POST /dashboard/train", 3, 303),
         ("POST /dashboard/pin/1", 3, 303),
         ("POST /dashboard/release/1", 3, 303),
         ("POST /dashboard/shift", 3, 404),
     ];
     assert_eq!(cookie_for(&app, "guess").await, None);
-    let mut cookie = "tastemaker_session=forged".to_owned();
+    let mut cookie = format!("{}=forged", cookie_name(&app, "read-key-of-the-tests").await);
     for (line, ..) in routes {
         let answer = visit(&app, line, &[("cookie", &cookie)], "item=2&rating=5").await;
-        assert_eq!((answer.status, answer.headers["location"].to_str().unwrap()), (303, "/dashboard/sign-in"));
+        assert!(answer.status == 303 && answer.headers["location"].to_str().unwrap().starts_with("/dashboard/sign-in"));
     }
     for (rank, role) in ["metrics", "read", "write", "admin"].into_iter().enumerate() {
         cookie = cookie_for(&app, &format!("{role}-key-of-the-tests")).await.unwrap();

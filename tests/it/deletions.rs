@@ -134,6 +134,10 @@ async fn the_index_of_the_log_is_pruned_with_it() {
     database.execute("UPDATE tastemaker_log SET committed_at = 0").await;
     skip_positions(&database, 5000).await;
     database.request(&[rate("new", "x", 1.0, None)]).await;
-    database.open().await.prune_log().await.unwrap();
-    assert_eq!(database.texts("SELECT CAST(position AS TEXT) FROM tastemaker_mentions").await, ["5002"]);
+    let (store, sql) = (database.open().await, "SELECT CAST(position AS TEXT) FROM tastemaker_mentions");
+    store.prune_log().await.unwrap();
+    assert_eq!(database.texts(sql).await.len(), 2, "the log keeps what has yet to be credited");
+    assert!(store.credit(&database.settings(&[]).outcomes, tastemaker::domain::Time::now()).await.unwrap());
+    store.prune_log().await.unwrap();
+    assert_eq!(database.texts(sql).await, ["5002"]);
 }

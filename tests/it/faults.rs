@@ -172,7 +172,7 @@ async fn three_replicas_start_together_take_overlapping_batches_and_agree() {
     join_all((0..16).map(write)).await;
     assert_eq!(database.rows("rating").await.len(), 60 + 16 * 5);
     let agree = async || {
-        let lists = join_all(replicas.iter().map(|replica| replica.get("/recommend/3?include_seen=true"))).await;
+        let lists = join_all(replicas.iter().map(|replica| replica.contents("/recommend/3?include_seen=true"))).await;
         let rounded = |list: &Value| {
             list["items"]
                 .as_array()

@@ -3,11 +3,7 @@
 use serde_json::json;
 use tastemaker::domain::{Hides, Kind};
 
-use crate::{
-    app::eventually,
-    commands::{assert_says, erase, rate},
-    database::Database,
-};
+use crate::{app::eventually, commands::assert_says, database::Database};
 
 async fn kind(database: &Database, name: &str) -> Option<Kind> {
     database.open().await.kinds().await.unwrap().get(name)
@@ -60,21 +56,22 @@ async fn a_bad_weight_a_dry_run_or_a_failed_import_adds_no_kind() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_unknown_kinds_and_recent_deletions_of_a_first_format_store_count() {
     let database = Database::new().await;
-    database.request(&[rate("b", "x", 4.0, None), erase("b")]).await;
-    for sql in [
-        "DROP TABLE tastemaker_kinds",
-        "DROP TABLE tastemaker_mentions",
-        "DROP TABLE tastemaker_interactions",
-        "CREATE TABLE tastemaker_interactions
-         (user_id TEXT, item_id TEXT, kind TEXT, happened_at BIGINT, position BIGINT, PRIMARY KEY (user_id, item_id, kind))",
-        "DROP INDEX tastemaker_removals_trustee",
-        "CREATE INDEX tastemaker_removals_other ON tastemaker_removals (other_id)",
-        "ALTER TABLE tastemaker_removals DROP COLUMN removed_at",
-        "DELETE FROM tastemaker_migrations WHERE number = 2",
+    if !database.is_postgres() {
+        database.save("test.db", "");
+    }
+    let first =
+        include_str!("../../migrations/0001_tables.sql").lines().filter(|line| !line.trim_start().starts_with("--"));
+    let first = Vec::from_iter(first).join("\n").replace(r#" COLLATE "C""#, "");
+    for sql in first.split(';').filter(|sql| !sql.trim().is_empty()).chain([
+        "CREATE TABLE tastemaker_migrations (number BIGINT PRIMARY KEY, only_adds BIGINT NOT NULL)",
+        "INSERT INTO tastemaker_migrations VALUES (1, 0)",
+        "INSERT INTO tastemaker_log VALUES (1, 1, 1, 1750000000000, NULL)",
+        "UPDATE tastemaker_state SET position = 1, changes = 1",
+        "INSERT INTO tastemaker_items VALUES ('x', '{}', 1)",
         "INSERT INTO tastemaker_users VALUES ('a', '{}', 1)",
         "INSERT INTO tastemaker_interactions VALUES ('a', 'x', 'listen', NULL, 1)",
         "INSERT INTO tastemaker_removals VALUES ('a', 'x', 'ratings', 1)",
-    ] {
+    ]) {
         database.execute(sql).await;
     }
     assert_eq!(database.rows("listen").await, ["listen a x undated"]);

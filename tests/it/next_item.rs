@@ -93,10 +93,13 @@ async fn a_click_changes_the_very_next_list_and_order_matters_for_a_visitor_too(
 #[tokio::test(flavor = "multi_thread")]
 async fn at_is_the_time_that_a_list_is_for() {
     let (_database, app) = shop(events(1500, "purchase", onward).into_iter().map(line)).await;
-    let at = async |time: i64| app.get(&format!("/recommend/u9?at={time}")).await;
+    let at = async |time: i64| app.contents(&format!("/recommend/u9?at={time}")).await;
     let (soon, much_later) = (at(START + 40_000).await, at(START + 50_000_000).await);
-    assert!(soon != much_later && soon == app.post("/recommend", json!({"user": "u9", "at": START + 40_000})).await);
-    assert_eq!(app.get("/recommend/u9").await, much_later);
+    assert!(
+        soon != much_later
+            && soon["items"] == app.post("/recommend", json!({"user": "u9", "at": START + 40_000})).await["items"]
+    );
+    assert_eq!(app.contents("/recommend/u9").await, much_later);
     assert_eq!(app.send("GET /recommend/u9?at=soon", Value::Null).await.0, 400);
 }
 

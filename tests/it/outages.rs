@@ -71,7 +71,7 @@ impl Load {
         })
         .await;
         eventually("the outage shows", async || (app.metrics().await["database_up"] == false).then_some(())).await;
-        assert!(app.get("/").await.as_str().unwrap().contains("The database is down"));
+        assert!(app.get("/").await.as_str().unwrap().contains("Writes are refused"));
     }
 
     async fn assert_nothing_is_lost(&self, database: &Database, app: &Client) {
@@ -112,12 +112,13 @@ enum Link {
 }
 
 /// Forwards connections to a local port while the link is up. Returns its own port.
-async fn proxy(port: u16, link: watch::Receiver<Link>) -> u16 {
+async fn proxy(port: watch::Receiver<u16>, link: watch::Receiver<Link>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let own = listener.local_addr().unwrap().port();
     tokio::spawn(async move {
         while let Ok((mut near, _)) = listener.accept().await {
-            let (mut far, mut link) = (TcpStream::connect(("127.0.0.1", port)).await.unwrap(), link.clone());
+            let (port, mut link) = (*port.borrow(), link.clone());
+            let Ok(mut far) = TcpStream::connect(("127.0.0.1", port)).await else { continue };
             tokio::spawn(async move {
                 let hung = tokio::select! {
                     biased;
@@ -139,7 +140,9 @@ async fn while_the_link_is_cut_or_hung_reads_go_on_writes_get_503_and_all_recove
     let (cluster, (link, watched)) = (Cluster::new(&temp_dir()), watch::channel(Link::Up));
     cluster.start();
     let (database, load) = (cluster.database().filled().await, Load::default());
-    let url = database.url.replace(&cluster.port.to_string(), &proxy(cluster.port, watched).await.to_string());
+    let url = database
+        .url
+        .replace(&cluster.port.to_string(), &proxy(watch::channel(cluster.port).1, watched).await.to_string());
     let proxied = Database { url, ..Database::sqlite() };
     // Few enough that connections which stayed hung would take them all.
     let app = proxied.process(&[&IMPATIENT[..], &["database.connections=3"]].concat()).await;
@@ -164,23 +167,101 @@ async fn running_replicas_go_back_to_a_restored_dump_and_its_model() {
     let database = cluster.database().filled().await;
     let replicas = join_all((0..2).map(|_| database.process(&["training.schedule=off"]))).await;
     replicas[0].until_serving(1).await;
+    replicas[0].put("/scenarios/home", json!({"n": 3, "record": true})).await;
+    replicas[0].get("/recommend/1?scenario=home").await;
+    replicas[0].post("/users/1/merge", json!({"from": "guest"})).await;
     cluster.run("pg_dump --format=custom --table='tastemaker_*' --file=backup postgres");
     replicas[0].post("/ratings", ratings("later", ["1"], 5.0)).await;
+    replicas[0].get("/recommend/2?scenario=home").await;
+    replicas[0].delete("/scenarios/home").await;
     replicas[0].train().await;
     replicas[1].until_serving(2).await;
-    cluster.run("pg_restore --clean --if-exists --single-transaction --dbname=postgres backup");
+    let (cluster, load) = (std::sync::Arc::new(cluster), Load::default());
+    let restore = async || {
+        let cluster = cluster.clone();
+        let restore =
+            move || cluster.run("pg_restore --clean --if-exists --single-transaction --dbname=postgres backup");
+        tokio::task::spawn_blocking(restore).await.unwrap();
+    };
+    // Under writes, a restore would now and then be the victim of a deadlock.
+    let restores = async {
+        for _ in 0..8 {
+            load.until_writes_work().await;
+            restore().await;
+        }
+    };
+    load.during(&replicas[0], restores).await;
+    restore().await;
     for replica in &replicas {
         let restored = async || {
             let list = replica.get("/recommend/later").await;
             (list["model_version"] == 1 && list["basis"] == "popularity").then_some(())
         };
         eventually("the replica has gone back", restored).await;
+        eventually("the scenario is back", async || {
+            (replica.send("GET /scenarios/home", Value::Null).await.0 == 200).then_some(())
+        })
+        .await;
+        assert_eq!(replica.get("/scenarios/home/outcomes").await["total"]["impressions"], 1);
+        assert_eq!(replica.get("/users/1/export").await["merged"], json!(["guest"]));
     }
     replicas[1].post("/ratings", ratings("after", ["1"], 5.0)).await;
     eventually("writes spread again", async || {
         (replicas[0].get("/recommend/after").await["basis"] == "ratings").then_some(())
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres's programs"]
+async fn a_failover_under_writes_loses_nothing_acknowledged_though_connections_first_land_on_a_standby() {
+    let primary = Cluster::new(&temp_dir());
+    primary.start();
+    let ([heir, other], load) = (["heir", "other"].map(|name| primary.standby(name)), Load::default());
+    primary.run(r#"psql -c "ALTER SYSTEM SET synchronous_standby_names = 'heir'" -c "SELECT pg_reload_conf()""#);
+    let (database, (address, target), (_link, watched)) =
+        (primary.database().filled().await, watch::channel(primary.port), watch::channel(Link::Up));
+    let url = database.url.replace(&primary.port.to_string(), &proxy(target, watched).await.to_string());
+    let proxied = Database { url, ..Database::sqlite() };
+    let app = proxied.process(&IMPATIENT).await;
+    let failover = async {
+        load.until_writes_work().await;
+        address.send_replace(other.port);
+        primary.stop();
+        app.until_logged("read-only transaction").await;
+        load.until_writes_are_refused(&app).await;
+        heir.run("pg_ctl promote -w -D data");
+        // Nothing closes the connections to the other standby.
+        address.send_replace(heir.port);
+        load.until_writes_work().await;
+        eventually("the metric has recovered", async || (app.metrics().await["database_up"] == true).then_some(()))
+            .await;
+    };
+    load.during(&app, failover).await;
+    load.assert_nothing_is_lost(&heir.database(), &app).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres's programs and PgBouncer"]
+async fn replicas_and_commands_work_through_pgbouncer_in_transaction_mode() {
+    let cluster = Cluster::new(&temp_dir());
+    cluster.start();
+    let (pooled, _pooler) = cluster.pooled().await;
+    let (database, load) = (pooled.filled().await, Load::default());
+    let (app, replica) =
+        tokio::join!(database.process(&["training.schedule=off"]), database.process(&["training.schedule=off"]));
+    let work = async {
+        replica.until_serving(1).await;
+        replica.put("/scenarios/home", json!({"record": true})).await;
+        replica.get("/recommend/guest?scenario=home").await;
+        replica.post("/users/1/merge", json!({"from": "guest"})).await;
+        assert_eq!(app.get("/outcomes").await["total"]["impressions"], 1);
+        load.until_writes_work().await;
+    };
+    load.during(&app, work).await;
+    assert!(load.refused.iter().all(|refused| refused.get() == 0), "{}", app.log());
+    load.assert_nothing_is_lost(&database, &replica).await;
+    database.run("export copy").unwrap();
 }
 
 /// Writes until the disk is full, calls `recover` once it has room again, and goes on.

@@ -38,8 +38,8 @@ async fn an_empty_store_answers_and_trains_as_soon_as_it_has_a_rating() {
     let database = Database::new().await;
     let app = database.serve(&[]).await;
     assert_eq!(
-        app.get("/recommend/a").await,
-        json!({"user": "a", "model_version": null, "basis": "popularity", "items": []})
+        app.contents("/recommend/a").await,
+        json!({"user": "a", "model_version": null, "basis": "popularity", "items": [], "notice": "no available item passes the filters and is one that this user may be shown"})
     );
     assert!(app.get("/predict/a/x").await["predicted_rating"].is_null());
     assert_eq!(
@@ -88,10 +88,10 @@ async fn equal_ratings_predict_that_rating_and_a_user_who_rated_everything_gets_
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restart_serves_the_saved_model_without_training() {
     let (database, app) = trained(&[]).await;
-    let before = app.get("/recommend/7?n=50").await;
+    let before = app.contents("/recommend/7?n=50").await;
     app.stop().await;
     let app = database.serve(&["training.schedule=1ms"]).await;
-    assert_eq!(app.get("/recommend/7?n=50").await, before);
+    assert_eq!(app.contents("/recommend/7?n=50").await, before);
     // The first run that the schedule starts is the one that a change calls for.
     app.post("/ratings", ratings("7", [ITEMS + 1], 3.0)).await;
     app.until_serving(2).await;

@@ -17,12 +17,12 @@ use crate::app::{eventually, ratings, trained};
 async fn a_swap_and_a_rollback_read_only_the_model() {
     let (database, app) = trained(&[]).await;
     app.train().await;
-    let before = app.get("/recommend/1").await;
+    let before = app.contents("/recommend/1").await;
     database.execute("ALTER TABLE tastemaker_ratings RENAME TO tastemaker_hidden").await;
     app.ok("PUT /versions/1/pin", Value::Null).await;
     assert_eq!(app.get("/predict/1/1").await["model_version"], 1);
     app.delete("/versions/1/pin").await;
-    assert_eq!(app.get("/recommend/1").await, before);
+    assert_eq!(app.contents("/recommend/1").await, before);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -45,7 +45,7 @@ pub async fn page(
         return page.with(html! { div #live { (page.first_steps()) } });
     }
     // The page is most needed when the store is down, so it does without the runs then.
-    let runs = match readings.database_up {
+    let runs = match app.service.status().database_up {
         true => app.service.store.versions(10).await.unwrap_or_default(),
         false => Vec::new(),
     };
@@ -90,7 +90,7 @@ fn verdict(readings: &Readings, latest: Option<&Version>, offer: Markup) -> Mark
     });
     let (tone, word, detail) = match (failure, readings.model_version) {
         _ if !readings.database_up => {
-            ("bad", "The database is down", "Lists are still served, but writes are refused.".into())
+            ("bad", "Writes are refused", "The database is down, read-only or full. Lists are still served.".into())
         }
         _ if readings.drift_alarm => (
             "bad",

@@ -16,11 +16,13 @@ mod words;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderValue, StatusCode, header},
     middleware::{Next, from_fn_with_state},
-    response::{IntoResponse, Redirect, Response},
+    response::{IntoResponse, Response},
     routing::{get, post},
 };
+
+use tower_http::{csrf::CsrfLayer, set_header::SetResponseHeaderLayer};
 
 use super::{App, Error, access::Caller};
 
@@ -36,6 +38,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 pub fn router(app: &App) -> Router<App> {
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
+    let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
     Router::new()
         .route(HEALTH, get(health::page))
         .route(MODELS, get(models::page))
@@ -53,7 +56,15 @@ pub fn router(app: &App) -> Router<App> {
         .route("/dashboard/style.css", asset("text/css", include_str!("assets/style.css")))
         .route("/dashboard/live.js", asset("text/javascript", include_str!("assets/live.js")))
         .route("/dashboard/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+        // A cookie goes along with a form from any port or sibling of this host, so it proves nothing about the sender.
+        .route_layer(CsrfLayer::new().with_rejection_response(|_| {
+            Error::new("forbidden", "the form was sent from another site").into_response()
+        }))
         .route_layer(from_fn_with_state(app.clone(), around))
+        .route_layer(always(header::CONTENT_SECURITY_POLICY, POLICY))
+        // Under a stricter policy, forms would be sent with no Origin to check.
+        .route_layer(always(header::REFERRER_POLICY, "same-origin"))
+        .route_layer(always(header::CACHE_CONTROL, "no-store"))
 }
 
 pub fn owns(route: &str) -> bool {
@@ -64,32 +75,11 @@ pub fn owns(route: &str) -> bool {
 async fn around(State(app): State<App>, mut request: Request, next: Next) -> Response {
     let role = session::role(&app, request.headers());
     role.map(|role| request.extensions_mut().insert(Caller::Key(role)));
-    let mut response = match request.method().is_safe() || is_from_here(request.headers()) {
-        true => next.run(request).await,
-        false => Error::new("forbidden", "the form was sent from another site").into_response(),
-    };
-    if response.status() == StatusCode::UNAUTHORIZED {
-        response = Redirect::to(SIGN_IN).into_response();
-    } else if let Some(error) = response.extensions().get::<Error>() {
-        response = (error.status(), page::failure(&app, role, error)).into_response();
-    }
-    // Under a stricter referrer policy, forms would be sent with no Origin to check.
-    for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "no-store"),
-    ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    response
-}
-
-/// A cookie goes along with a form from any port or sibling of this host, so it proves nothing about the sender.
-fn is_from_here(headers: &HeaderMap) -> bool {
-    let sent = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    match (sent("sec-fetch-site"), sent("origin")) {
-        (Some(site), _) => site == "same-origin",
-        (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, host)| Some(host) == sent("host")),
-        (None, None) => true,
+    let asked = request.uri().path_and_query().filter(|_| request.method().is_safe()).cloned();
+    let response = next.run(request).await;
+    match response.extensions().get::<Error>() {
+        _ if response.status() == StatusCode::UNAUTHORIZED => session::send_to_sign_in(asked).into_response(),
+        Some(error) => (error.status(), page::failure(&app, role, error)).into_response(),
+        None => response,
     }
 }

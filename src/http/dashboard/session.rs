@@ -2,9 +2,10 @@
 
 use axum::{
     extract::State,
-    http::{HeaderMap, header},
+    http::{HeaderMap, header, uri::PathAndQuery},
     response::{Html, IntoResponse, Redirect, Response},
 };
+use cookie::{Cookie, CookieBuilder, SameSite, time::Duration};
 use jsonwebtoken::{DecodingKey, EncodingKey, Header, Validation};
 use maud::html;
 use serde::{Deserialize, Serialize};
@@ -15,11 +16,10 @@ use crate::{
     http::{
         App, Error, Result,
         access::{Access, Role},
-        extract::Form,
+        extract::{Form, Params},
     },
 };
 
-const COOKIE: &str = "tastemaker_session";
 const SECONDS: i64 = 12 * 3600;
 
 #[derive(Serialize, Deserialize)]
@@ -27,20 +27,47 @@ struct Session {
     exp: i64,
 }
 
+/// Cookies are shared by all ports of a host, so each store's has a name of its own.
+fn cookie_name(app: &App) -> String {
+    format!("tastemaker_session_{:08x}", app.service.read().engine.signer.fingerprint())
+}
+
+/// The page that was asked for, to go on to after signing in.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Onward {
+    next: String,
+}
+
+impl Onward {
+    /// Anything but a page of the dashboard would let a link send someone elsewhere.
+    fn address(&self) -> &str {
+        let is_ours = self
+            .next
+            .parse::<PathAndQuery>()
+            .is_ok_and(|address| super::owns(address.path()) && address.as_str() == self.next);
+        if is_ours && self.next.is_ascii() { &self.next } else { HEALTH }
+    }
+}
+
+pub fn send_to_sign_in(asked: Option<PathAndQuery>) -> Redirect {
+    let onward = asked.map(|asked| Onward { next: asked.to_string() }).filter(|onward| onward.next != HEALTH);
+    let query = onward.and_then(|onward| serde_html_form::to_string(onward).ok());
+    Redirect::to(&query.map_or(SIGN_IN.into(), |query| format!("{SIGN_IN}?{query}")))
+}
+
 pub fn role(app: &App, headers: &HeaderMap) -> Option<Role> {
-    let cookies = headers
-        .get_all(header::COOKIE)
-        .into_iter()
-        .filter_map(|line| line.to_str().ok())
-        .flat_map(|line| line.split(';'));
-    let (_, token) = cookies.filter_map(|cookie| cookie.trim().split_once('=')).find(|(name, _)| *name == COOKIE)?;
+    let (lines, name) =
+        (headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok()), cookie_name(app));
+    let cookie = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)?;
+    let token = cookie.value();
     app.access.best_role(|digest| {
         DecodingKey::from_secret(digest)
             .is_ok_and(|key| jsonwebtoken::decode::<Session>(token, &key, &Validation::default()).is_ok())
     })
 }
 
-fn form(app: &App, refused: bool) -> Html<String> {
+fn form(app: &App, onward: &Onward, refused: bool) -> Html<String> {
     Page { app, role: None, title: "Sign in" }.with(html! {
         form.card.narrow method="post" action=(SIGN_IN) {
             h1 { "Sign in" }
@@ -49,42 +76,48 @@ fn form(app: &App, refused: bool) -> Html<String> {
             // Password managers file a password under a name.
             input name="username" value="tastemaker" autocomplete="username" hidden;
             label { "Key" input #key type="password" name="key" autocomplete="current-password" required autofocus; }
+            input type="hidden" name="next" value=(onward.address());
             button.primary { "Sign in" }
         }
     })
 }
 
-pub async fn page(State(app): State<App>) -> Response {
-    if app.access.is_open() { Redirect::to(HEALTH).into_response() } else { form(&app, false).into_response() }
+pub async fn page(State(app): State<App>, Params(onward): Params<Onward>) -> Response {
+    if app.access.is_open() { Redirect::to(HEALTH).into_response() } else { form(&app, &onward, false).into_response() }
 }
 
 #[derive(Deserialize)]
 pub struct SignIn {
     key: String,
+    #[serde(default)]
+    next: String,
 }
 
 pub async fn sign_in(
     State(app): State<App>,
     headers: HeaderMap,
-    Form(SignIn { key }): Form<SignIn>,
+    Form(SignIn { key, next }): Form<SignIn>,
 ) -> Result<Response> {
+    let onward = Onward { next };
     if app.access.role_of(key.trim()).is_none() {
-        return Ok(form(&app, true).into_response());
+        return Ok(form(&app, &onward, true).into_response());
     }
     let session = Session { exp: Time::now().0 / 1000 + SECONDS };
     let token = EncodingKey::from_secret(&Access::digest(key.trim()))
         .and_then(|key| jsonwebtoken::encode(&Header::default(), &session, &key));
     let token = token.map_err(|error| Error::new("internal", error.to_string()))?;
     let over_tls = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-    Ok(leave_with(&token, SECONDS, over_tls, HEALTH))
+    Ok(leave_with(
+        Cookie::build((cookie_name(&app), token)).max_age(Duration::seconds(SECONDS)).secure(over_tls),
+        onward.address(),
+    ))
 }
 
-pub async fn sign_out() -> Response {
-    leave_with("", 0, false, SIGN_IN)
+pub async fn sign_out(State(app): State<App>) -> Response {
+    leave_with(Cookie::build(cookie_name(&app)).removal(), SIGN_IN)
 }
 
-fn leave_with(token: &str, seconds: i64, over_tls: bool, next: &str) -> Response {
-    let secure = if over_tls { "; Secure" } else { "" };
-    let cookie = format!("{COOKIE}={token}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}");
-    ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+fn leave_with(cookie: CookieBuilder, next: &str) -> Response {
+    let cookie = cookie.path("/").http_only(true).same_site(SameSite::Lax);
+    ([(header::SET_COOKIE, cookie.to_string())], Redirect::to(next)).into_response()
 }

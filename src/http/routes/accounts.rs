@@ -59,7 +59,7 @@ pub async fn merge(
     }
     if caller.user().is_some() {
         app.access.charge(&user, 1)?;
-        let is_proven = body.token.and_then(|token| app.token(&token).ok()).is_some_and(|token| token.user == from);
+        let is_proven = app.token(&body.token.unwrap_or_default()).await.is_ok_and(|token| token.user == from);
         let is_account = *app.service.read().engine.state.owner(&user) == user;
         (is_proven && is_account).ok_or_else(|| {
             Error::new(

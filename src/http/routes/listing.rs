@@ -123,6 +123,6 @@ fn why_empty(request: &Request) -> String {
     match &request.sales {
         Some(sales) if sales.rising => format!("no eligible item gained users in the window before {}", request.now),
         Some(_) => format!("no eligible item had a user in the window before {}", request.now),
-        None => "no available item passes the filters, and is one that this user may be shown".into(),
+        None => "no available item passes the filters and is one that this user may be shown".into(),
     }
 }

@@ -88,7 +88,9 @@ pub fn fit(tables: &Tables) -> Result<Packed, Stopped> {
         let counted = tally.take_strongest(room, item, |other, both| link(scale * both, counts[item], rarities[other]));
         tally.add(counted);
         if item < head {
-            tally.add((0..).zip(regression.weights(item)).map(|(other, weight)| Link::new(other, REGRESSION_WEIGHT * weight)));
+            tally.add(
+                (0..).zip(regression.weights(item)).map(|(other, weight)| Link::new(other, REGRESSION_WEIGHT * weight)),
+            );
         }
         tally.take_strongest(room, item, |_, weight| weight.max(0.0))
     };

@@ -72,7 +72,8 @@ impl Regression {
         gram.diag_mut().mapv_inplace(|count| count + penalty);
         let started = std::time::Instant::now();
         let inverse = if gram.is_empty() { Some(gram) } else { dense::invert(gram) };
-        let inverse = inverse.ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
+        let inverse = inverse
+            .ok_or_else(|| Stopped::Failed("the ranker's system is singular: raise training.ranker.penalty".into()))?;
         tracing::debug!(items = inverse.nrows(), time = ?started.elapsed(), "inverted");
         Ok(Self { scales: inverse.diag().mapv(|value| -1.0 / value).to_vec(), inverse })
     }

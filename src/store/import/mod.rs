@@ -112,7 +112,7 @@ impl Store {
         // SQLite takes its write lock for Bulk at once. Temporary tables need none.
         let purpose =
             if matches!(self.pool, super::connection::Pool::Sqlite(_)) { Purpose::Read } else { Purpose::Bulk };
-        let mut tx = self.promptly(self.begin(purpose)).await?;
+        let mut tx = self.begin(purpose).await?;
         let staged = [
             Staged::create(&mut tx, &RATINGS).await?,
             Staged::create(&mut tx, &INTERACTIONS).await?,
@@ -158,7 +158,7 @@ impl Import<'_> {
             // Sorts and joins of millions of rows, in temporary tables that nothing else analyses.
             let settings =
                 "SELECT set_config('work_mem', '128MB', true), set_config('maintenance_work_mem', '256MB', true),
-                            set_config('jit', 'off', true), set_config('statement_timeout', '0', true)";
+                            set_config('jit', 'off', true)";
             tx.execute(settings, &[]).await?;
             for staged in &staged {
                 tx.execute(&format!("ANALYZE {}", staged.name), &[]).await?;

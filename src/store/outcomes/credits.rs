@@ -10,6 +10,7 @@ use crate::{
     store::{
         Result, Store,
         connection::{Purpose, Tx, int, rows, text},
+        transaction::ALL_TABLES,
     },
 };
 
@@ -41,7 +42,7 @@ impl Store {
         if self.oldest_uncredited().await?.is_none_or(|oldest| oldest > up_to) {
             return Ok(false);
         }
-        let mut tx = self.promptly(self.begin(Purpose::Write)).await?;
+        let mut tx = self.promptly(self.begin(Purpose::Write(ALL_TABLES))).await?;
         let credited = self.promptly(tx.lock_outcomes()).await?.credited;
         let crediting = async {
             let sql = r#"SELECT position, committed_at, CASE WHEN changes LIKE '%{"interacted":%' THEN changes END
@@ -67,8 +68,9 @@ impl Store {
 
     /// The time of the first commit whose events have yet to be credited.
     pub async fn oldest_uncredited(&self) -> Result<Option<Time>> {
-        let sql = "SELECT committed_at FROM tastemaker_log WHERE position > (SELECT credited FROM tastemaker_outcomes) ORDER BY position LIMIT 1";
-        Ok(self.fetch(sql, &[]).await?.pop().map(|(time,)| Time(time)))
+        let (credited,) = self.fetch("SELECT credited FROM tastemaker_outcomes", &[]).await?.pop().unwrap_or_default();
+        let sql = "SELECT committed_at FROM tastemaker_log WHERE position > $1 ORDER BY position LIMIT 1";
+        Ok(self.fetch(sql, &[int(credited)]).await?.pop().map(|(time,)| Time(time)))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{
     store::{
         Result, Store,
         connection::{Purpose, Tx, int, rows, text},
+        transaction::ALL_TABLES,
     },
 };
 
@@ -33,7 +34,7 @@ impl Store {
     /// A repeat changes nothing, and neither does a list that was issued before its user's deletion.
     pub async fn record(&self, impressions: &[&Impression], is_on_trial: impl Fn(&Id) -> bool) -> Result<Batch> {
         self.promptly(async {
-            let mut tx = self.begin(Purpose::Write).await?;
+            let mut tx = self.begin(Purpose::Write(ALL_TABLES)).await?;
             let number = tx.lock_outcomes().await?.batch + 1;
             let users: Vec<&Id> = impressions.iter().map(|impression| &impression.user).collect();
             let (owners, erased) = (tx.owners(users.clone()).await?, tx.erased_among(&users).await?);
@@ -95,7 +96,7 @@ impl Store {
 
     /// How often each item had been shown, as of the batch that it returns too.
     pub async fn showings(&self) -> Result<(i64, Vec<(Id, u32)>)> {
-        let mut tx = self.promptly(self.begin(Purpose::Read)).await?;
+        let mut tx = self.begin(Purpose::Read).await?;
         let (batch,) = self.promptly(tx.one("SELECT batch FROM tastemaker_outcomes", &[])).await?;
         let found: Vec<(String, i64)> =
             crate::store::connection::patiently(tx.all("SELECT item_id, showings FROM tastemaker_trials", &[]))

@@ -10,6 +10,7 @@ pub use impressions::{Batch, Shown};
 use super::{
     Result, Store,
     connection::{Purpose, Tx, int, text},
+    transaction::ALL_TABLES,
 };
 use crate::{
     domain::{Id, Time},
@@ -63,7 +64,7 @@ impl Store {
     /// Drops some of the raw rows that are past their time. Returns whether there may be more.
     pub async fn prune_outcomes(&self, settings: &Settings) -> Result<bool> {
         self.promptly(async {
-            let mut tx = self.begin(Purpose::Write).await?;
+            let mut tx = self.begin(Purpose::Write(ALL_TABLES)).await?;
             tx.lock_outcomes().await?;
             let args = [int(Time::now().plus(-settings.keep).0), int(PRUNED_AT_ONCE)];
             let sql = "DELETE FROM tastemaker_impressions WHERE (batch, line) IN (SELECT batch, line FROM

@@ -69,9 +69,11 @@ impl Store {
                    GROUP BY 1, 2, 3";
         let (start, now) = (experiment.started, Time::now());
         let step = (now.0 - start.0).max(0) / STAGES + 1;
-        let mut tx = self.promptly(self.begin(Purpose::Read)).await?;
+        let mut tx = self.begin(Purpose::Read).await?;
         let args = [int(experiment.run), text(&experiment.design.goal), int(start.0), int(step)];
-        let groups: Vec<(i64, i64, Option<i64>, i64, Option<f64>)> = patiently(tx.all(sql, &args)).await??;
+        // A variant, the stages in which some users joined and converted, how many they are, and their revenue.
+        type Group = (i64, i64, Option<i64>, i64, Option<f64>);
+        let groups: Vec<Group> = patiently(tx.all(sql, &args)).await??;
         let stage = |number: i64| {
             let mut arms = vec![Arm::default(); experiment.design.variants.len()];
             let is_by_then = |stage: i64| stage.min(STAGES - 1) <= number;

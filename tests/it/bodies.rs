@@ -1,0 +1,46 @@
+//! Bodies in other character sets, and gzipped ones.
+
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use serde_json::Value;
+
+use crate::database::Database;
+
+fn gzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_body_is_read_in_its_charset_and_inflated_within_the_limit() {
+    let database = Database::new().await;
+    let app = database.serve(&["limits.body_bytes=100000"]).await;
+    let send = async |kind: &str, coding: &str, body: Vec<u8>| {
+        let request = app.request("POST /items").header("content-type", kind).header("content-encoding", coding);
+        let answer: Value = request.body(body).send().await.unwrap().json().await.unwrap();
+        answer["error"]["code"].as_str().unwrap_or("stored").to_owned()
+    };
+    let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let whole = gzipped("item,title\nc,Café\n".as_bytes());
+    for (kind, coding, body, outcome) in [
+        ("text/csv; charset=ISO-8859-1", "identity", b"item,title\na,Caf\xe9\n".to_vec(), "stored"),
+        (
+            r#"application/json;Charset="utf-16le""#,
+            "gzip",
+            gzipped(&utf16(r#"{"item": "b", "attributes": {"title": "Café"}}"#)),
+            "stored",
+        ),
+        ("text/csv", "gzip", whole.clone(), "stored"),
+        ("text/csv", "gzip", whole[..whole.len() - 6].to_vec(), "invalid_body"),
+        ("text/csv", "gzip", b"item\nd\n".to_vec(), "invalid_body"),
+        ("text/csv", "gzip", gzipped(&[b'\n'; 5_000_000]), "body_too_large"),
+        ("text/csv", "br", b"item\nd\n".to_vec(), "unsupported_media_type"),
+        ("text/csv; charset=runes", "identity", b"item\nd\n".to_vec(), "unsupported_media_type"),
+        ("text/csv; charset=shift_jis", "identity", b"item\nd\x81".to_vec(), "invalid_text"),
+    ] {
+        assert_eq!(send(kind, coding, body).await, outcome, "{kind} {coding}");
+    }
+    assert_eq!(database.rows("item").await, ["a", "b", "c"].map(|item| format!(r#"item {item} {{"title":"Café"}}"#)));
+}
