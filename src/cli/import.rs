@@ -104,7 +104,11 @@ impl Import {
             options.exported_at = Some(Time(export.exported_at.as_millisecond()));
         }
         // A dry run that deletes nothing has no need to keep writers waiting.
-        let mut import = if self.dry_run && !self.replace { None } else { Some(store.import().await?) };
+        let mut import = if self.dry_run && !self.replace {
+            None
+        } else {
+            Some(store.import().await.context("nothing was stored")?)
+        };
 
         let rows = reading.tables.iter().map(|(_, table)| table.rows()).sum();
         let progress = ProgressBar::new(rows).with_finish(ProgressFinish::AndClear);

@@ -168,7 +168,10 @@ impl Service {
 
     /// Runs a task that must last as long as the service, and notes if it does not.
     async fn supervise(self: Arc<Self>, name: &'static str, task: impl Future<Output = ()>) {
+        // A runtime that is dropped takes its tasks along. Those on threads of their own must then end too.
+        let dropped = self.stopping.clone().drop_guard();
         _ = AssertUnwindSafe(task).catch_unwind().await;
+        dropped.disarm();
         if !self.stopping.is_cancelled() {
             _ = self.dead_task.set(name);
             tracing::error!("the {name} task has died, so this replica must be restarted");

@@ -160,9 +160,9 @@ impl Store {
     }
 
     /// Gives up on short work when the link hangs, which no setting on the server can notice for us.
-    pub(super) async fn promptly<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let late = |_| Error::Unavailable("no answer within database.timeout".into());
-        tokio::time::timeout(self.timeout(), work).await.map_err(late)?
+    pub(super) fn promptly<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+        let done = within(self.timeout(), "no answer within database.timeout", work);
+        async { done.await? }
     }
 
     /// One short query. It reads one table, since waiting for a second while holding the first could deadlock a restore.
@@ -183,10 +183,14 @@ impl Store {
 }
 
 /// Gives up on a step that may rightly wait for other work, once the link has surely hung.
-pub(super) async fn patiently<T>(step: impl Future<Output = T>) -> Result<T> {
-    tokio::time::timeout(Duration::from_secs(120), step)
-        .await
-        .map_err(|_| Error::Unavailable("no answer for two minutes".into()))
+pub(super) fn patiently<T>(step: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
+    within(Duration::from_secs(120), "no answer for two minutes", step)
+}
+
+/// The work is boxed at once. An `async fn` would hold it twice, and nested ones would outgrow a thread's stack.
+fn within<T>(limit: Duration, late: &'static str, work: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
+    let work = Box::pin(work);
+    async move { tokio::time::timeout(limit, work).await.map_err(|_| Error::Unavailable(late.into())) }
 }
 
 /// Spells `{rows}` (see [`rows`]; always `$1`), `{now}` and `{lock}`. Query text never holds a user's text.

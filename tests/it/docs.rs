@@ -43,10 +43,15 @@ async fn the_demo_says_that_it_is_made_up_and_answers_every_documented_command()
     assert!(printed[0].contains("made up"), "{printed:?}");
     let viewer = printed[printed.len() - 1].rsplit(' ').next().unwrap();
     let client = Client::new(viewer.trim_end_matches("/docs").into());
-    let documented = [include_str!("../../README.md"), include_str!("../../docs/api.md")]
-        .into_iter()
-        .flat_map(str::lines)
-        .filter(|line| line.starts_with("curl "));
+    let documented = [
+        include_str!("../../README.md"),
+        include_str!("../../docs/shop.md"),
+        include_str!("../../docs/outcomes.md"),
+        include_str!("../../docs/api.md"),
+    ]
+    .into_iter()
+    .flat_map(str::lines)
+    .filter(|line| line.starts_with("curl "));
     let commands: Vec<_> =
         documented.chain(printed.iter().filter_map(|line| Some(&line[line.find("curl ")?..]))).collect();
     assert!(commands.len() > 20);

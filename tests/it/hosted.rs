@@ -28,7 +28,8 @@ async fn every_table_has_a_key_so_that_a_publication_of_all_tables_breaks_nothin
     let tables = "SELECT relname::text FROM pg_class t WHERE relkind = 'r' AND starts_with(relname, 'tastemaker_')";
     let keyless = format!("{tables} AND NOT EXISTS (SELECT 1 FROM pg_index WHERE indrelid = t.oid AND indisprimary)");
     assert_eq!(database.texts(&keyless).await, [""; 0]);
-    for table in database.texts(tables).await {
+    // Only a migration reads its own table.
+    for table in database.texts(&format!("{tables} AND relname <> 'tastemaker_migrations'")).await {
         assert!(
             include_str!("../../src/store/transaction.rs").contains(table.trim_start_matches("tastemaker_")),
             "a transaction should lock {table} against a restore"
