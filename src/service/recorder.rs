@@ -159,7 +159,7 @@ pub(super) async fn record(service: Arc<Service>) {
 }
 
 impl Recording {
-    /// Returns whether there was one.
+    /// Returns whether it was full. If not, the next can wait for its beat, which spares many small commits.
     async fn store_batch(&mut self) -> Result<bool> {
         let (service, is_up) = (self.service.clone(), self.service.status().database_up);
         let (recorder, batch) = (&service.recorder, service.recorder.take_batch());
@@ -169,8 +169,8 @@ impl Recording {
             () if is_up => self.store_and_show(&impressions).await,
             () => Err(Error::Unavailable("it does not answer reads".into())),
         };
-        let (mut shown, is_any) = match stored {
-            Ok(shown) => (shown.into_iter(), !batch.is_empty()),
+        let (mut shown, is_full) = match stored {
+            Ok(shown) => (shown.into_iter(), batch.iter().map(Waiting::items).sum::<usize>() >= BATCH_ITEMS),
             Err(error) => {
                 recorder.put_back(batch, &error);
                 return Err(error);
@@ -180,7 +180,7 @@ impl Recording {
             let news = shown.by_ref().take(impressions.len()).flatten().count();
             reply.map(|reply| reply.send(Ok(news)));
         }
-        Ok(is_any)
+        Ok(is_full)
     }
 
     async fn store_and_show(&mut self, impressions: &[&Impression]) -> Result<Vec<Option<Shown>>> {

@@ -125,7 +125,7 @@ async fn a_failure_after_the_rows_were_merged_stores_nothing() {
     let database = Database::new().await;
     database.save("ratings.csv", many_ratings());
     database.open().await;
-    database.execute("DROP TABLE tastemaker_history").await;
+    database.execute("ALTER TABLE tastemaker_history ADD COLUMN unset BIGINT CHECK (unset IS NOT NULL)").await;
     assert_says(&database.run("import .").unwrap_err(), &["nothing was stored"]);
     assert!(database.rows("").await.is_empty());
 }

@@ -9,15 +9,22 @@ use crate::{
     database::Database,
 };
 
+/// Makes a read of the edges wait for an advisory lock. A lock on their table would hold up imports too.
+async fn guard_edges(database: &Database) {
+    let sql = "ALTER TABLE tastemaker_trust RENAME TO edges; CREATE VIEW tastemaker_trust AS SELECT * FROM edges
+               WHERE (SELECT pg_advisory_xact_lock_shared('edges'::regclass::bigint)::text) = ''";
+    sqlx::raw_sql(sql).execute(&mut PgConnection::connect(&database.url).await.unwrap()).await.unwrap();
+}
+
 /// Keeps the edges from being read, until the connection is dropped.
 async fn lock_edges(database: &Database) -> PgConnection {
     let mut connection = PgConnection::connect(&database.url).await.unwrap();
-    sqlx::raw_sql("BEGIN; LOCK TABLE tastemaker_trust").execute(&mut connection).await.unwrap();
+    sqlx::raw_sql("SELECT pg_advisory_lock('edges'::regclass::bigint)").execute(&mut connection).await.unwrap();
     connection
 }
 
 async fn until_waiting(database: &Database, count: usize) {
-    let sql = "SELECT pid::text FROM pg_locks WHERE relation = 'tastemaker_trust'::regclass AND NOT granted";
+    let sql = "SELECT pid::text FROM pg_locks WHERE objid = 'edges'::regclass AND NOT granted";
     eventually(&format!("{count} wait for the lock"), async || {
         (database.texts(sql).await.len() >= count).then_some(())
     })
@@ -27,6 +34,7 @@ async fn until_waiting(database: &Database, count: usize) {
 /// A server in the middle of the reload that a new kind brings, and the lock that it waits for.
 async fn reloading() -> (Database, App, PgConnection) {
     let (database, app) = trained(&[]).await;
+    guard_edges(&database).await;
     let lock = lock_edges(&database).await;
     import_new_kind(&database, "listen");
     until_waiting(&database, 1).await;

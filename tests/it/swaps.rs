@@ -28,14 +28,14 @@ async fn a_swap_and_a_rollback_read_only_the_model() {
 #[tokio::test(flavor = "multi_thread")]
 async fn writes_are_answered_and_read_back_while_a_reload_cannot_finish_and_it_needs_no_log_to_catch_up() {
     let (database, app) = trained(&[]).await;
-    database.execute("ALTER TABLE tastemaker_trust RENAME TO tastemaker_hidden").await;
+    database.execute("ALTER TABLE tastemaker_trust RENAME COLUMN weight TO hidden").await;
     database.open().await.set_scale(Some("0..10".parse().unwrap())).await.unwrap();
     for item in 1..=20 {
         app.post("/ratings", ratings("new", [item], 5.0)).await;
         assert_eq!(app.get("/users/new").await["ratings"], item);
         database.execute("DELETE FROM tastemaker_log WHERE position < (SELECT position FROM tastemaker_state)").await;
     }
-    database.execute("ALTER TABLE tastemaker_hidden RENAME TO tastemaker_trust").await;
+    database.execute("ALTER TABLE tastemaker_trust RENAME COLUMN hidden TO weight").await;
     let takes_a_nine = async || (app.send("POST /ratings", ratings("new", [21], 9.0)).await.0 == 200).then_some(());
     eventually("the reload ends", takes_a_nine).await;
     assert_eq!(app.get("/users/new").await["ratings"], json!(21));
