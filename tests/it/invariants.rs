@@ -89,7 +89,9 @@ async fn lists_and_predictions_need_no_database() {
     };
     let before = answers().await;
     app.service.store.close().await;
-    eventually("the outage shows", async || (app.metrics().await["database_up"] == false).then_some(())).await;
+    // The writer has connections of its own, and is refused only once the follower has noticed.
+    eventually("the follower notices", async || (!app.service.status().database_up).then_some(())).await;
+    assert_eq!(app.metrics().await["database_up"], false);
     assert_eq!(app.rate("1", "2").await, Some(503));
     assert_eq!(answers().await, before);
 }
