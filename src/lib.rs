@@ -6,6 +6,9 @@ pub mod domain;
 
 pub mod math;
 
+mod open_files;
+mod spool;
+
 pub mod formats;
 
 pub mod dataset;

@@ -2,28 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::Args;
 use encoding_rs::Encoding;
 
+use super::folders;
 use crate::{
     domain::Scale,
     formats::{ColumnNames, Content, DateOrder, DeclaredType, Group, Hints, Manifest},
 };
 
-const EXTENSIONS: [&str; 7] = ["csv", "tsv", "txt", "dat", "json", "jsonl", "ndjson"];
-
 #[derive(Debug, Clone, Default, Args)]
 pub struct Files {
-    /// An export, or a folder with files named ratings, interactions, trust, items (or movies), users or tags
+    /// An export, or a folder with files named ratings, interactions, trust, items, users or tags
     #[arg(value_name = "DIR")]
     pub folder: Option<PathBuf>,
-    /// Rows of user, item, rating and perhaps a time. Any FILE may be - for standard input
+    /// What a shell makes of `--interactions orders/*.csv`, after the first two.
+    #[arg(hide = true)]
+    pub further: Vec<PathBuf>,
+    /// Rows of user, item, rating and perhaps a time. Any FILE may be a folder of such files, or - for standard input
     #[arg(long, value_name = "FILE")]
-    pub ratings: Option<PathBuf>,
-    /// Rows of user, item, and perhaps a kind, a time, a quantity and a value
+    pub ratings: Vec<PathBuf>,
+    /// Events or order lines: user, item, and perhaps a kind, a time, a quantity, and a value or a price
     #[arg(long, value_name = "FILE")]
-    pub interactions: Option<PathBuf>,
+    pub interactions: Vec<PathBuf>,
     /// Rows of truster, trustee and perhaps a weight
     #[arg(long, value_name = "FILE")]
     pub trust: Option<PathBuf>,
@@ -48,7 +50,7 @@ pub struct Files {
     /// The ratings' columns in order, as user,item,-,rating, or by their headers, as user=Buyer,rating=Mark
     #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
     pub columns: Option<ColumnNames>,
-    /// The same for --interactions: user, item, kind, timestamp, quantity, value
+    /// The same for --interactions: user, item, kind, timestamp, quantity, value, price
     #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
     pub interaction_columns: Option<ColumnNames>,
     /// The same for --trust: truster, trustee, weight
@@ -63,7 +65,7 @@ pub struct Files {
     /// The same for --tags: user, item, tag
     #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
     pub tag_columns: Option<ColumnNames>,
-    /// Attributes' types, such as zip=text,authors=list: text, number, decimal-comma, boolean or list
+    /// Attributes' types, such as zip=text,authors=list: text, number, decimal-comma, boolean, date or list
     #[arg(long, value_name = "NAME=TYPE", value_delimiter = ',')]
     pub types: Vec<DeclaredType>,
     /// Makes one list of 0/1 columns, such as genres=Action..Western. May be repeated
@@ -103,13 +105,35 @@ impl Files {
 
     fn flags(&self) -> [(Content, &[PathBuf], &[ColumnNames]); 6] {
         [
-            (Content::Ratings, self.ratings.as_slice(), self.columns.as_slice()),
-            (Content::Interactions, self.interactions.as_slice(), self.interaction_columns.as_slice()),
+            (Content::Ratings, &self.ratings, self.columns.as_slice()),
+            (Content::Interactions, &self.interactions, self.interaction_columns.as_slice()),
             (Content::Trust, self.trust.as_slice(), self.trust_columns.as_slice()),
             (Content::Items, &self.items, &self.item_columns),
             (Content::Users, &self.users, &self.user_columns),
             (Content::Tags, self.tags.as_slice(), self.tag_columns.as_slice()),
         ]
+    }
+
+    /// Gives the files that follow a flag's first to that flag.
+    pub(super) fn with_further_files(mut self) -> anyhow::Result<Self> {
+        let loose = self.folder.take().into_iter().chain(std::mem::take(&mut self.further));
+        let (files, mut folders): (Vec<_>, Vec<_>) = loose.partition(|path| path.is_file());
+        self.folder = folders.pop();
+        ensure!(
+            folders.is_empty(),
+            "{} is no file, and only one folder can stand without a flag",
+            folders[0].display()
+        );
+        if let Some(file) = files.first() {
+            let mut flags = [&mut self.ratings, &mut self.interactions].into_iter().filter(|paths| !paths.is_empty());
+            // With a file of another sort, such as `--items a.csv b.csv`, a guess could read items as events.
+            let is_sibling =
+                |paths: &&mut Vec<PathBuf>| files.iter().all(|file| folders::are_siblings(file, &paths[0]));
+            let paths = flags.find(is_sibling);
+            let advice = || format!("{} is a file: say what it holds, as in --ratings FILE", file.display());
+            paths.with_context(advice)?.extend(files);
+        }
+        Ok(self)
     }
 
     /// The files that flags name, and the folder's for the other kinds.
@@ -120,30 +144,29 @@ impl Files {
                 manifest.and_then(|manifest| manifest.rows.get(&content)).copied().filter(|_| named.is_empty());
             let paths = match &self.folder {
                 Some(folder) if promised.is_some() => vec![folder.join(Manifest::file_of(content))],
-                Some(folder) if named.is_empty() => find(folder, content)?,
+                Some(folder) if named.is_empty() => Vec::from_iter(folders::find(folder, content)?),
                 _ => named.to_vec(),
             };
-            ensure!(
-                columns.len() <= paths.len(),
-                "{} has no file of {} to go with",
-                columns_flag(content),
-                content.name()
-            );
+            let flag = columns_flag(content);
+            ensure!(columns.len() <= paths.len(), "{flag} has no file of {} to go with", content.name());
             for (place, path) in paths.into_iter().enumerate() {
                 let hints = Hints {
-                    columns: columns.get(place).cloned(),
+                    columns: columns.get(if content.entity().is_some() { place } else { 0 }).cloned(),
                     date_order: self.date_order,
                     types: self.types.clone(),
                     groups: self.group.clone(),
                     unrated: self.unrated.clone(),
                     kind: Some(self.kind.as_deref().unwrap_or("purchase").into()),
+                    is_kind_chosen: self.kind.is_some(),
+                    is_export: promised.is_some(),
                 };
-                inputs.push(Input { path, content, hints, promised });
+                let parts = folders::parts(path)?.into_iter();
+                inputs.extend(parts.map(|path| Input { path, content, hints: hints.clone(), promised }));
             }
         }
         ensure!(
             !inputs.is_empty(),
-            "no file to read: give --ratings FILE, or a folder with a file such as ratings.csv"
+            "no file to read: give --ratings FILE, --interactions FILE (or a folder of them), or a folder with a file such as ratings.csv"
         );
         let piped = inputs.iter().filter(|input| input.path == Path::new("-"));
         ensure!(piped.count() <= 1, "only one file can come from standard input");
@@ -156,23 +179,4 @@ pub(super) fn columns_flag(content: Content) -> String {
         Content::Ratings => "--columns".into(),
         _ => format!("--{}-columns", content.name().trim_end_matches('s')),
     }
-}
-
-/// The folder's files with the usual name for this content.
-fn find(folder: &Path, content: Content) -> anyhow::Result<Vec<PathBuf>> {
-    ensure!(!folder.is_file(), "{} is a file: say what it holds, as in --ratings FILE", folder.display());
-    let is_named = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        name.trim_suffix(".gz").split_once('.').is_some_and(|(stem, extension)| {
-            (stem == content.name() || (content, stem) == (Content::Items, "movies")) && EXTENSIONS.contains(&extension)
-        })
-    };
-    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
-    paths.retain(is_named);
-    paths.sort();
-    if let [one, other, ..] = &paths[..] {
-        bail!("both {} and {} may hold the {2}: choose with --{2}", one.display(), other.display(), content.name());
-    }
-    Ok(paths)
 }

@@ -9,12 +9,14 @@ use tokio::sync::mpsc;
 
 use super::{Settings, files::Files, open_store, reading::Reading};
 use crate::{
-    domain::{Invalid, Scale, Time, quoted},
+    domain::{Edit, Invalid, Scale, Time, quoted},
     store::{self, Carried, Dumped, ImportOptions, Mark, Replace, Store, Tally},
 };
 
 /// Rows handed from the reading thread to the store at a time.
 const BATCH: usize = 50_000;
+/// The same for users and items, whose attributes take far more room.
+const DESCRIPTIONS: usize = 1000;
 
 #[derive(Args)]
 pub struct Import {
@@ -59,12 +61,19 @@ impl Import {
     }
 
     async fn store(&self, store: &Store, mut reading: Reading, replace: Option<Replace>) -> anyhow::Result<()> {
+        let mut described = Vec::new();
         for (input, table) in &mut reading.tables {
             if let Some(entity) = input.content.entity() {
                 table.adopt_types(&store.attribute_types(entity, &table.untyped_attributes()).await?);
             }
             say(format_args!("{}: {} rows of {}", input.name(), table.rows(), input.content.name()));
-            table.describe().iter().for_each(|line| say(format_args!("  {line}")));
+            // A folder's files are mostly read alike.
+            if std::mem::replace(&mut described, table.describe()) != described {
+                described.iter().for_each(|line| say(format_args!("  {line}")));
+            }
+        }
+        if reading.needs_products() {
+            reading.products = store.products().await?;
         }
         if let Some(replace) = &replace {
             say(format_args!("keeping what requests wrote after {}", replace.dumped.time));
@@ -115,17 +124,25 @@ impl Import {
         let (sender, mut batches) = mpsc::channel(2);
         let reader = tokio::task::spawn_blocking(move || {
             let send = |batch| sender.blocking_send(batch).map_err(|_| Invalid::new("stopped", "the import stopped"));
-            let mut batch = Vec::new();
-            reading.read(scale.unwrap_or(Scale::STARS), &kinds, |edit| {
+            let (mut batch, mut current) = (Vec::new(), 0);
+            reading.read(scale.unwrap_or(Scale::STARS), &kinds, |file, edit| {
+                let ends_file = std::mem::replace(&mut current, file) != file;
+                if ends_file || batch.len() >= if matches!(edit, Edit::Describe { .. }) { DESCRIPTIONS } else { BATCH }
+                {
+                    send((take(&mut batch), ends_file))?;
+                }
                 batch.push(edit);
-                if batch.len() < BATCH { Ok(()) } else { send(take(&mut batch)) }
+                Ok(())
             })?;
-            send(batch)?;
+            send((batch, true))?;
             reading.finish()
         });
-        while let Some(batch) = batches.recv().await {
+        while let Some((batch, ends_file)) = batches.recv().await {
             if let Some(import) = &mut import {
                 import.add(&batch).await.context("nothing was stored")?;
+                if ends_file {
+                    import.next_file();
+                }
             }
             progress.inc(batch.len() as u64);
         }

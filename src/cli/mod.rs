@@ -4,6 +4,7 @@ mod demo;
 mod evaluate;
 mod export;
 pub mod files;
+mod folders;
 mod import;
 mod mailing;
 mod reading;

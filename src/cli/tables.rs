@@ -17,11 +17,14 @@ impl Files {
         train: Option<&Path>,
         test: Option<&Path>,
     ) -> anyhow::Result<(Tables, Vec<Change>)> {
-        let files = Self { ratings: train.map(Path::to_owned).or(self.ratings.clone()), ..self.clone() };
+        let files = Self {
+            ratings: train.map_or_else(|| self.ratings.clone(), |train| vec![train.to_owned()]),
+            ..self.clone()
+        };
         let mut reading = Reading::open(&files, settings)?;
         let mut tables = Tables::new(reading.scale(None)?.unwrap_or(Scale::STARS));
         let kinds = reading.kinds(Kinds::default());
-        reading.read(tables.scale, &kinds, |edit| {
+        reading.read(tables.scale, &kinds, |_, edit| {
             match edit {
                 Edit::Rate(rating) => drop(tables.add_rating(&rating)),
                 Edit::Interact(interaction) => tables.add_interaction(&interaction),
@@ -38,7 +41,7 @@ impl Files {
         let mut held_out = Vec::new();
         if let Some(test) = test {
             reading.turn_to(test, if tables.ratings.is_empty() { Content::Interactions } else { Content::Ratings })?;
-            reading.read(tables.scale, &kinds, |edit| {
+            reading.read(tables.scale, &kinds, |_, edit| {
                 match edit {
                     Edit::Rate(rating) => held_out.push(Change::Rated(rating)),
                     Edit::Interact(interaction) => held_out.push(Change::Interacted(interaction)),
@@ -47,9 +50,7 @@ impl Files {
                 Ok(())
             })?;
         }
-        if let Some(skipped) = reading.finish()? {
-            tracing::warn!("{skipped}");
-        }
+        reading.finish()?.iter().for_each(|line| tracing::warn!("{line}"));
         Ok((Tables { kinds, ..tables }, held_out))
     }
 }

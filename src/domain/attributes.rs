@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Invalid, Limits, quoted};
+use super::{Invalid, Limits, Time, quoted};
 
 /// Items are alike if these two share words. The title is also for display.
 pub const TITLE: &str = "title";
@@ -28,6 +28,8 @@ pub struct Attributes(Option<Arc<str>>);
 pub enum AttributeType {
     Boolean,
     Number,
+    /// Text as ISO 8601 writes a day or a moment.
+    Date,
     Text,
     /// Of text.
     List,
@@ -42,6 +44,7 @@ impl AttributeType {
         let type_of = |value: &Value| match value {
             Value::Bool(_) => Some(Self::Boolean),
             Value::Number(_) => Some(Self::Number),
+            Value::String(text) if Time::from_iso(text).is_some() => Some(Self::Date),
             Value::String(_) => Some(Self::Text),
             Value::Array(members) if members.iter().all(Value::is_string) => Some(Self::List),
             _ => None,
@@ -107,8 +110,40 @@ fn spelled_embedding(value: &Value) -> Option<Value> {
     (!numbers.is_empty()).then(|| numbers.into())
 }
 
+fn is_nested(value: &Value) -> bool {
+    values_of(value)
+        .iter()
+        .any(|member| member.is_object() || member.is_array() || (value.is_array() && member.is_null()))
+}
+
+/// Adds what lies inside objects under names such as `size.width`. Whatever lay inside a list is a member of one.
+fn flatten(name: String, value: Value, is_member: bool, flat: &mut AttributeMap, limits: &Limits) {
+    match value {
+        // A name that is too long is refused, so there is no need to go on making longer ones.
+        Value::Object(fields) if name.len() <= limits.id_bytes => {
+            fields
+                .into_iter()
+                .for_each(|(key, value)| flatten(format!("{name}.{key}"), value, is_member, flat, limits));
+        }
+        Value::Array(members) if !members.is_empty() => {
+            members.into_iter().for_each(|member| flatten(name.clone(), member, true, flat, limits));
+        }
+        Value::Null | Value::Array(_) if is_member => {}
+        _ => match flat.get_mut(&name) {
+            Some(Value::Array(members)) => members.extend_from_slice(values_of(&value)),
+            Some(lone) => *lone = [lone.take()].iter().chain(values_of(&value)).cloned().collect(),
+            None => drop(flat.insert(name, if is_member { vec![value].into() } else { value })),
+        },
+    }
+}
+
 impl Patch {
     pub fn new(mut map: AttributeMap, limits: &Limits) -> Result<Self, Invalid> {
+        if map.values().any(is_nested) {
+            for (name, value) in std::mem::take(&mut map) {
+                flatten(name, value, false, &mut map, limits);
+            }
+        }
         for (name, value) in &mut map {
             let refuse = |why: &str| Invalid::new("invalid_attribute", format!("attribute {} {why}", quoted(name)));
             if name.is_empty() || name.len() > limits.id_bytes || name.chars().any(char::is_control) {

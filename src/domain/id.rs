@@ -16,7 +16,7 @@ pub struct Id(SmolStr);
 pub struct Digest(pub i64);
 
 /// The two things that have ids and attributes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Entity {
     User,

@@ -28,6 +28,11 @@ impl Time {
         time.in_range().filter(|_| number.is_finite()).ok_or_else(|| unreadable(&number.to_string()))
     }
 
+    /// Reads a day or a moment as ISO 8601 writes it, with dashes.
+    pub fn from_iso(text: &str) -> Option<Self> {
+        (text.as_bytes().get(4) == Some(&b'-') && text.parse::<f64>().is_err()).then(|| text.parse().ok())?
+    }
+
     fn in_range(self) -> Option<Self> {
         (EARLIEST..Timestamp::MAX.as_millisecond()).contains(&self.0).then_some(self)
     }

@@ -1,107 +1,96 @@
 //! Gathers each user's and item's attributes from all the rows and files that mention them.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Result;
-use crate::domain::{AVAILABLE, AttributeMap, Edit, Entity, Id, Limits, Patch, TITLE, quoted, values_of};
-
-/// One row of a file or an upload.
-#[derive(Debug)]
-pub enum Row {
-    Edit(Edit),
-    /// A [`Catalogue`] turns these into attributes.
-    Tagging {
-        user: Id,
-        item: Id,
-        tag: String,
-    },
-}
+use super::{Result, Row, unreadable};
+use crate::{
+    domain::{AVAILABLE, AttributeMap, Edit, Entity, Id, Limits, Patch, TITLE, quoted, values_of},
+    spool::{Span, Spool},
+};
 
 const TAGS: &str = "tags";
 
 #[derive(Default)]
 pub struct Catalogue {
-    users: BTreeMap<Id, Entry>,
-    items: BTreeMap<Id, Entry>,
-    /// Each tag's number.
-    tags: HashMap<String, u32>,
+    spool: Spool,
+    mentions: Vec<(Entity, Id, Span)>,
 }
 
-#[derive(Default)]
-struct Entry {
-    /// One JSON object for each row, which takes a tenth of the room of a map.
-    rows: Vec<u8>,
-    /// One for each use.
-    tags: Vec<u32>,
+/// What one row says about a user or an item.
+#[derive(Serialize, Deserialize)]
+enum Mention<Map> {
+    Attributes(Map),
+    Tag(String),
 }
 
 impl Catalogue {
-    /// Keeps attributes and tags for [`Self::into_edits`], and hands any other row back.
-    pub fn absorb(&mut self, row: Row) -> Option<Edit> {
+    /// Keeps attributes and tags for [`Self::into_edits`], and hands any other edit back.
+    pub fn absorb(&mut self, row: Row) -> Result<Option<Edit>> {
+        let mut keep = |entity, id, mention| {
+            self.spool.put(&mention).map(|span| self.mentions.push((entity, id, span))).map_err(unreadable)
+        };
         match row {
-            Row::Edit(Edit::Describe { entity, id, patch, .. }) => {
-                let entries = if entity == Entity::User { &mut self.users } else { &mut self.items };
-                entries.entry(id).or_default().rows.extend(Value::from(patch.as_map().clone()).to_string().bytes());
+            Row::Edit(Edit::Describe { entity, id, ref patch, .. }) => {
+                keep(entity, id, Mention::Attributes(patch.as_map()))?
             }
-            Row::Edit(edit) => return Some(edit),
-            Row::Tagging { tag, .. } if tag.is_empty() => {}
-            Row::Tagging { user, item, tag } => {
-                let next = self.tags.len() as u32;
-                let tag = *self.tags.entry(tag).or_insert(next);
-                self.users.entry(user).or_default().tags.push(tag);
-                self.items.entry(item).or_default().tags.push(tag);
+            Row::Edit(edit) => return Ok(Some(edit)),
+            Row::Tagging { user, item, tag } if !tag.is_empty() => {
+                keep(Entity::User, user, Mention::Tag(tag.clone()))?;
+                keep(Entity::Item, item, Mention::Tag(tag))?;
             }
+            Row::Tagging { .. } | Row::LeftOut(_) => {}
         }
-        None
+        Ok(None)
     }
 
-    /// One edit for each user and item.
-    pub fn into_edits(self, limits: &Limits) -> impl Iterator<Item = Result<Edit>> {
-        let mut tags = vec![String::new(); self.tags.len()];
-        self.tags.into_iter().for_each(|(tag, number)| tags[number as usize] = tag);
-        let sides = [(Entity::User, self.users), (Entity::Item, self.items)];
-        let entries = sides.into_iter().flat_map(|(entity, side)| side.into_iter().map(move |entry| (entity, entry)));
-        entries.map(move |(entity, (id, entry))| {
-            let patch = Patch::new(entry.attributes(&tags, limits), limits)
+    /// Passes on one edit for each user and item.
+    pub fn into_edits(mut self, limits: &Limits, mut take: impl FnMut(Edit) -> Result<()>) -> Result<()> {
+        self.mentions.sort_unstable();
+        self.mentions.chunk_by(|one, next| (one.0, &one.1) == (next.0, &next.1)).try_for_each(|mentions| {
+            let (entity, id, _) = mentions[0].clone();
+            let mentions = mentions.iter().map(|&(.., span)| self.spool.get(span).map_err(unreadable));
+            let patch = Patch::new(gather(mentions, limits)?, limits)
                 .map_err(|error| error.at(format_args!("{} {}", entity.name(), quoted(id.as_str()))))?;
-            Ok(Edit::Describe { entity, id, patch, replace: false })
+            take(Edit::Describe { entity, id, patch, replace: false })
         })
     }
 }
 
-impl Entry {
-    fn attributes(mut self, tags: &[String], limits: &Limits) -> AttributeMap {
-        let mut rows = serde_json::Deserializer::from_slice(&self.rows).into_iter::<AttributeMap>().flatten();
-        let mut map = rows.next().unwrap_or_default();
-        let mut united = HashSet::default();
-        for (name, value) in rows.flatten() {
-            unite(&mut map, &name, value);
-            united.insert(name);
-        }
-        if !self.tags.is_empty() {
-            self.tags.sort_unstable();
-            let mut used: Vec<_> =
-                self.tags.chunk_by(u32::eq).map(|uses| (Reverse(uses.len()), &tags[uses[0] as usize])).collect();
-            used.sort_unstable();
-            // Tags take half of the room that is left, so that the other attributes can still grow.
-            let values: usize = map.values().map(|value| values_of(value).len().max(1)).sum();
-            let mut bytes = limits.attribute_bytes.saturating_sub(Value::from(map.clone()).to_string().len()) / 2;
-            let fits = |tag: &Value| bytes.checked_sub(tag.to_string().len() + 1).map(|left| bytes = left).is_some();
-            let kept = used.into_iter().map(|(_, tag)| Value::from(tag.as_str())).filter(fits);
-            unite(&mut map, TAGS, kept.take(limits.attribute_values.saturating_sub(values) / 2).collect());
-            united.insert(TAGS.to_owned());
-        }
-        for name in united {
-            if let Some(Value::Array(members)) = map.get_mut(&name) {
-                let mut seen = HashSet::default();
-                members.retain(|member| seen.insert(member.clone()));
+fn gather(mentions: impl Iterator<Item = Result<Mention<AttributeMap>>>, limits: &Limits) -> Result<AttributeMap> {
+    let (mut map, mut tags, mut united) = (AttributeMap::new(), Vec::new(), HashSet::default());
+    for mention in mentions {
+        match mention? {
+            Mention::Attributes(first) if map.is_empty() => map = first,
+            Mention::Attributes(further) => {
+                united.extend(further.keys().cloned());
+                further.into_iter().for_each(|(name, value)| unite(&mut map, &name, value));
             }
+            Mention::Tag(tag) => tags.push(tag),
         }
-        map
     }
+    if !tags.is_empty() {
+        tags.sort_unstable();
+        let mut used: Vec<_> = tags.chunk_by(String::eq).map(|uses| (Reverse(uses.len()), &uses[0])).collect();
+        used.sort_unstable();
+        // Tags take half of the room that is left, so that the other attributes can still grow.
+        let values: usize = map.values().map(|value| values_of(value).len().max(1)).sum();
+        let mut bytes = limits.attribute_bytes.saturating_sub(Value::from(map.clone()).to_string().len()) / 2;
+        let fits = |tag: &Value| bytes.checked_sub(tag.to_string().len() + 1).map(|left| bytes = left).is_some();
+        let kept = used.into_iter().map(|(_, tag)| Value::from(tag.as_str())).filter(fits);
+        unite(&mut map, TAGS, kept.take(limits.attribute_values.saturating_sub(values) / 2).collect());
+        united.insert(TAGS.to_owned());
+    }
+    for name in united {
+        if let Some(Value::Array(members)) = map.get_mut(&name) {
+            let mut seen = HashSet::default();
+            members.retain(|member| seen.insert(member.clone()));
+        }
+    }
+    Ok(map)
 }
 
 /// Gives an attribute a further value, which makes it a list. There is only one title, though: the last.

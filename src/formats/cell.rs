@@ -1,31 +1,18 @@
 //! One row's cells, whichever format they came from, and the plain values that a cell can hold.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use super::Result;
 use crate::domain::{Id, Invalid, Limits, quoted};
 
-/// How databases write a missing value. Without quotes these are no ids.
-pub(super) const SQL_NULLS: [&str; 2] = ["NULL", "\\N"];
-/// What heads the last row of a report. Without quotes, and beside an empty cell, these are no ids.
+/// What heads the last row of a report, unless it is in quotes.
 pub(super) const TOTALS: [&str; 3] = ["total", "totals", "grand total"];
-const BLANKS: [&str; 15] = [
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#num!",
-    "",
-    "?",
-    "-",
-    "null",
-    "\\n",
-    "n/a",
-    "#n/a",
-    "nan",
-    "nat",
-    "<na>",
-    "(no genres listed)",
-];
+const BLANKS: [&str; 10] = ["", "?", "-", "null", "\\n", "n/a", "nan", "nat", "<na>", "(no genres listed)"];
+const SPREADSHEET_ERRORS: [&str; 5] = ["#div/0!", "#value!", "#ref!", "#num!", "#n/a"];
+/// How R and Python write a missing value. As text, NA is Namibia.
+const MISSING: [&str; 2] = ["NA", "None"];
+
+pub(super) type Visit<'a> = &'a mut dyn FnMut(&Record) -> Result<()>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Form {
@@ -96,8 +83,12 @@ impl Record {
         self.cells.iter().rposition(|(range, _)| !range.is_empty()).map_or(0, |last| last + 1)
     }
 
+    /// Parquet has no such text, so its cells are joined.
     pub fn as_written(&self) -> String {
-        String::from_utf8_lossy(self.raw.trim_ascii()).into_owned()
+        match self.raw.is_empty() {
+            true => Vec::from_iter(self.cells().map(|cell| cell.text)).join(","),
+            false => String::from_utf8_lossy(self.raw.trim_ascii()).into_owned(),
+        }
     }
 }
 
@@ -117,40 +108,65 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// The same where a number, a time or an id belongs. Quotes keep a word such as NULL from meaning that.
+    pub fn is_missing(self) -> bool {
+        self.text.is_empty()
+            || (self.form != Form::Quoted && self.is_blank())
+            || (self.form == Form::Bare && MISSING.contains(&self.text))
+    }
+
+    /// The text of a number or a time, if there is one.
+    pub fn figure(self) -> Option<Cow<'a, str>> {
+        (!self.is_blank() && !self.text.is_empty() && !MISSING.contains(&self.text))
+            .then(|| narrow(self.plain().trim()))
+    }
+
     /// The text, without the apostrophe that kept a spreadsheet from running it.
     pub fn plain(self) -> &'a str {
-        if self.is_json() { self.text } else { unguarded(self.text) }
+        self.text.strip_prefix('\'').filter(|rest| !self.is_json() && could_run(rest)).unwrap_or(self.text)
     }
 
     pub fn id(self, name: &str, limits: &Limits) -> Result<Id> {
         let is_whole = || self.text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
         let why = match self.form {
             Form::Json if !is_whole() => "must be text or a whole number",
-            Form::Bare if SQL_NULLS.contains(&self.text) => "stands for a missing value",
+            Form::Bare if ["NULL", "\\N"].contains(&self.text) => "stands for a missing value",
             _ if self.text.is_empty() => "is empty",
             _ => return Id::new(self.plain(), limits),
         };
         Err(Invalid::new("invalid_id", format!("{name} {} {why}", quoted(self.text))))
     }
 
+    /// `17850` for `17850.0`, which is how a spreadsheet writes a column of ids that has gaps.
+    pub fn without_zero_fraction(self) -> Option<Self> {
+        let whole = self.text.strip_suffix('0')?.trim_end_matches('0').strip_suffix(['.', ','])?;
+        (!whole.is_empty() && whole.bytes().all(|byte| byte.is_ascii_digit())).then_some(Self { text: whole, ..self })
+    }
+
     /// A rating or a weight. Those never have thousands, so a comma is a decimal one.
     pub fn number(self) -> Option<f64> {
         let text = self.plain().trim();
-        let with_comma = || text.contains(',').then(|| text.replace(',', ".").parse().ok())?;
-        text.parse().ok().or_else(with_comma).filter(|number: &f64| number.is_finite())
+        let respelled = || narrow(text).replace(',', ".").parse().ok();
+        text.parse().ok().or_else(respelled).filter(|number: &f64| number.is_finite())
     }
 }
 
 pub(super) fn is_blank(text: &str) -> bool {
     let text = text.trim();
-    BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text))
+    BLANKS.iter().chain(&SPREADSHEET_ERRORS).any(|blank| blank.eq_ignore_ascii_case(text))
+}
+
+/// With full-width digits, letters and signs as plain ones. A Unicode normal form would also turn 10² into 102.
+pub(super) fn narrow(text: &str) -> Cow<'_, str> {
+    let plain = |sign| match sign {
+        '！'..='～' => char::from((sign as u32 - '！' as u32) as u8 + b'!'),
+        '−' => '-',
+        _ => sign,
+    };
+    if text.is_ascii() { text.into() } else { text.chars().map(plain).collect() }
 }
 
 /// Apostrophes in front are looked past, so that text which starts with one of its own reads back whole.
 pub(super) fn could_run(text: &str) -> bool {
     text.trim_start_matches('\'').trim_start().starts_with(['=', '+', '-', '@'])
-}
-
-fn unguarded(text: &str) -> &str {
-    text.strip_prefix('\'').filter(|rest| could_run(rest)).unwrap_or(text)
 }

@@ -1,7 +1,5 @@
 //! The ways that spreadsheets and databases write a time, beyond those that a request may use.
 
-use std::str::FromStr;
-
 use jiff::{
     civil::Date,
     fmt::{rfc2822, strtime},
@@ -11,22 +9,22 @@ use super::Result;
 use crate::domain::{Invalid, Time, quoted};
 
 /// Which comes first in a date such as 03/04/2021.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, strum::Display)]
 pub enum DateOrder {
+    #[value(name = "dmy")]
+    #[strum(to_string = "day first")]
     DayFirst,
+    #[value(name = "mdy")]
+    #[strum(to_string = "month first")]
     MonthFirst,
 }
 
-impl FromStr for DateOrder {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "dmy" => Ok(Self::DayFirst),
-            "mdy" => Ok(Self::MonthFirst),
-            _ => Err("write dmy or mdy"),
-        }
-    }
+/// How a column writes its times, by what its cells have shown.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Calendar {
+    pub order: Option<DateOrder>,
+    /// Whether every cell so far is a spreadsheet's day number. `None` before the first.
+    pub counts_days: Option<bool>,
 }
 
 /// The numbers that a spreadsheet gives the days of 1970 to 2064. As Unix seconds they all fall on one day.
@@ -34,47 +32,63 @@ const SPREADSHEET_DAYS: std::ops::Range<f64> = 25_569.0..60_000.0;
 /// As Unix seconds these fall in August 1970.
 const COMPACT_DATES: std::ops::Range<f64> = 19_000_101.0..21_000_101.0;
 const MONTH_NAMES: [&str; 6] = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %b %d %Y", "%A %B %d %Y"];
+/// As milliseconds this is the year 5138, and as microseconds 1973.
+const FIRST_MICROSECONDS: f64 = 1e14;
 
-pub(super) fn read(text: &str, order: Option<DateOrder>) -> Result<Time> {
-    let refuse = |code, why: &str| Invalid::new(code, format!("time {} {why}", quoted(text)));
-    let text = text.trim();
-    match text.parse::<f64>() {
-        Ok(number) if SPREADSHEET_DAYS.contains(&number) => {
-            return Err(refuse("invalid_time", "looks like a spreadsheet's day number: format the column as a date"));
+impl Calendar {
+    pub fn add(&mut self, text: &str) {
+        let is_day = || text.parse().is_ok_and(|number| SPREADSHEET_DAYS.contains(&number));
+        self.counts_days = Some(self.counts_days != Some(false) && is_day());
+        // A date proves an order by making sense in no other.
+        if self.order.is_none() && text.bytes().take(3).any(|byte| matches!(byte, b'/' | b'-')) {
+            self.order = match both_readings(text) {
+                [Some(_), None] => Some(DateOrder::DayFirst),
+                [None, Some(_)] => Some(DateOrder::MonthFirst),
+                _ => None,
+            };
         }
-        Ok(number) if COMPACT_DATES.contains(&number) => return format!("{text}T00").parse(),
-        Ok(number) => return Time::from_number(number),
-        Err(_) => {}
     }
-    text.parse().or_else(|error| match order {
-        Some(order) => spelled(text, order).ok_or(error),
-        None => match [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| spelled(text, order)) {
-            [Some(one), Some(other)] if one != other => {
-                Err(refuse("ambiguous_date", "is unclear: day and month cannot be told apart"))
-            }
-            [one, other] => one.or(other).ok_or(error),
-        },
-    })
-}
 
-/// The order that a date proves, by making sense in no other.
-pub(super) fn order_of(text: &str) -> Option<DateOrder> {
-    if !text.bytes().take(3).any(|byte| matches!(byte, b'/' | b'-')) {
-        return None;
-    }
-    match [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| spelled(text, order)) {
-        [Some(_), None] => Some(DateOrder::DayFirst),
-        [None, Some(_)] => Some(DateOrder::MonthFirst),
-        _ => None,
+    pub fn read(self, text: &str) -> Result<Time> {
+        let refuse = |code, why: &str| Invalid::new(code, format!("time {} {why}", quoted(text)));
+        match text.parse::<f64>() {
+            Ok(day) if self.counts_days == Some(true) => {
+                Time::from_number(((day - SPREADSHEET_DAYS.start) * 86_400.0).round())
+            }
+            Ok(day) if SPREADSHEET_DAYS.contains(&day) => {
+                Err(refuse("invalid_time", "looks like a spreadsheet's day number: format the column as a date"))
+            }
+            Ok(date) if COMPACT_DATES.contains(&date) => format!("{text}T00").parse(),
+            Ok(nanoseconds) if nanoseconds >= FIRST_MICROSECONDS * 1e3 => Time::from_number(nanoseconds / 1e6),
+            Ok(microseconds) if microseconds >= FIRST_MICROSECONDS => Time::from_number(microseconds / 1e3),
+            Ok(number) => Time::from_number(number),
+            Err(_) => text.parse().or_else(|error| match self.order {
+                Some(order) => spelled(text, order).ok_or(error),
+                None => match both_readings(text) {
+                    [Some(one), Some(other)] if one != other => {
+                        Err(refuse("ambiguous_date", "is unclear: day and month cannot be told apart"))
+                    }
+                    [one, other] => one.or(other).ok_or(error),
+                },
+            }),
+        }
     }
 }
 
 /// Whether the text is a date, or a number too large to be a rating or a count.
 pub(super) fn looks_like_time(text: &str) -> bool {
-    match text.parse::<f64>() {
-        Ok(number) => number >= 1e8 || COMPACT_DATES.contains(&number),
-        Err(_) => read(text, None).err().is_none_or(|error| error.code == "ambiguous_date"),
-    }
+    text.parse().map_or_else(|_| is_date(text), |number: f64| number >= 1e8 || COMPACT_DATES.contains(&number))
+}
+
+/// Short ones such as 1.2.10 are likelier versions or sizes.
+pub(super) fn is_date(text: &str) -> bool {
+    let could_be = text.contains(|sign: char| sign.is_ascii_digit()) && text.len() < 50 && text.parse::<f64>().is_err();
+    let is_long = text.len() >= "14.03.21".len() || text.contains('/');
+    could_be && is_long && Calendar::default().read(text).err().is_none_or(|error| error.code == "ambiguous_date")
+}
+
+fn both_readings(text: &str) -> [Option<Time>; 2] {
+    [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| spelled(text, order))
 }
 
 /// A date in any usual spelling, then perhaps a time of day and a zone.
@@ -122,10 +136,14 @@ fn iso_clock(text: &str) -> Option<String> {
 mod tests {
     use super::*;
 
+    fn read(text: &str, order: Option<DateOrder>) -> Result<Time> {
+        Calendar { order, counts_days: None }.read(text)
+    }
+
     #[test]
     fn every_spelling_of_a_day_gives_the_same_moment() {
         let spellings = "14.03.2021|14.3.21|14/03/2021|3/14/2021|3/14/21|14-03-2021|2021/03/14|20210314|14-Mar-2021|\
-                         14-Mar-21|14 March 2021|Mar 14, 2021|March 14, 2021|Sunday, March 14, 2021|1.61568e9";
+                         14-Mar-21|14 March 2021|Mar 14, 2021|March 14, 2021|Sunday, March 14, 2021|1.61568e9|1.61568e15|1.61568e18";
         for text in spellings.split('|') {
             assert_eq!(read(text, None), "2021-03-14".parse(), "{text}");
         }

@@ -11,47 +11,23 @@ use super::{
 };
 use crate::domain::Invalid;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// The less often a separator turns up inside a value, the earlier it comes.
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+#[repr(u8)]
 pub(super) enum Separator {
-    Comma,
-    Tab,
-    Semicolon,
-    Pipe,
-    /// As MovieLens writes it, with no quoting.
-    DoubleColon,
+    Tabs = b'\t',
+    /// As MovieLens writes it, with no quoting. No text holds this byte, so each line comes whole.
+    #[strum(to_string = "::")]
+    DoubleColons = 0xff,
+    Semicolons = b';',
+    Pipes = b'|',
+    Commas = b',',
     /// One or more.
-    Space,
+    Spaces = b' ',
 }
 
-impl Separator {
-    /// The less often a separator turns up inside a value, the earlier it comes.
-    pub const ALL: [Self; 6] = [Self::Tab, Self::DoubleColon, Self::Semicolon, Self::Pipe, Self::Comma, Self::Space];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Comma => "commas",
-            Self::Tab => "tabs",
-            Self::Semicolon => "semicolons",
-            Self::Pipe => "pipes",
-            Self::DoubleColon => "::",
-            Self::Space => "spaces",
-        }
-    }
-
-    fn parser(self) -> Reader {
-        let byte = match self {
-            Self::Comma => b',',
-            Self::Tab => b'\t',
-            Self::Semicolon => b';',
-            Self::Pipe => b'|',
-            Self::Space => b' ',
-            // No text holds this byte, so each line comes whole.
-            Self::DoubleColon => 0xff,
-        };
-        ReaderBuilder::new().delimiter(byte).quoting(self != Self::DoubleColon).build()
-    }
-}
-
+/// The parser does not tell a quoted `"NULL"` from a bare one, or an open quote from a closed one. This does.
 pub(super) struct Records<R> {
     text: R,
     separator: Separator,
@@ -79,7 +55,9 @@ impl Lines {
 
 impl<R: BufRead> Records<R> {
     pub fn new(text: R, separator: Separator, line_bytes: usize) -> Self {
-        Self { text, separator, parser: separator.parser(), field: vec![0; 256], line_bytes, lines: Lines::default() }
+        let parser =
+            ReaderBuilder::new().delimiter(separator as u8).quoting(separator != Separator::DoubleColons).build();
+        Self { text, separator, parser, field: vec![0; 256], line_bytes, lines: Lines::default() }
     }
 
     /// Fills `record` with the next row that holds anything. Returns false at the end.
@@ -108,7 +86,7 @@ impl<R: BufRead> Records<R> {
 
     /// Returns whether the cell was the row's last.
     fn read_cell(&mut self, record: &mut Record) -> Result<bool> {
-        let is_quoted = self.skip(|byte| byte == b' ')? == Some(b'"') && self.separator != Separator::DoubleColon;
+        let is_quoted = self.skip(|byte| byte == b' ')? == Some(b'"') && self.separator != Separator::DoubleColons;
         let (start, mut length) = (record.raw.len(), 0);
         let (is_last, ending) = loop {
             let input = self.text.fill_buf().map_err(unreadable)?;
@@ -118,11 +96,8 @@ impl<R: BufRead> Records<R> {
             self.text.consume(read);
             length += written;
             if record.raw.len() > self.line_bytes {
-                return Err(if is_quoted {
-                    too_long(self.line_bytes).at("a quote may be open")
-                } else {
-                    too_long(self.line_bytes)
-                });
+                let error = too_long(self.line_bytes);
+                return Err(if is_quoted { error.at("a quote may be open") } else { error });
             }
             match result {
                 ReadFieldResult::InputEmpty => {}
@@ -136,7 +111,7 @@ impl<R: BufRead> Records<R> {
             record.fault = Some(Invalid::new("invalid_text", "the row is not UTF-8, unlike those before it"));
             return Ok(is_last);
         };
-        if self.separator == Separator::DoubleColon {
+        if self.separator == Separator::DoubleColons {
             text.split("::").for_each(|text| record.push(text.trim(), Form::Bare));
         } else if !is_quoted {
             record.push(text.trim(), Form::Bare);

@@ -1,16 +1,16 @@
 //! Finds a table in separated text: the separator that gives the columns we need, and the line where rows begin.
 
-use std::io::Read;
+use strum::VariantArray;
 
 use super::{
-    Content, Result, Source,
+    Content, Hints, Result, Source,
     cell::{Cell, Record},
-    columns::{ColumnNames, Layout, listed, unclear},
+    columns::{Layout, listed, unclear},
     dates,
     delimited::{Records, Separator},
-    unreadable,
+    source::start_of,
 };
-use crate::domain::{Limits, quoted};
+use crate::domain::quoted;
 
 const SAMPLE_ROWS: usize = 50;
 
@@ -29,52 +29,45 @@ struct Sample {
 }
 
 /// `None` for text without any row.
-pub(super) fn find(
-    source: &Source,
-    content: Content,
-    given: Option<&ColumnNames>,
-    limits: &Limits,
-) -> Result<Option<Shape>> {
-    let mut start = Vec::new();
-    source.text()?.take(2 * limits.line_bytes as u64).read_to_end(&mut start).map_err(unreadable)?;
-    let samples = Separator::ALL.map(|separator| {
-        let (mut records, mut record) = (Records::new(&start[..], separator, limits.line_bytes), Record::default());
+pub(super) fn find(source: &Source, content: Content, hints: &Hints, line_bytes: usize) -> Result<Option<Shape>> {
+    let start = start_of(source.text()?, 2 * line_bytes)?;
+    let sample = |&separator| {
+        let (mut records, mut record) = (Records::new(&start[..], separator, line_bytes), Record::default());
         let next = || matches!(records.read(&mut record), Ok(true)).then(|| record.clone());
         Sample { separator, rows: std::iter::from_fn(next).take(SAMPLE_ROWS).collect() }
-    });
-    if samples.iter().any(|sample| sample.rows.is_empty()) {
-        // Either there is nothing, or the first row's fault explains more than its columns would.
-        let mut records = Records::new(&start[..], Separator::Comma, limits.line_bytes);
-        if !records.read(&mut Record::default())? {
-            return Ok(None);
-        }
+    };
+    let mut samples: Vec<_> = Separator::VARIANTS.iter().map(sample).collect();
+    // Either there is nothing, or the first row's fault explains more than its columns would.
+    if samples.iter().any(|sample| sample.rows.is_empty())
+        && !Records::new(&start[..], Separator::Commas, line_bytes).read(&mut Record::default())?
+    {
+        return Ok(None);
     }
-    let headed = samples.iter().filter_map(|sample| sample.with_header(content, given));
-    // Spaces part the words of a title too, and a single column may hold any separator but a comma.
+    // Spaces also part the words of a title or of a column's name.
+    if samples.iter().any(|sample| sample.separator != Separator::Spaces && sample.has_names_over_columns()) {
+        samples.retain(|sample| sample.separator != Separator::Spaces);
+    }
+    // A single column may hold any separator but a comma.
     let surest = |shape: &Shape| {
         let is_split = shape.layout.names.len() > 1;
-        (shape.separator != Separator::Space && is_split, shape.separator == Separator::Comma, !is_split)
+        (shape.separator != Separator::Spaces && is_split, shape.separator == Separator::Commas, !is_split)
     };
-    let names = if let Some(ColumnNames::InOrder(names)) = given { Some(&names[..]) } else { None };
-    let shape = match headed.max_by_key(surest) {
-        Some(shape) => shape,
-        None => return most_even(&samples, names).without_known_header(content, given).map(Some),
+    let Some(shape) = samples.iter().filter_map(|sample| sample.with_header(content, hints)).max_by_key(surest) else {
+        return most_even(&samples, hints.names_in_order()).without_known_header(content, hints).map(Some);
     };
-    if let Some(ColumnNames::Renamed(renames)) = given
-        && let Some((_, old)) =
-            renames.iter().find(|(_, old)| !shape.layout.names.iter().any(|name| name.eq_ignore_ascii_case(old)))
-    {
-        return Err(unclear(format!("no column {} among {}", quoted(old), listed(&shape.layout.names))));
+    let is_found = |old: &str| shape.layout.names.iter().any(|name| name.eq_ignore_ascii_case(old));
+    match hints.renames().iter().find(|(_, old)| !is_found(old)) {
+        Some((_, old)) => Err(unclear(format!("no column {} among {}", quoted(old), listed(&shape.layout.names)))),
+        None => Ok(Some(shape)),
     }
-    Ok(Some(shape))
 }
 
 /// The sample in which most rows have the same number of cells, or as many as there are `names`.
-fn most_even<'a>(samples: &'a [Sample; 6], names: Option<&[String]>) -> &'a Sample {
+fn most_even<'a>(samples: &'a [Sample], names: Option<&[String]>) -> &'a Sample {
     let evenness = |sample: &&Sample| {
         let count = |width: usize| sample.rows.iter().filter(|row| row.len() == width).count();
         let even = sample.rows.iter().map(Record::len).filter(|&width| width > 1).map(count).max();
-        (names.map(|names| count(names.len())), even, even.is_none() && sample.separator == Separator::Comma)
+        (names.map(|names| count(names.len())), even, even.is_none() && sample.separator == Separator::Commas)
     };
     samples.iter().rev().max_by_key(evenness).unwrap_or(&samples[0])
 }
@@ -83,7 +76,7 @@ fn texts(row: &Record) -> Vec<String> {
     row.cells().map(|cell| cell.text.trim().to_owned()).collect()
 }
 
-fn is_value(cell: Cell) -> bool {
+pub(super) fn is_value(cell: Cell) -> bool {
     cell.number().is_some() || dates::looks_like_time(cell.text)
 }
 
@@ -93,25 +86,34 @@ impl Sample {
         Shape { separator: self.separator, layout, header: is_header.then(|| first.clone()), first_line }
     }
 
-    /// Looks for a row that names every column needed, below nothing that could be data.
-    fn with_header(&self, content: Content, given: Option<&ColumnNames>) -> Option<Shape> {
-        if matches!(given, Some(ColumnNames::InOrder(_))) {
-            return None;
-        }
-        self.rows.iter().enumerate().find_map(|(place, row)| {
-            let layout = Layout::named(content, &texts(row), given).ok()?;
-            let is_data = |above: &Record| above.filled() >= row.filled().max(3) && above.cells().any(is_value);
-            (!is_value(row.cell(0)) && !self.rows[..place].iter().any(is_data)).then(|| self.shape(layout, row, true))
+    /// Whether some row of names has as many cells as most rows have.
+    fn has_names_over_columns(&self) -> bool {
+        let heads = |(place, row): (usize, &Record)| {
+            let is_even =
+                || self.rows[place..].iter().filter(|below| below.len() == row.len()).count() * 2 > self.rows.len();
+            row.filled() > 1 && !row.cells().any(is_value) && is_even()
+        };
+        self.rows.iter().enumerate().any(heads)
+    }
+
+    /// Looks for a row that names every column needed, below nothing that could be a header or data.
+    fn with_header(&self, content: Content, hints: &Hints) -> Option<Shape> {
+        self.rows.iter().enumerate().filter(|_| hints.names_in_order().is_none()).find_map(|(place, row)| {
+            let is_table = |above: &Record| {
+                above.filled() >= row.filled().max(3) && above.cells().chain(row.cells()).any(is_value)
+            };
+            let layout = Layout::named(content, &texts(row), hints.renames(), &self.rows[place + 1..]).ok()?;
+            (!is_value(row.cell(0)) && !self.rows[..place].iter().any(is_table)).then(|| self.shape(layout, row, true))
         })
     }
 
-    fn without_known_header(&self, content: Content, given: Option<&ColumnNames>) -> Result<Shape> {
+    fn without_known_header(&self, content: Content, hints: &Hints) -> Result<Shape> {
         let titles = self.rows.iter().position(|row| row.filled() > 1).filter(|_| content.entity().is_none());
         let rows = &self.rows[titles.unwrap_or(0)..];
         let Some(first) = rows.first() else { return Err(unclear("the first row cannot be split into cells".into())) };
         let width = rows.iter().map(Record::width).max().unwrap_or(0);
         let shown = quoted(&first.as_written());
-        if let Some(ColumnNames::InOrder(names)) = given {
+        if let Some(names) = hints.names_in_order() {
             if !(first.width()..=first.len().max(width)).contains(&names.len()) {
                 return Err(unclear(format!("{} columns were named, but {shown} has {}", names.len(), first.len())));
             }
@@ -122,13 +124,14 @@ impl Sample {
         let usual = usual_order(content, &rows[rows.len().min(2) - 1..], width);
         let layout = usual.map(|names| Layout::in_order(content, &names)).transpose()?;
         match layout {
-            Some(layout) if given.is_none() && !is_header(content, &layout, rows) => {
+            Some(layout) if hints.columns.is_none() && !is_header(content, &layout, rows) => {
                 Ok(self.shape(layout, first, false))
             }
             _ if first.cells().any(is_value) => {
                 Err(unclear(format!("there is no header, and a row such as {shown} could be read several ways")))
             }
-            _ => Layout::named(content, &texts(first), given).map(|layout| self.shape(layout, first, true)),
+            _ => Layout::named(content, &texts(first), hints.renames(), &rows[1..])
+                .map(|layout| self.shape(layout, first, true)),
         }
     }
 }
@@ -138,7 +141,7 @@ fn is_header(content: Content, layout: &Layout, rows: &[Record]) -> bool {
     let (first, rest) = (&rows[0], &rows[1..]);
     let heads = |(column, cell): (usize, Cell)| {
         let below = || rest.iter().map(|row| row.cell(column)).filter(|cell| !cell.is_blank());
-        let is_name = (layout.holds_ids(content, column) && content.knows(cell.text))
+        let is_name = (layout.id_columns().any(|id| id == column) && content.knows(cell.text))
             || layout.names.get(column).is_some_and(|name| name.eq_ignore_ascii_case(cell.text));
         let is_unique = below().all(|other| other.text != cell.text);
         !cell.is_blank() && ((is_name && is_unique) || (below().next().is_some() && below().all(is_value)))

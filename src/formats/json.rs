@@ -11,12 +11,13 @@ use serde_json::{Deserializer, value::RawValue};
 
 use super::{
     Result,
-    cell::{Form, Record},
+    cell::{Form, Record, Visit},
     too_long, unreadable,
 };
 use crate::domain::Invalid;
 
-pub(super) type Visit<'a> = &'a mut dyn FnMut(&Record) -> Result<()>;
+/// Objects deeper than this hold no id or time, and are left for `Patch` to flatten.
+const DEEPEST: usize = 4;
 
 fn invalid(error: impl fmt::Display) -> Invalid {
     Invalid::new("invalid_json", format!("not valid JSON: {error}"))
@@ -70,11 +71,15 @@ pub(super) fn read_values(mut text: impl BufRead, line_bytes: usize, visit: Visi
 fn fill(record: &mut Record, json: &[u8], line: Option<u64>) {
     record.start(line);
     record.raw.extend_from_slice(json);
+    // The parser counts lines within this one row.
+    let place_in_row = |error: serde_json::Error| invalid(error.to_string().replace("line 1 column", "character"));
+    record.fault = push_fields(record, "", json).err().map(place_in_row);
+}
+
+/// Adds a cell for each field of an object. Those of an object inside it get names such as `user.id`.
+pub(super) fn push_fields(record: &mut Record, prefix: &str, json: &[u8]) -> serde_json::Result<()> {
     let mut parser = Deserializer::from_slice(json);
-    record.fault = parser.deserialize_map(Fields(record)).and_then(|()| parser.end()).err().map(|error| {
-        // The parser counts lines within this one row.
-        invalid(error.to_string().replace("line 1 column", "character"))
-    });
+    parser.deserialize_map(Fields { record, prefix }).and_then(|()| parser.end())
 }
 
 /// Fails once a row has used up its bytes, before the parser has gathered it whole.
@@ -107,7 +112,10 @@ impl<'de, F: FnMut(Box<RawValue>) -> bool> Visitor<'de> for Members<F> {
     }
 }
 
-struct Fields<'a>(&'a mut Record);
+struct Fields<'a> {
+    record: &'a mut Record,
+    prefix: &'a str,
+}
 
 impl<'de> Visitor<'de> for Fields<'_> {
     type Value = ();
@@ -117,13 +125,19 @@ impl<'de> Visitor<'de> for Fields<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = fields.next_entry::<String, &RawValue>()? {
-            self.0.keys.push(key);
-            if value.get().starts_with('"') {
-                let text: String = serde_json::from_str(value.get()).map_err(A::Error::custom)?;
-                self.0.push(&text, Form::JsonString);
-            } else {
-                self.0.push(value.get(), Form::Json);
+        let Self { record, prefix } = self;
+        while let Some((mut key, value)) = fields.next_entry::<String, &RawValue>()? {
+            key.insert_str(0, prefix);
+            let json = value.get();
+            if json.starts_with('{') && key != "attributes" && key.matches('.').count() < DEEPEST {
+                push_fields(record, &(key + "."), json.as_bytes()).map_err(A::Error::custom)?;
+                continue;
+            }
+            record.keys.push(key);
+            match json.starts_with('"') {
+                true => record
+                    .push(serde_json::from_str::<String>(json).map_err(A::Error::custom)?.as_str(), Form::JsonString),
+                false => record.push(json, Form::Json),
             }
         }
         Ok(())

@@ -1,6 +1,8 @@
-//! Rows in and out, as CSV, JSON or JSON Lines. Files and uploads go through the same reader.
+//! Rows in and out, as CSV, JSON or Parquet. Files and uploads go through the same reader.
+//!
+//! A `source` is split into records by `delimited`, `json` or `parquet`. Then `header`, `roles` and `columns` tell
+//! what each column holds, a `survey` settles what no single row can, and `row` checks each record.
 
-mod amounts;
 mod catalogue;
 mod cell;
 mod columns;
@@ -10,35 +12,41 @@ mod header;
 mod hints;
 mod json;
 mod manifest;
+mod numbers;
+mod parquet;
+mod products;
+mod roles;
 mod row;
 mod scale;
 mod source;
+mod survey;
 mod table;
 mod types;
 mod upload;
 mod writer;
 
-pub use catalogue::{Catalogue, Row};
-pub use columns::ColumnNames;
+pub use catalogue::Catalogue;
 pub use dates::DateOrder;
-pub use hints::Hints;
+pub use hints::{ColumnNames, DeclaredType, Group, Hints};
 pub use manifest::{ExportFolder, Manifest};
+pub use products::Products;
+pub use row::{BadRow, Row, Rules};
 pub use scale::Histogram;
-pub use source::Source;
-pub use table::{BadRow, Table};
-pub use types::{DeclaredType, Group};
+pub use source::{Format, Source};
+pub use table::Table;
 pub use upload::read_upload;
 pub use writer::CsvWriter;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Entity, Invalid, Kinds, Limits, Scale, Time};
+use crate::domain::{Entity, Invalid};
 
 type Result<T, E = Invalid> = std::result::Result<T, E>;
 
 /// What the rows of a file or an upload are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Content {
     Ratings,
     Interactions,
@@ -48,34 +56,9 @@ pub enum Content {
     Tags,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    /// One object or an array.
-    Json,
-    JsonLines,
-    /// With any of the usual separators.
-    Csv,
-}
-
-/// What a row is checked against.
-#[derive(Debug, Clone, Copy)]
-pub struct Rules<'a> {
-    pub limits: &'a Limits,
-    pub kinds: &'a Kinds,
-    pub scale: Scale,
-    pub now: Time,
-}
-
 impl Content {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Ratings => "ratings",
-            Self::Interactions => "interactions",
-            Self::Trust => "trust",
-            Self::Items => "items",
-            Self::Users => "users",
-            Self::Tags => "tags",
-        }
+        self.into()
     }
 
     /// Whose attributes the rows hold.
@@ -88,10 +71,15 @@ impl Content {
     }
 }
 
-fn unreadable(error: std::io::Error) -> Invalid {
+fn unreadable(error: impl ToString) -> Invalid {
     Invalid::new("unreadable_file", error.to_string())
 }
 
 fn too_long(line_bytes: usize) -> Invalid {
     Invalid::new("limit_exceeded", format!("the row is longer than limits.line_bytes ({line_bytes})"))
+}
+
+/// Whether a list with spaces between its words has this one.
+fn has_word(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }

@@ -1,4 +1,4 @@
-//! Bytes that can be read as text more than once: a file, a pipe's contents or an upload.
+//! Bytes that can be read more than once: a file, a pipe's contents or an upload.
 
 use std::{
     fs::File,
@@ -11,35 +11,64 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use super::{Format, Result, unreadable};
-use crate::domain::Invalid;
+use super::{Result, unreadable};
 
 const CHUNK: usize = 1 << 16;
 
-pub struct Source<'a> {
-    bytes: Bytes<'a>,
-    encoding: &'static Encoding,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+pub enum Format {
+    /// One object or an array.
+    #[strum(to_string = "JSON")]
+    Json,
+    #[strum(to_string = "JSON Lines")]
+    JsonLines,
+    /// With any of the usual separators.
+    #[strum(to_string = "text")]
+    Csv,
+    Parquet,
 }
 
-enum Bytes<'a> {
+pub struct Source<'a> {
+    pub(super) bytes: Bytes<'a>,
+    pub(super) encoding: &'static Encoding,
+    pub(super) format: Format,
+}
+
+pub(super) enum Bytes<'a> {
     Memory(&'a [u8]),
     File { file: File, gzip: bool, piped: bool },
 }
 
 impl<'a> Source<'a> {
-    /// `-` is standard input. A pipe is first copied to a temporary file.
+    /// `-` is standard input. The format goes by the first bytes, since a pipe has no file name.
     pub fn open(path: &Path, encoding: Option<&'static Encoding>) -> Result<Self> {
         let bytes = Bytes::open(path).map_err(unreadable)?;
-        Self::decoded(bytes, encoding)
+        let magic = start_of(bytes.reader().map_err(unreadable)?, 4)?;
+        let source = match &magic[..] {
+            b"PAR1" => return Ok(Self { bytes, encoding: UTF_8, format: Format::Parquet }),
+            b"PK\x03\x04" | b"\xd0\xcf\x11\xe0" => {
+                return Err(unreadable("this is a workbook or a zip archive: unpack it or save it as CSV"));
+            }
+            _ => Self::decoded(bytes, encoding, Format::Csv)?,
+        };
+        let start = start_of(source.text()?, 1024)?;
+        let mut start = start.trim_ascii_start();
+        if start.starts_with(b"//") || start.starts_with(b"```") {
+            start = start.splitn(2, |&byte| byte == b'\n').last().unwrap_or_default();
+        }
+        let rest = start.get(1..).unwrap_or_default();
+        let format = match (start.first(), rest.trim_ascii_start().first()) {
+            (Some(b'['), Some(b'{' | b']')) => Format::Json,
+            (Some(b'{'), Some(b'"')) if matches!(rest[0], b'\r' | b'\n') => Format::Json,
+            (Some(b'{'), Some(b'"')) => Format::JsonLines,
+            _ => Format::Csv,
+        };
+        Ok(Self { format, ..source })
     }
 
-    pub(super) fn upload(body: &'a [u8], format: Format) -> Result<Self> {
-        Self::decoded(Bytes::Memory(body), (format != Format::Csv).then_some(UTF_8))
-    }
-
-    fn decoded(bytes: Bytes<'a>, encoding: Option<&'static Encoding>) -> Result<Self> {
+    pub(super) fn decoded(bytes: Bytes<'a>, encoding: Option<&'static Encoding>, format: Format) -> Result<Self> {
         let encoding = encoding.map_or_else(|| bytes.encoding(), Ok).map_err(unreadable)?;
-        Ok(Self { bytes, encoding })
+        Ok(Self { bytes, encoding, format })
     }
 
     /// The text from its start, as UTF-8. Only one such reader may be in use at a time.
@@ -56,37 +85,20 @@ impl<'a> Source<'a> {
         Ok(Box::new(BufReader::with_capacity(CHUNK, decoder)))
     }
 
-    /// Goes by the first characters, since a pipe has no file name.
-    pub(super) fn format(&self) -> Result<Format> {
-        let mut start = Vec::new();
-        self.bytes.reader().and_then(|bytes| bytes.take(4).read_to_end(&mut start)).map_err(unreadable)?;
-        if [b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"].iter().any(|magic| start == *magic) {
-            let message = "this is a workbook, a zip archive or Parquet: unpack it or save it as CSV";
-            return Err(Invalid::new("unreadable_file", message));
-        }
-        start.clear();
-        self.text()?.take(1024).read_to_end(&mut start).map_err(unreadable)?;
-        let mut start = start.trim_ascii_start();
-        // Looking past a comment or a code fence lets JSON's reader name it as the fault.
-        if start.starts_with(b"//") || start.starts_with(b"```") {
-            start = start.splitn(2, |&byte| byte == b'\n').last().unwrap_or_default();
-        }
-        let rest = start.get(1..).unwrap_or_default();
-        Ok(match (start.first(), rest.trim_ascii_start().first()) {
-            (Some(b'['), Some(b'{' | b']')) => Format::Json,
-            (Some(b'{'), Some(b'"')) if matches!(rest[0], b'\r' | b'\n') => Format::Json,
-            (Some(b'{'), Some(b'"')) => Format::JsonLines,
-            _ => Format::Csv,
-        })
-    }
-
-    /// A pipe ends in the same way whether its writer finished or died.
-    pub(super) fn is_pipe(&self) -> bool {
-        matches!(self.bytes, Bytes::File { piped: true, .. })
+    /// Whether the first line holds this text.
+    pub fn first_line_has(&self, text: &str) -> Result<bool> {
+        let start = start_of(self.text()?, CHUNK)?;
+        Ok(String::from_utf8_lossy(&start).lines().next().is_some_and(|line| line.contains(text)))
     }
 }
 
+pub(super) fn start_of(reader: impl Read, length: usize) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    reader.take(length as u64).read_to_end(&mut start).map(|_| start).map_err(unreadable)
+}
+
 impl Bytes<'_> {
+    /// A pipe is first copied to a temporary file.
     fn open(path: &Path) -> io::Result<Self> {
         let spool = |pipe: &mut dyn Read| {
             let mut file = tempfile::tempfile()?;
@@ -126,12 +138,5 @@ impl Bytes<'_> {
             chunk.clear();
         }
         Ok(detector.guess(None, Utf8Detection::Allow))
-    }
-}
-
-impl std::fmt::Display for Source<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let gzip = matches!(self.bytes, Bytes::File { gzip: true, .. });
-        write!(f, "{}{}", if gzip { "gzip, " } else { "" }, self.encoding.name())
     }
 }

@@ -1,100 +1,53 @@
 //! Settles the type of each attribute column, from the store or else from all of its cells, and reads cells as that type.
 
-use std::{fmt, str::FromStr};
-
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 use super::{
-    Result,
+    Hints, Result,
     cell::{Cell, is_blank},
-    columns::{Layout, listed, simplified, unclear},
+    columns::Layout,
+    dates::{Calendar, is_date},
+    has_word,
+    numbers::{CURRENCIES, Marks, number},
+    products::VARIANT_SKU,
+    roles::{Name, without_type},
 };
-use crate::domain::{AVAILABLE, AttributeType, Invalid, SHARES_LIKES, TITLE, quoted};
+use crate::domain::{AVAILABLE, AttributeType, DESCRIPTION, Invalid, SHARES_LIKES, TITLE, quoted};
 
 /// A longer part between pipes is prose, not a member of a list.
 const MEMBER_BYTES: usize = 100;
-/// A double holds no more, so longer numbers are codes.
-const DIGITS: usize = 15;
 /// In columns of other names a comma or a semicolon is punctuation, as in "Austin, TX".
 const LIST_NAMES: &str =
     "genre genres tag tags category categories keywords labels topics subjects interests languages";
+/// In columns of other names a number such as 44269 is no spreadsheet's date.
+const DATE_WORDS: &str = "date at released published added created updated opens expires since until";
+const SEPARATORS: [char; 3] = ['|', ';', ','];
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub(super) enum Type {
     Text,
     Boolean,
-    Number {
-        decimal: char,
-    },
-    List {
-        separator: char,
-    },
+    Number,
+    DecimalComma,
+    Date,
+    /// With its separator.
+    List(char),
     /// A 0/1 column that puts its own name into a group's list.
-    Member(String),
+    #[strum(to_string = "grouped")]
+    Member,
 }
 
-/// `zip=text`: a column's type, as the user states it.
-#[derive(Debug, Clone)]
-pub struct DeclaredType {
-    pub column: String,
-    kind: Type,
-}
-
-impl FromStr for DeclaredType {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (column, kind) = match text.rsplit_once('=') {
-            Some((column, "text")) => (column, Type::Text),
-            Some((column, "boolean")) => (column, Type::Boolean),
-            Some((column, "number")) => (column, Type::Number { decimal: '.' }),
-            Some((column, "decimal-comma")) => (column, Type::Number { decimal: ',' }),
-            Some((column, "list")) => (column, Type::List { separator: ',' }),
-            _ => return Err("write COLUMN=TYPE, where TYPE is text, number, decimal-comma, boolean or list"),
-        };
-        Ok(Self { column: column.into(), kind })
-    }
-}
-
-/// `genres=Action..Western` or `genres=Drama,Mystery`: 0/1 columns that become one list.
-#[derive(Debug, Clone)]
-pub struct Group {
-    pub name: String,
-    /// The first and last column of each run.
-    runs: Vec<(String, String)>,
-}
-
-impl FromStr for Group {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (name, runs) = text.split_once('=').ok_or("write NAME=FIRST..LAST or NAME=ONE,ANOTHER")?;
-        let runs = runs.split(',').map(|run| run.split_once("..").unwrap_or((run, run)));
-        Ok(Self {
-            name: name.into(),
-            runs: runs.map(|(first, last)| (first.trim().into(), last.trim().into())).collect(),
-        })
-    }
-}
-
-impl Group {
-    /// Its runs of columns. None in a file that has none of their names.
-    pub(super) fn columns(&self, layout: &Layout) -> Result<Vec<std::ops::RangeInclusive<usize>>> {
-        let place = |wanted: &String| layout.names.iter().position(|name| name.eq_ignore_ascii_case(wanted));
-        if self.runs.iter().all(|(first, last)| place(first).or(place(last)).is_none()) {
-            return Ok(Vec::new());
-        }
-        let found = |name| {
-            place(name).ok_or_else(|| unclear(format!("no column {} among {}", quoted(name), listed(&layout.names))))
-        };
-        let run = |(first, last): (usize, usize)| first.min(last)..=first.max(last);
-        self.runs.iter().map(|(first, last)| Ok(run((found(first)?, found(last)?)))).collect()
-    }
-}
-
-/// What a column's cells have shown so far.
+/// An attribute column of separated text, and what its cells have shown so far.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Evidence {
+pub(super) struct Column {
+    pub place: usize,
+    pub attribute: String,
+    header: String,
+    /// What the user, the attribute's name or the header says.
+    pub declared: Option<Type>,
+    pub stored: Option<AttributeType>,
+    pub calendar: Calendar,
     cells: u64,
     trues: u64,
     falses: u64,
@@ -103,9 +56,9 @@ pub(super) struct Evidence {
     has_plain_boolean: bool,
     with_points: u64,
     with_commas: u64,
+    dates: u64,
     bracketed: u64,
-    /// Whether any cell holds a pipe, a semicolon or a comma.
-    separators: [bool; 3],
+    separators: [bool; SEPARATORS.len()],
     has_prose: bool,
     /// A cell such as 1,234.
     two_readings: Option<String>,
@@ -113,136 +66,151 @@ pub(super) struct Evidence {
     currency: Option<char>,
 }
 
-const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
-const SEPARATORS: [char; 3] = ['|', ';', ','];
-
-impl Evidence {
-    pub fn add(&mut self, cell: Cell) {
-        let text = cell.plain().trim();
-        if cell.is_blank() || text == "NA" {
-            return;
+impl Column {
+    pub fn new(layout: &Layout, (place, name): &(usize, String), hints: &Hints) -> Result<Self> {
+        let given = hints.types.iter().find(|declared| declared.column.eq_ignore_ascii_case(name));
+        let mut declared =
+            given.map(|given| given.kind).or(match (name.as_str(), without_type(&layout.names[*place]).1) {
+                (TITLE | DESCRIPTION | VARIANT_SKU, _) => Some(Type::Text),
+                (AVAILABLE | SHARES_LIKES, _) => Some(Type::Boolean),
+                (_, Some("token")) => Some(Type::Text),
+                (_, Some("float")) => Some(Type::Number),
+                (_, sequence) => sequence.map(|_| Type::List(' ')),
+            });
+        let mut attribute = name;
+        for group in &hints.groups {
+            if group.holds(*place, &layout.names)? {
+                (attribute, declared) = (&group.name, Some(Type::Member));
+            }
         }
+        let calendar = Calendar { order: hints.date_order, counts_days: None };
+        Ok(Self {
+            place: *place,
+            attribute: attribute.clone(),
+            header: name.clone(),
+            declared,
+            calendar,
+            ..Self::default()
+        })
+    }
+
+    pub fn add(&mut self, cell: Cell, marks: &mut Marks) {
+        let Some(text) = cell.figure().filter(|_| self.declared != Some(Type::Text)) else { return };
+        let text = &*text;
         // Sums in different currencies do not compare.
         let currency = text.chars().find(|sign| CURRENCIES.contains(sign));
         let compares = currency.is_none_or(|sign| *self.currency.get_or_insert(sign) == sign);
         let [with_point, with_comma] = ['.', ','].map(|decimal| number(text, decimal).filter(|_| compares));
+        let flag = boolean(text);
         self.cells += 1;
-        self.trues += u64::from(boolean(text) == Some(true));
-        self.falses += u64::from(boolean(text) == Some(false));
+        self.trues += u64::from(flag == Some(true));
+        self.falses += u64::from(flag == Some(false));
         self.has_letters |= text.starts_with(char::is_alphabetic);
-        self.has_plain_boolean |= ["true", "false", "yes"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        self.has_plain_boolean |= has_word("true false yes", text);
         self.with_points += u64::from(with_point.is_some());
         self.with_commas += u64::from(with_comma.is_some());
+        // Dates are slow to tell, so a column that began with a hundred other things is given up.
+        self.dates += u64::from((self.dates > 0 || self.cells < 100) && is_date(text));
         self.bracketed += u64::from(bracketed(text).is_some());
         self.has_prose |= text.split('|').any(|part| part.len() > MEMBER_BYTES);
-        for (seen, separator) in self.separators.iter_mut().zip(SEPARATORS) {
-            *seen |= text.contains(separator);
-        }
+        self.separators = std::array::from_fn(|place| self.separators[place] || text.contains(SEPARATORS[place]));
+        self.calendar.add(text);
+        marks.add(text);
         match (with_point, with_comma) {
-            (Some(_), Some(_)) if text.contains(',') => drop(self.two_readings.get_or_insert_with(|| text.into())),
+            (Some(one), Some(other)) if one != other => drop(self.two_readings.get_or_insert_with(|| text.into())),
             (None, None) => drop(self.first_word.get_or_insert_with(|| text.into())),
             _ => {}
         }
     }
 
-    /// What the user declared comes first, then what the store holds, and only then what the cells suggest.
-    pub fn conclude(&self, name: &str, declared: Option<&DeclaredType>, stored: Option<AttributeType>) -> Result<Type> {
+    /// What was declared comes first, then what the store holds, and only then what the cells suggest.
+    pub fn conclude(&self, marks: Marks) -> Result<Type> {
         let separator = SEPARATORS.into_iter().zip(self.separators).find_map(|(mark, seen)| seen.then_some(mark));
-        let list = Type::List { separator: separator.unwrap_or('|') };
-        let all = |count| count == self.cells && count > 0;
-        let is_list_name = LIST_NAMES.split(' ').any(|known| known == simplified(name));
+        let (name, all) = (Name::new(&self.attribute), |count| count == self.cells && count > 0);
         let has_both_booleans = self.has_letters && self.trues > 0 && self.falses > 0;
-        Ok(match (declared.map(|declared| &declared.kind), stored) {
-            (Some(Type::List { .. }), _) => list,
-            (Some(kind), _) => kind.clone(),
-            _ if name == TITLE => Type::Text,
-            _ if [AVAILABLE, SHARES_LIKES].contains(&name) => Type::Boolean,
+        let list = Type::List(separator.unwrap_or('|'));
+        Ok(match (self.declared, self.stored) {
+            (Some(Type::List(mark)), _) if mark != ' ' || separator.is_some() => list,
+            (Some(declared), _) => declared,
             (_, Some(AttributeType::Boolean)) => Type::Boolean,
-            (_, Some(AttributeType::Number)) => self.number_type(name)?,
+            (_, Some(AttributeType::Date)) => Type::Date,
+            (_, Some(AttributeType::Number)) => self.number_type(marks)?,
             // Genres that were stored one to an item are text, and still a list when an item has two.
-            _ if is_list_name && (separator.is_some() || all(self.bracketed)) => list,
+            _ if has_word(LIST_NAMES, &name.joined) && (separator.is_some() || all(self.bracketed)) => list,
             (_, Some(AttributeType::Text)) => Type::Text,
-            (_, Some(AttributeType::List)) => Type::List { separator: '|' },
+            (_, Some(AttributeType::List)) => Type::List('|'),
             _ if all(self.trues + self.falses) && (self.has_plain_boolean || has_both_booleans) => Type::Boolean,
             _ if all(self.bracketed) || (separator == Some('|') && !self.has_prose) => list,
-            _ if all(self.with_points) || all(self.with_commas) => self.number_type(name)?,
+            _ if 2 * self.dates > self.cells || (self.calendar.counts_days == Some(true) && name.has(DATE_WORDS)) => {
+                Type::Date
+            }
+            _ if all(self.with_points) || all(self.with_commas) => self.number_type(marks)?,
             _ => Type::Text,
         })
     }
 
-    /// Numbers, with the decimal mark that reads more of the cells.
-    fn number_type(&self, name: &str) -> Result<Type> {
-        match &self.two_readings {
+    /// Numbers, with the decimal mark that reads more of the cells, or else with that of the file's other columns.
+    fn number_type(&self, marks: Marks) -> Result<Type> {
+        let has_commas = match &self.two_readings {
             Some(text) if self.with_points == self.with_commas => {
-                let message = format!("in column {}, {} may hold thousands or decimals", quoted(name), quoted(text));
-                Err(Invalid::new("ambiguous_number", message))
+                let message =
+                    format!("in column {}, {} may hold thousands or decimals", quoted(&self.header), quoted(text));
+                marks.decimal(text).ok_or(Invalid::new("ambiguous_number", message))? == ','
             }
-            _ => Ok(Type::Number { decimal: if self.with_commas > self.with_points { ',' } else { '.' } }),
-        }
+            _ => self.with_commas > self.with_points,
+        };
+        Ok(if has_commas { Type::DecimalComma } else { Type::Number })
     }
 
-    /// The cell that kept a column with numbers in it from being numbers.
-    pub fn spoiler(&self) -> Option<&str> {
-        self.first_word.as_deref().filter(|_| 2 * self.with_points.max(self.with_commas) >= self.cells)
-    }
-}
-
-impl Type {
     /// `None` where the cell says nothing.
-    pub fn read(&self, cell: Cell) -> Result<Option<Value>> {
+    pub fn read(&self, kind: Type, cell: Cell) -> Result<Option<Value>> {
         let text = cell.plain().trim();
-        // NA is a missing number, but as text it is Namibia.
-        if cell.is_blank() || (text == "NA" && *self != Self::Text) {
+        let Some(figure) = cell.figure().or_else(|| (kind == Type::Text && !cell.is_blank()).then_some(text.into()))
+        else {
             return Ok(None);
-        }
-        let value = match self {
-            Self::Text => Some(text.into()),
-            Self::Boolean => boolean(text).map(Value::from),
-            Self::Number { decimal } => number(text, *decimal).map(Value::from),
-            Self::Member(name) => boolean(text).map(|is_member| Value::from_iter(is_member.then(|| name.clone()))),
-            Self::List { separator } => {
-                let members = bracketed(text).unwrap_or_else(|| text.split(*separator).map(Into::into).collect());
+        };
+        let value = match kind {
+            Type::Boolean => boolean(&figure).map(Value::from),
+            Type::Member => boolean(&figure).map(|is_member| Value::from_iter(is_member.then(|| self.header.clone()))),
+            Type::Number => number(&figure, '.').map(Value::from),
+            Type::DecimalComma => number(&figure, ',').map(Value::from),
+            Type::Date if self.calendar.counts_days == Some(true) || is_date(&figure) => {
+                Some(self.calendar.read(&figure)?.to_string().trim_suffix("T00:00:00Z").into())
+            }
+            // Among dates, a word such as "soon" is kept.
+            Type::Text | Type::Date => Some(text.into()),
+            Type::List(separator) => {
+                let members = bracketed(text).unwrap_or_else(|| text.split(separator).map(Into::into).collect());
                 Some(members.iter().map(|member| member.trim()).filter(|member| !is_blank(member)).collect())
             }
         };
-        let wanted = if matches!(self, Self::Number { .. }) { "a number" } else { "true or false" };
-        value.map(Some).ok_or_else(|| Invalid::new("invalid_attribute", format!("{} is not {wanted}", quoted(text))))
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Text => "text",
-            Self::Boolean => "boolean",
-            Self::Number { .. } => "number",
-            Self::List { .. } | Self::Member(_) => "list",
+        value.map(Some).ok_or_else(|| {
+            let wanted = if matches!(kind, Type::Boolean | Type::Member) { "true or false" } else { "a number" };
+            let fault = format!("{} is not {wanted}", quoted(text));
+            match self.stored {
+                Some(_) => Invalid::new(
+                    "attribute_type",
+                    format!("{fault}, as the stored values of {} are", quoted(&self.attribute)),
+                ),
+                None => Invalid::new("invalid_attribute", fault),
+            }
         })
+    }
+
+    pub fn describe(&self, marks: Marks) -> String {
+        let (name, is_mostly_numbers) =
+            (quoted(&self.attribute), 2 * self.with_points.max(self.with_commas) >= self.cells);
+        match (self.conclude(marks), &self.first_word) {
+            (Err(_), _) => format!("{name} unclear"),
+            (Ok(kind), _) if self.stored.is_some() => format!("{name} {kind} (as stored)"),
+            (Ok(Type::Text), Some(word)) if is_mostly_numbers => format!("{name} text (because of {})", quoted(word)),
+            (Ok(kind), _) => format!("{name} {kind}"),
+        }
     }
 }
 
 fn boolean(text: &str) -> Option<bool> {
-    crate::domain::boolean(&text.into())
-}
-
-/// Reads a number with this decimal mark, and the other mark between thousands. A code such as 007 is none.
-pub(super) fn number(text: &str, decimal: char) -> Option<Number> {
-    let thousands = [if decimal == '.' { ',' } else { '.' }, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
-    let text = text.trim_matches(CURRENCIES).trim();
-    let unsigned = text.trim_prefix('-');
-    let whole = unsigned.split([decimal, 'e', 'E']).next()?;
-    let mut groups = whole.split(thousands);
-    let leading = groups.next()?;
-    let is_grouped =
-        whole.len() == leading.len() || ((1..=3).contains(&leading.len()) && groups.all(|group| group.len() == 3));
-    let is_code = (whole.len() > 1 && whole.starts_with('0')) || whole.len() > DIGITS;
-    // A code such as 12E4 has neither the mark nor the sign that programs give an exponent.
-    let is_code = is_code || (unsigned.contains(['e', 'E']) && !unsigned.contains([decimal, '+', '-']));
-    if is_code || !is_grouped || unsigned[whole.len()..].contains(thousands) || text.starts_with('+') {
-        return None;
-    }
-    let value: f64 = text.replace(thousands, "").replace(decimal, ".").parse().ok()?;
-    if value.fract() == 0.0 && value.abs() < 1e15 { Some((value as i64).into()) } else { Number::from_f64(value) }
+    (text.len() <= "false".len()).then(|| crate::domain::boolean(&text.into()))?
 }
 
 /// The members of a list as JSON, Python or Postgres writes one: `["a", "b"]`, `['a', 'b']` or `{a,"b c"}`.
@@ -263,41 +231,18 @@ fn bracketed(text: &str) -> Option<Vec<String>> {
     Some(members)
 }
 
-/// An attribute column of separated text.
-pub(super) struct Typed {
-    pub column: usize,
-    pub attribute: String,
-    /// An unclear one is an error only when rows are read, since the store may yet settle it.
-    pub kind: Result<Type>,
-    /// Whether the store's type decided.
-    pub is_stored: bool,
-    pub evidence: Evidence,
-}
-
-impl Typed {
-    pub fn read(&self, cell: Cell) -> Result<Option<Value>> {
-        self.kind.as_ref().map_err(Invalid::clone)?.read(cell).map_err(|error| match self.is_stored {
-            true => Invalid::new(
-                "attribute_type",
-                format!("{error}, as the stored values of {} are", quoted(&self.attribute)),
-            ),
-            false => error,
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::{super::cell::Form, *};
+    use super::*;
 
     fn column(name: &str, cells: &[&str]) -> Result<Value> {
-        let cells = cells.iter().map(|text| Cell { text, form: Form::Bare });
-        let mut evidence = Evidence::default();
-        cells.clone().for_each(|cell| evidence.add(cell));
-        let kind = evidence.conclude(name, None, None)?;
-        cells.map(|cell| kind.read(cell).map(Option::unwrap_or_default)).collect()
+        let (cells, mut marks) = (cells.iter().map(|text| Cell { text, ..Cell::EMPTY }), Marks::default());
+        let layout = Layout::in_order(super::super::Content::Items, &["item".into(), name.into()])?;
+        let mut column = Column::new(&layout, &layout.others[0], &Hints::default())?;
+        cells.clone().for_each(|cell| column.add(cell, &mut marks));
+        cells.map(|cell| column.read(column.conclude(marks)?, cell).map(Option::unwrap_or_default)).collect()
     }
 
     #[test]
@@ -322,7 +267,7 @@ mod tests {
 
     #[test]
     fn codes_stay_text() {
-        for code in ["007", "+4917012", "12E4", "12345678901234567890", "1.2.3", "inf"] {
+        for code in ["007", "+4917012", "12E4", "12345678901234567890", "1.2.10", "inf"] {
             assert_eq!(column("code", &[code, "12"]), Ok(json!([code, "12"])));
         }
     }

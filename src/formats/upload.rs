@@ -15,6 +15,12 @@ pub fn read_upload(table: &Table, rules: &Rules) -> Result<Vec<Edit>> {
         match row {
             Ok(Row::Edit(edit)) => edits.push(edit),
             Ok(Row::Tagging { .. }) => return Err(Invalid::new("invalid_content", "tags are imported from files")),
+            Ok(Row::LeftOut(why)) => {
+                return Err(Invalid::new(
+                    "invalid_content",
+                    format!("row {}: only an import takes a line {why}", edits.len() + 1),
+                ));
+            }
             Err(BadRow { row, line: Some(line), error, .. }) if line != row => {
                 return Err(error.at(format_args!("row {row} (line {line})")));
             }
@@ -22,7 +28,7 @@ pub fn read_upload(table: &Table, rules: &Rules) -> Result<Vec<Edit>> {
         }
         Ok(())
     })?;
-    if table.format == Format::Csv && table.content.entity().is_some() {
+    if table.source.format == Format::Csv && table.content.entity().is_some() {
         gather_on_first_rows(&mut edits, limits)?;
     }
     if table.content == Content::Interactions {
@@ -51,18 +57,17 @@ fn sum_lines_of_each_event(edits: &mut [Edit]) -> Result<()> {
 fn gather_on_first_rows(edits: &mut [Edit], limits: &Limits) -> Result<()> {
     let (mut catalogue, mut first_rows) = (Catalogue::default(), HashMap::default());
     for (row, edit) in edits.iter_mut().enumerate() {
-        catalogue.absorb(Row::Edit(edit.clone()));
+        catalogue.absorb(Row::Edit(edit.clone()))?;
         if let Edit::Describe { id, patch, .. } = edit {
             first_rows.entry(id.clone()).or_insert(row);
             *patch = Default::default();
         }
     }
-    for edit in catalogue.into_edits(limits) {
-        let edit = edit?;
+    catalogue.into_edits(limits, |edit| {
         if let Edit::Describe { id, .. } = &edit {
             let row = first_rows[id];
             edits[row] = edit;
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }

@@ -5,7 +5,7 @@ use std::{
     io::{self, BufWriter, Write},
 };
 
-use super::cell::{SQL_NULLS, TOTALS, could_run};
+use super::cell::{Cell, TOTALS, could_run};
 
 /// Write a row's cells in order, then call [`Self::end_row`].
 pub struct CsvWriter<W: Write> {
@@ -26,7 +26,8 @@ impl<W: Write> CsvWriter<W> {
         // Some spreadsheets split at semicolons, and the reader trims or refuses some cells without quotes.
         let needs_quotes = text.contains([',', ';', '\t', '"', '\r', '\n'])
             || text.trim() != text
-            || SQL_NULLS.iter().chain(&TOTALS).any(|word| word.eq_ignore_ascii_case(text));
+            || (!text.is_empty() && Cell { text, ..Cell::EMPTY }.is_missing())
+            || TOTALS.iter().any(|word| word.eq_ignore_ascii_case(text));
         match needs_quotes {
             true => self.value(format_args!("\"{guard}{}\"", text.replace('"', "\"\""))),
             false => self.value(format_args!("{guard}{text}")),

@@ -56,27 +56,15 @@ pub enum Role {
 pub fn affordable_connections(wanted: usize, database_connections: usize) -> usize {
     // A SQLite connection takes up to three.
     let reserved = SPARE_FILES + 3 * database_connections;
-    let affordable = raise_file_limit(wanted.saturating_add(reserved)).saturating_sub(reserved).clamp(1, wanted.max(1));
+    let affordable = crate::open_files::raise_limit(wanted.saturating_add(reserved))
+        .saturating_sub(reserved)
+        .clamp(1, wanted.max(1));
     if affordable < wanted {
         tracing::warn!(
             "the limit on open files allows {affordable} connections, and not server.connections ({wanted})"
         );
     }
     affordable
-}
-
-#[cfg(unix)]
-fn raise_file_limit(needed: usize) -> usize {
-    use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
-    let limit = getrlimit(Nofile);
-    let current = limit.current.map(|current| current.max(needed as u64).min(limit.maximum.unwrap_or(u64::MAX)));
-    _ = setrlimit(Nofile, Rlimit { current, ..limit });
-    getrlimit(Nofile).current.map_or(usize::MAX, |current| current as usize)
-}
-
-#[cfg(not(unix))]
-fn raise_file_limit(needed: usize) -> usize {
-    needed
 }
 
 pub fn bind(address: SocketAddr, access: &Access) -> io::Result<TcpSocket> {

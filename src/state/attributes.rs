@@ -40,8 +40,7 @@ impl Axis {
     pub fn read(text: &str) -> Option<(Self, f64)> {
         match text.parse::<f64>() {
             Ok(number) => number.is_finite().then_some((Self::Number, number)),
-            Err(_) if text.as_bytes().get(4) == Some(&b'-') => Some((Self::Date, text.parse::<Time>().ok()?.0 as f64)),
-            Err(_) => None,
+            Err(_) => Some((Self::Date, Time::from_iso(text)?.0 as f64)),
         }
     }
 

@@ -1,16 +1,32 @@
-//! Finds the types of stored attributes. They are read off the rows, so they cannot fall out of step with them.
+//! What a file's reader needs to know of the stored attributes. It is read off the rows, so it cannot fall out of step.
 
 use super::{
     Result, Store,
     connection::{Purpose, int, patiently, text},
     write::table,
 };
-use crate::domain::{AttributeType, AttributeTypes, Attributes, Entity};
+use crate::{
+    domain::{AttributeType, AttributeTypes, Attributes, Entity, Id},
+    formats::Products,
+};
 
 /// How many of an attribute's values decide its type.
 const SAMPLE: i64 = 200;
+/// Items read in one statement.
+const PAGE: i64 = 10_000;
 
 impl Store {
+    pub async fn products(&self) -> Result<Products> {
+        let (mut products, mut after) = (Products::default(), String::new());
+        loop {
+            let sql = "SELECT id, attributes FROM tastemaker_items WHERE id > $1 ORDER BY id LIMIT $2";
+            let mut page: Vec<(String, String)> = self.fetch(sql, &[text(&after), int(PAGE)]).await?;
+            page.iter().for_each(|(id, json)| products.add(&Id::trusted(id), &Attributes::trusted(json).to_map()));
+            let Some((last, _)) = page.pop() else { return Ok(products) };
+            after = last;
+        }
+    }
+
     /// Leaves out the names that no user or item has.
     pub async fn attribute_types(&self, entity: Entity, names: &[String]) -> Result<AttributeTypes> {
         let mut types = AttributeTypes::new();

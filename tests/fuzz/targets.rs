@@ -55,7 +55,8 @@ pub fn run(target: &str, bytes: &[u8]) -> bool {
 
 fn file(bytes: &[u8]) -> bool {
     let (Settings { limits, .. }, file) = (&WORLD.settings, tempfile::NamedTempFile::new().unwrap());
-    let rules = Rules { limits, kinds: &WORLD.tables.kinds, scale: Scale::STARS, now: Time(1 << 41) };
+    let products = &Default::default();
+    let rules = Rules { limits, kinds: &WORLD.tables.kinds, products, scale: Scale::STARS, now: Time(1 << 41) };
     std::fs::write(&file, bytes).unwrap();
     let read = |content| {
         for format in [Format::Csv, Format::Json, Format::JsonLines] {
@@ -68,7 +69,7 @@ fn file(bytes: &[u8]) -> bool {
             _ = row.map(|row| catalogue.absorb(row));
             Ok(())
         })?;
-        catalogue.into_edits(limits).try_for_each(|edit| edit.map(drop))
+        catalogue.into_edits(limits, |_| Ok(()))
     };
     let contents = [Content::Ratings, Content::Interactions, Content::Trust, Content::Items, Content::Tags];
     contents.map(read).iter().any(Result::is_ok)

@@ -19,7 +19,7 @@ const CLEAN: [&str; 6] = [
 ];
 
 /// Imports one file into an empty store. Gives the rows of one kind, or the error once the store is seen to be empty.
-async fn imported(flags: &str, contents: impl AsRef<[u8]>, kind: &str) -> Result<Vec<String>, String> {
+pub async fn imported(flags: &str, contents: impl AsRef<[u8]>, kind: &str) -> Result<Vec<String>, String> {
     let database = Database::new().await;
     database.save("file", contents);
     let outcome = database.run(&format!("import {flags} file"));
@@ -37,7 +37,7 @@ async fn every_way_of_saving_the_ratings_gives_the_same_six() {
     let names = std::fs::read_dir(fixture("")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names: Vec<_> =
         names.filter(|name| !["refuse-", "items-", "."].iter().any(|start| name.starts_with(start))).collect();
-    assert_eq!(names.len(), 15);
+    assert_eq!(names.len(), 16);
     for name in names {
         assert_eq!(imported("--ratings", bytes(&name), "rating").await.unwrap(), CLEAN, "{name}");
     }
@@ -69,7 +69,17 @@ async fn a_file_that_could_be_misread_is_refused_with_its_cause() {
         ("--columns user,item,ratng --ratings", b"a,x,4\n", "\"ratng\" is not one of"),
         ("--trust", b"who,whom\n1,2\n2,3\n", "--trust-columns"),
         ("--items", b"1,Moth,movie\n2,Lamp,book\n", "--item-columns"),
-        ("--items", b"item,title,price\na,Moth,9\nTotal,,9\n", "row of totals"),
+        ("--items", b"Artikel,Feed / Main Product Group,Preis\na,Book,9\n", "no item column among \"Artikel\""),
+        ("--ratings", b"PAR1 and no more", "Parquet"),
+        ("--ratings", b"user,item,rating\na,x,-1\na,y,7\nb,x,10\nb,y,1\n", "--unrated -1"),
+        ("--ratings", b"user,item,rating,Datum\na,x,4,14.03.2021\n", "is the column \"Datum\" the timestamp?"),
+        ("--ratings", b"user,item,rating,ship_date\na,x,4,2021-03-14\n", "--columns -=HEADER"),
+        ("--interactions", b"user,item,what\na,x,view\na,y,dismiss\n", "is the column \"what\" the kind?"),
+        ("--interactions", br#"{"user": 1, "item": 2, "log": {"type": "hide"}}"#, "\"log.type\" the kind?"),
+        ("--interactions", b"BuyerID,ShopperID,item\na,b,x\n", "the user could be \"BuyerID\" or \"ShopperID\""),
+        ("--interactions", b"order_id,item,quantity\n1,x,2\n", "no user column"),
+        ("--interactions", b"user,item\n,x\nNA,y\n", "every line of the interactions is one without a user"),
+        ("--items", b"item,released\na,03/04/2021\n", "--date-order"),
         ("--items", b"id,movie_id,genre\n1,7,War\n", "could be \"id\" or \"movie_id\""),
         ("--items", b"// items\n{\"item\": 1}\n", "line 1: not valid JSON"),
         ("--trust", b"truster,trustee,weight\na,b,-\n", "weight \"-\" is not a number"),
@@ -153,7 +163,7 @@ async fn made_up_rows_in_the_layouts_of_movielens_import_by_the_documented_flags
     .await;
     assert_eq!(
         rows.unwrap(),
-        [r#"item 1 {"genres":["Action","Western"],"released":"01-Jan-1995","title":"Café, Le (1995)"}"#]
+        [r#"item 1 {"genres":["Action","Western"],"released":"1995-01-01","title":"Café, Le (1995)"}"#]
     );
     let rows =
         imported("--item-columns item,title,genres --items", "1::Moth: Part 2, The (1995)::Drama|War\n", "").await;

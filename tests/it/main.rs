@@ -39,6 +39,7 @@ mod replace;
 mod retraining;
 mod secrets;
 mod serving;
+mod shapes;
 mod shop;
 mod small_imports;
 mod steering;

@@ -15,7 +15,8 @@ use crate::commands::{assert_says, rate};
 
 fn upload(format: Format, content: Content, body: &str) -> Result<Vec<Edit>, Invalid> {
     let settings = Settings::with(&["limits.batch_rows=3", "limits.line_bytes=200"]).unwrap();
-    let rules = Rules { limits: &settings.limits, kinds: &Kinds::default(), scale: Scale::STARS, now: Time::now() };
+    let (kinds, products) = (&Kinds::default(), &Default::default());
+    let rules = Rules { limits: &settings.limits, kinds, products, scale: Scale::STARS, now: Time::now() };
     read_upload(&Table::upload(body.as_bytes(), format, content, rules.limits)?, &rules)
 }
 

@@ -59,9 +59,7 @@ impl Merging<'_> {
                     "UPDATE {} AS s SET {column} = m.user_id FROM tastemaker_merges m WHERE m.merged_id = s.{column}",
                     staged.name
                 );
-                if tx.execute(&sql, &[]).await? > 0 {
-                    staged.forget_keys();
-                }
+                tx.execute(&sql, &[]).await?;
             }
             if staged.shape.second == Entity::User {
                 tx.execute(&format!("DELETE FROM {} WHERE truster = trustee", staged.name), &[]).await?;

@@ -3,10 +3,11 @@
 use super::{
     Merging, Side,
     journal::Journal,
-    stage::{Staged, TimeColumn},
+    stage::{FILE_SHIFT, Staged, TimeColumn},
+    unspooled,
 };
 use crate::{
-    domain::{Id, Patch},
+    domain::Patch,
     store::{
         Result,
         connection::{Tx, int, text},
@@ -58,10 +59,11 @@ impl Side {
         journal: &mut Journal,
         replace: bool,
     ) -> Result<()> {
-        let patches: Vec<(&Id, &str)> = self.patches.iter().map(|(id, json)| (id, &**json)).collect();
+        let patches = Vec::from_iter(&self.patches);
         for batch in patches.chunks(BATCH) {
-            let parse = |(_, json): &(_, &str)| Ok(Patch::new(serde_json::from_str(json)?, &writing.store.limits)?);
-            let parsed: Vec<Patch> = batch.iter().map(parse).collect::<Result<_>>()?;
+            let parse =
+                |(_, span): &(_, &_)| Patch::new(self.spool.get(**span).map_err(unspooled)?, &writing.store.limits);
+            let parsed: Vec<Patch> = batch.iter().map(parse).collect::<Result<_, _>>()?;
             let batch: Vec<_> = batch.iter().map(|(id, _)| *id).zip(&parsed).collect();
             let changes = writing.describe(self.entity, replace, &batch).await?;
             self.tally.written += changes.iter().flatten().count() as u64;
@@ -87,9 +89,16 @@ impl Staged {
             TimeColumn::Key(_) => {
                 let total =
                     |cell| format!("CASE count(*) WHEN 1 THEN sum({cell}) ELSE round(sum({cell}) * 1e6) / 1e6 END");
+                let lines = match self.file {
+                    0 => name.clone(),
+                    _ => format!(
+                        "(SELECT *, max(turn) OVER (PARTITION BY {keys}) AS last FROM {name}) lines
+                         WHERE turn >> {FILE_SHIFT} = last >> {FILE_SHIFT}"
+                    ),
+                };
                 return format!(
                     "SELECT {keys}, CASE WHEN count(quantity) > 0 THEN {} END AS quantity, {} AS revenue
-                     FROM {name} GROUP BY {keys} ORDER BY {keys}",
+                     FROM {lines} GROUP BY {keys} ORDER BY {keys}",
                     total("coalesce(quantity, 1)"),
                     total("revenue")
                 );
@@ -111,7 +120,7 @@ impl Staged {
         if self.tally.given == 0 {
             return Ok(());
         }
-        let Writing { tx, counter, .. } = writing;
+        let (Writing { tx, counter, .. }, has_repeats) = (writing, self.began_with_repeats());
         let (shape, name, table) = (self.shape, &self.name, self.shape.table());
         let keys = shape.keys.join(", ");
         let columns = Vec::from_iter(shape.columns()).join(", ");
@@ -122,13 +131,23 @@ impl Staged {
         if self.tally.given >= REBUILD_ROWS
             && let Some(rebuild) = tx.drop_indexes_if_empty(&table).await?
         {
+            let mut fill = async |tx: &mut Tx, sql| {
+                self.tally.written = tx.execute(sql, &position).await?;
+                for sql in &rebuild {
+                    tx.execute(sql, &[]).await?;
+                }
+                Ok(())
+            };
+            // Sorting takes longer than inserting, so first see whether the primary key finds any repeat at all.
             // A SQLite table is its own primary key, and fills fastest in that order.
-            let sql = if tx.is_postgres() && !self.may_repeat() { unsorted } else { sorted };
-            self.tally.written = tx.execute(&sql, &position).await?;
-            for sql in rebuild {
-                tx.execute(&sql, &[]).await?;
+            if tx.is_postgres() && !has_repeats {
+                tx.execute("SAVEPOINT unsorted", &[]).await?;
+                if fill(tx, &unsorted).await.is_ok() {
+                    return Ok(());
+                }
+                tx.execute("ROLLBACK TO SAVEPOINT unsorted", &[]).await?;
             }
-            return Ok(());
+            return fill(tx, &sorted).await;
         }
         let assignments: String =
             shape.columns().skip(shape.keys.len()).map(|column| format!("{column} = excluded.{column}, ")).collect();

@@ -24,7 +24,10 @@ use super::{
     connection::{Purpose, Tx, int},
     write::Writing,
 };
-use crate::domain::{Edit, Entity, Erasure, Id, Invalid, Kind, Removal, Scale, Time};
+use crate::{
+    domain::{AttributeMap, Edit, Entity, Erasure, Id, Invalid, Kind, Removal, Scale, Time},
+    spool::{Span, Spool},
+};
 
 /// An import under way. Dropping it stores nothing.
 pub struct Import<'a> {
@@ -32,14 +35,10 @@ pub struct Import<'a> {
     tx: Tx,
     /// Ratings, interactions and edges.
     staged: [Staged; 3],
-    users: Patches,
-    items: Patches,
+    sides: [Side; 2],
     /// The lowest and highest rating.
     range: Option<(f64, f64)>,
 }
-
-/// Each id's patch, as JSON.
-type Patches = BTreeMap<Id, Box<str>>;
 
 #[derive(Debug, Clone, Default)]
 pub struct ImportOptions {
@@ -102,7 +101,9 @@ struct Merging<'a> {
 /// The users or the items of an import.
 struct Side {
     entity: Entity,
-    patches: Patches,
+    /// Where the spool has each id's attributes.
+    patches: BTreeMap<Id, Span>,
+    spool: Spool,
     tally: Tally,
 }
 
@@ -118,7 +119,8 @@ impl Store {
             Staged::create(&mut tx, &INTERACTIONS).await?,
             Staged::create(&mut tx, &TRUST).await?,
         ];
-        Ok(Import { store: self, tx, staged, users: Patches::new(), items: Patches::new(), range: None })
+        let side = |entity| Side { entity, patches: BTreeMap::new(), spool: Spool::default(), tally: Tally::default() };
+        Ok(Import { store: self, tx, staged, sides: [Entity::User, Entity::Item].map(side), range: None })
     }
 }
 
@@ -133,14 +135,16 @@ impl Import<'_> {
                 }
                 Edit::Interact(_) | Edit::Trust(_) => {}
                 Edit::Describe { entity, id, patch, replace: false } => {
-                    let patches = if *entity == Entity::User { &mut self.users } else { &mut self.items };
-                    let mut map = patches
-                        .get(id)
-                        .map(|json| serde_json::from_str(json))
-                        .transpose()?
-                        .unwrap_or_else(serde_json::Map::new);
-                    map.extend(patch.as_map().clone());
-                    patches.insert(id.clone(), serde_json::to_string(&map)?.into());
+                    let Side { patches, spool, tally, .. } = &mut self.sides[*entity as usize];
+                    let span = match patches.get(id) {
+                        Some(&earlier) => spool.get(earlier).and_then(|mut map: AttributeMap| {
+                            map.extend(patch.as_map().clone());
+                            spool.put(&map)
+                        }),
+                        None => spool.put(patch.as_map()),
+                    };
+                    patches.insert(id.clone(), span.map_err(unspooled)?);
+                    tally.given = patches.len() as u64;
                 }
                 _ => return Err(Invalid::new("invalid_import", "an import only adds and merges rows").into()),
             }
@@ -151,9 +155,14 @@ impl Import<'_> {
         Ok(())
     }
 
+    /// The rows from here on are another file's. Its lines replace those of the same event, where one file's add up.
+    pub fn next_file(&mut self) {
+        self.staged.iter_mut().for_each(Staged::next_file);
+    }
+
     /// Stores everything or nothing. Running servers follow a few changes through the log, and reload after many.
     pub async fn commit(self, options: &ImportOptions) -> Result<Imported> {
-        let Self { store, mut tx, staged, users, items, range } = self;
+        let Self { store, mut tx, staged, sides, range } = self;
         if tx.is_postgres() {
             // Sorts and joins of millions of rows, in temporary tables that nothing else analyses.
             let settings =
@@ -175,11 +184,6 @@ impl Import<'_> {
         if let Some((scale, (low, high))) = scale.zip(range) {
             scale.check(low).and(scale.check(high))?;
         }
-        let sides = [(Entity::User, users), (Entity::Item, items)].map(|(entity, patches)| Side {
-            entity,
-            tally: Tally { given: patches.len() as u64, ..Tally::default() },
-            patches,
-        });
         let mut merging = Merging { writing: Writing::new(store, tx, counter), staged, sides, journal: Journal::new() };
         let mut carried = merging.adopt_merges(&options.carried.merges).await?;
         merging.redirect_merged().await?;
@@ -223,4 +227,8 @@ impl Import<'_> {
         tx.commit().await?;
         Ok(imported)
     }
+}
+
+fn unspooled(error: std::io::Error) -> Invalid {
+    Invalid::new("unwritable_file", error.to_string())
 }

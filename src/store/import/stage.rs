@@ -17,8 +17,10 @@ use crate::{
 
 /// Rows in one statement.
 const BATCH: usize = 50_000;
-/// Past this many rows, whose fingerprints take 256 MB, keys are taken to repeat.
-const FINGERPRINTS: usize = 1 << 25;
+/// How many of the first rows are searched for a repeated key.
+const FINGERPRINTS: usize = 1 << 20;
+/// A row's `turn` has its file's number above this many bits.
+pub(super) const FILE_SHIFT: u32 = 40;
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 
 /// The columns of ratings, interactions or edges, so that one query text serves all three.
@@ -147,7 +149,10 @@ pub(super) struct Staged {
     pub shape: &'static Shape,
     pub name: String,
     pub tally: Tally,
-    /// A hash of each row's key.
+    /// Counts from 0 the files that have given rows.
+    pub file: u64,
+    is_file_over: bool,
+    /// Hashes of the first rows' keys.
     fingerprints: Vec<u64>,
 }
 
@@ -165,19 +170,16 @@ impl Staged {
             tx.execute(&format!("DROP TABLE IF EXISTS temp.{name}"), &[]).await?;
         }
         tx.execute(&format!("CREATE TEMPORARY TABLE {name} ({columns}turn BIGINT)"), &[]).await?;
-        Ok(Self { shape, name, tally: Tally::default(), fingerprints: Vec::new() })
+        Ok(Self { shape, name, tally: Tally::default(), file: 0, is_file_over: false, fingerprints: Vec::new() })
     }
 
-    /// False only if no key came twice, which spares the database a sort that takes longer than the insert.
-    pub fn may_repeat(&mut self) -> bool {
+    pub fn began_with_repeats(&mut self) -> bool {
         self.fingerprints.sort_unstable();
-        self.fingerprints.len() as u64 != self.tally.given
-            || self.fingerprints.windows(2).any(|pair| pair[0] == pair[1])
+        self.fingerprints.windows(2).any(|pair| pair[0] == pair[1])
     }
 
-    /// For when keys have been changed since they were given.
-    pub fn forget_keys(&mut self) {
-        self.fingerprints.clear();
+    pub fn next_file(&mut self) {
+        self.is_file_over = self.tally.given > 0;
     }
 
     /// The different ids in one of its columns.
@@ -193,7 +195,8 @@ impl Staged {
             let mut cells = Vec::new();
             for edit in edits {
                 if (self.shape.cells)(edit, &mut cells).is_some() {
-                    cells.push(Int(Some(self.tally.given as i64)));
+                    self.file += u64::from(std::mem::take(&mut self.is_file_over));
+                    cells.push(Int(Some((self.file << FILE_SHIFT | self.tally.given) as i64)));
                     self.tally.given += 1;
                 }
             }
