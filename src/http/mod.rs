@@ -11,6 +11,7 @@ mod routes;
 pub mod server;
 mod stream;
 mod tokens;
+mod viewer;
 
 use std::{
     ops::Deref,
@@ -89,7 +90,7 @@ impl App {
     pub fn router(&self) -> Router {
         let (router, spec) = routes::all().split_for_parts();
         let router = router
-            .merge(openapi::viewer(spec))
+            .merge(viewer::router(openapi::completed(spec)))
             .merge(dashboard::router(self))
             .fallback(async || Error::new("not_found", "there is no such route; /docs lists them"))
             .method_not_allowed_fallback(async || {

@@ -1,6 +1,5 @@
-//! The parts of the OpenAPI document that all routes share, and its viewer.
+//! The parts of the OpenAPI document that all routes share.
 
-use axum::Router;
 use utoipa::{
     OpenApi,
     openapi::{
@@ -8,9 +7,8 @@ use utoipa::{
         security::{HttpAuthScheme, HttpBuilder, SecurityScheme},
     },
 };
-use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{App, error::ErrorBody};
+use super::error::ErrorBody;
 use crate::{
     models::ModelName,
     recommend::{Likeness, RankBy},
@@ -18,7 +16,8 @@ use crate::{
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "Tastemaker", description = "Lists and predicted ratings from your ratings, trust edges and attributes."),
+    info(title = "Tastemaker", description = "Lists and predicted ratings from your ratings, trust edges and attributes.\n\n\
+        Examples that read use ids from this store, once you have given a key. Examples that write use made-up ids, and do store them."),
     components(schemas(ErrorBody, ModelName, RankBy, Likeness)),
     security(("bearer" = []), ()),
     tags(
@@ -32,8 +31,8 @@ use crate::{
 )]
 pub struct Document;
 
-/// Serves the document at `/openapi.json` and its viewer, whose files are in the binary, at `/docs`.
-pub fn viewer(mut spec: openapi::OpenApi) -> Router<App> {
+/// Adds how callers prove who they are, and the errors that every route may give.
+pub fn completed(mut spec: openapi::OpenApi) -> openapi::OpenApi {
     let bearer = HttpBuilder::new()
         .scheme(HttpAuthScheme::Bearer)
         .description(Some("A key or a user token. A server with no key set needs neither."));
@@ -53,5 +52,5 @@ pub fn viewer(mut spec: openapi::OpenApi) -> Router<App> {
             }
         }
     }
-    SwaggerUi::new("/docs").url("/openapi.json", spec).config(Config::default().validator_url("none")).into()
+    spec
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     LATEST,
-    history::{Charted, record},
+    history::{Charted, FEWEST_CHARTED, record},
 };
 use crate::domain::Time;
 
@@ -19,8 +19,6 @@ const USER_SHARE: usize = 5;
 const RAISED_BELOW: f32 = 0.6;
 const CLEARED_FROM: f32 = 0.7;
 const DEVIATIONS: f32 = 2.0;
-/// The hit rate of fewer steps is mostly noise.
-const FEWEST_CHARTED: usize = 30;
 
 /// The share of a step's items that were in the top ten.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -58,11 +56,16 @@ pub struct ListPoint {
     pub bestsellers: f32,
     pub alarm: bool,
     pub version: i64,
+    pub silence: i64,
 }
 
 impl Charted for ListPoint {
     fn place(&self) -> (Time, (bool, i64)) {
         (self.time, (self.alarm, self.version))
+    }
+
+    fn silence(&mut self) -> &mut i64 {
+        &mut self.silence
     }
 }
 
@@ -91,13 +94,14 @@ impl ListMonitor {
                 self.alarm = falls_short(|hits| Some(hits.any)) || falls_short(|hits| hits.new);
             }
         }
-        if let Some(rates) = self.rates().filter(|rates| !steps.is_empty() && rates.steps >= FEWEST_CHARTED) {
+        if let Some(rates) = self.rates().filter(|rates| !steps.is_empty() && rates.steps as u64 >= FEWEST_CHARTED) {
             let point = ListPoint {
                 time,
                 lists: rates.lists as f32,
                 bestsellers: rates.bestsellers as f32,
                 alarm: self.alarm,
                 version,
+                silence: 0,
             };
             record(&mut self.history, point);
         }

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-pub use history::Point;
+pub use history::{Charted, FEWEST_CHARTED, Point};
 pub use lists::{HitRates, Hits, ListMonitor, ListPoint, ScoredStep};
 
 use crate::{
@@ -125,12 +125,16 @@ impl Scored {
 impl Monitor {
     /// A document that cannot be read starts the windows afresh: they hold nothing that users stored.
     pub fn decode(bytes: Option<&[u8]>) -> Self {
-        let (ratings, rest) = bytes.and_then(|bytes| postcard::take_from_bytes(bytes).ok()).unwrap_or_default();
-        Self { lists: postcard::from_bytes(rest).unwrap_or_default(), ..ratings }
+        let (mut ratings, rest): (Self, _) =
+            bytes.and_then(|bytes| postcard::take_from_bytes(bytes).ok()).unwrap_or_default();
+        let (lists, silences): (_, Vec<i64>) = postcard::from_bytes(rest).unwrap_or_default();
+        ratings.history.iter_mut().zip(silences).for_each(|(point, silence)| point.silence = silence);
+        Self { lists, ..ratings }
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(self, &self.lists)).unwrap_or_default()
+        let silences = Vec::from_iter(self.history.iter().map(|point| point.silence));
+        postcard::to_stdvec(&(self, &self.lists, silences)).unwrap_or_default()
     }
 
     pub fn add(&mut self, scores: &[Scored], now: Time, standard: Standard) {

@@ -20,17 +20,26 @@ const STRETCH_EVERY: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct LiveScores {
-    unshared: Mutex<Vec<Scored>>,
-    pub unshared_steps: Mutex<Vec<ScoredStep>>,
+    unshared: Mutex<Unshared>,
     pub budget: Mutex<super::list_scores::Budget>,
     shared: Mutex<Arc<Monitor>>,
     /// Held while sharing, so that nobody reads the store while scores are on their way to it.
     turn: tokio::sync::Mutex<()>,
 }
 
+#[derive(Default)]
+struct Unshared {
+    ratings: Vec<Scored>,
+    steps: Vec<ScoredStep>,
+}
+
 impl LiveScores {
     pub fn note(&self, scored: Option<Scored>) {
-        locked(&self.unshared).extend(scored);
+        locked(&self.unshared).ratings.extend(scored);
+    }
+
+    pub fn note_step(&self, step: ScoredStep) {
+        locked(&self.unshared).steps.push(step);
     }
 }
 
@@ -70,8 +79,7 @@ impl Service {
 
     async fn share(&self) {
         let _turn = self.scores.turn.lock().await;
-        let scores = std::mem::take(&mut *locked(&self.scores.unshared));
-        let steps = std::mem::take(&mut *locked(&self.scores.unshared_steps));
+        let Unshared { ratings: scores, steps } = std::mem::take(&mut *locked(&self.scores.unshared));
         let mut monitor = Monitor::default();
         let shared = if scores.is_empty() && steps.is_empty() {
             self.store.drift().await.map(|bytes| monitor = Monitor::decode(bytes.as_deref()))
@@ -109,8 +117,9 @@ impl Service {
             }
             Err(Error::OutcomeUnknown) => {}
             Err(_) => {
-                locked(&self.scores.unshared).splice(..0, scores);
-                locked(&self.scores.unshared_steps).splice(..0, steps);
+                let mut unshared = locked(&self.scores.unshared);
+                unshared.ratings.splice(..0, scores);
+                unshared.steps.splice(..0, steps);
             }
         }
     }

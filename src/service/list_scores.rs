@@ -69,7 +69,7 @@ impl Unscored {
         let Some(step) = step.filter(|_| locked(&service.scores.budget).has_time()) else { return };
         let (started, engine) = (Instant::now(), &service.read().engine);
         let [own, bestsellers] = [RankBy::Relevance, RankBy::Popularity].map(|by| Marked::served(engine, &step, by));
-        locked(&service.scores.unshared_steps).push(ScoredStep {
+        service.scores.note_step(ScoredStep {
             user: step.user.digest().0 as u16,
             has_history: engine.state.person(Some(&step.user)).rows.size() > 0,
             hits: Hits { any: own.recalls[0] as f32, new: own.new_item_recall.map(|recall| recall as f32) },

@@ -58,9 +58,9 @@ impl Counters {
         self.durations.with_label_values(&[route]).observe(duration.as_secs_f64());
     }
 
-    pub fn count_answer(&self, basis: Basis) {
+    pub fn count_answer(&self, basis: Basis, is_stranger: impl FnOnce() -> bool) {
         self.answers.with_label_values(&[basis.name()]).inc();
-        self.traffic.count_answer(basis);
+        self.traffic.count_answer(basis, is_stranger);
     }
 
     pub(super) fn count_training(&self, state: State) {

@@ -26,12 +26,15 @@ pub struct Stretch {
     pub latency: Option<[f64; 2]>,
     /// Of lists and predictions, those that had no rating or interaction to go by.
     pub fallback_share: Option<f64>,
+    answers: u64,
+    /// The fallbacks for a user id that the store does not have.
+    strangers: u64,
 }
 
 pub struct Traffic {
     latencies: [AtomicU64; BUCKETS],
-    /// Personal answers, and fallbacks.
-    answers: [AtomicU64; 2],
+    /// Personal answers, fallbacks for strangers, and other fallbacks.
+    answers: [AtomicU64; 3],
     started: Time,
     history: Mutex<VecDeque<Stretch>>,
 }
@@ -53,8 +56,13 @@ impl Traffic {
         self.latencies[bucket.min(BUCKETS - 1)].fetch_add(1, Relaxed);
     }
 
-    pub(super) fn count_answer(&self, basis: Basis) {
-        self.answers[usize::from(!matches!(basis, Basis::Ratings | Basis::Interactions))].fetch_add(1, Relaxed);
+    pub(super) fn count_answer(&self, basis: Basis, is_stranger: impl FnOnce() -> bool) {
+        let kind = match basis {
+            Basis::Ratings | Basis::Interactions => 0,
+            _ if is_stranger() => 1,
+            _ => 2,
+        };
+        self.answers[kind].fetch_add(1, Relaxed);
     }
 
     pub(super) fn end_stretch(&self, end: Time) {
@@ -67,7 +75,8 @@ impl Traffic {
             let bucket = up_to.partition_point(|&count| (count as f64) < share * requests as f64);
             (bucket as f64 / PER_DOUBLING).exp2() / 1e3
         };
-        let [personal, fallbacks] = self.answers.each_ref().map(|count| count.swap(0, Relaxed) as f64);
+        let [personal, strangers, others] = self.answers.each_ref().map(|count| count.swap(0, Relaxed));
+        let answers = personal + strangers + others;
         let mut history = locked(&self.history);
         let start = history.back().map_or(self.started, |last| last.end);
         history.retain(|stretch| end.0 - stretch.end.0 < KEPT_MILLISECONDS);
@@ -75,12 +84,23 @@ impl Traffic {
             end,
             requests_a_second: 1e3 * requests as f64 / (end.0 - start.0).max(1) as f64,
             latency: (requests > 0).then(|| [0.5, 0.99].map(milliseconds)),
-            fallback_share: (personal + fallbacks > 0.0).then(|| fallbacks / (personal + fallbacks)),
+            fallback_share: (answers > 0).then(|| (strangers + others) as f64 / answers as f64),
+            answers,
+            strangers,
         });
     }
 
     pub(super) fn latest(&self) -> Option<Stretch> {
         locked(&self.history).back().copied()
+    }
+
+    /// Of about the last `wanted` answers, how many were for strangers, and how many they are.
+    pub fn strangers_among(&self, wanted: u64) -> (u64, u64) {
+        let add = |(strangers, answers), stretch: &Stretch| match answers < wanted {
+            true => (strangers + stretch.strangers, answers + stretch.answers),
+            false => (strangers, answers),
+        };
+        locked(&self.history).iter().rev().fold((0, 0), add)
     }
 
     /// Oldest first.
@@ -99,12 +119,13 @@ mod tests {
         (1..=100).for_each(|milliseconds| traffic.count_request(Duration::from_millis(milliseconds)));
         [Basis::Ratings, Basis::Ratings, Basis::Interactions, Basis::Popularity]
             .into_iter()
-            .for_each(|basis| traffic.count_answer(basis));
+            .for_each(|basis| traffic.count_answer(basis, || true));
         [2000, 4000].into_iter().for_each(|end| traffic.end_stretch(Time(end)));
         let [busy, quiet] = traffic.history()[..] else { panic!("there should be two") };
         let [median, tail] = busy.latency.unwrap();
         assert!((median / 50.0 - 1.0).abs() < 0.05 && (tail / 99.0 - 1.0).abs() < 0.05, "{busy:?}");
         assert_eq!((busy.requests_a_second, busy.fallback_share), (50.0, Some(0.25)));
+        assert_eq!(traffic.strangers_among(10), (1, 4));
         assert_eq!((quiet.requests_a_second, quiet.latency, quiet.fallback_share), (0.0, None, None));
     }
 }

@@ -104,6 +104,11 @@ impl State {
         &self.catalogue.ids[item.get()]
     }
 
+    /// Of a stored event.
+    pub fn kind_name(&self, event: &Event) -> &str {
+        &self.kind_names[event.name as usize]
+    }
+
     /// An order of items that is the same in every process.
     pub fn by_id(&self) -> impl Fn(&ItemIx, &ItemIx) -> std::cmp::Ordering + Copy {
         |a, b| self.item_id(*a).cmp(self.item_id(*b))

@@ -1,25 +1,61 @@
 //! Finds items by title, for people.
 
+use std::cmp::Reverse;
+
 use super::State;
-use crate::{dataset::ItemIx, domain::Id};
+use crate::{
+    dataset::ItemIx,
+    domain::{Id, words::folded},
+};
 
 /// Items to look at under one hold of the lock.
 const AT_A_TIME: usize = 10_000;
 
+/// The better of two sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Found {
+    closeness: Closeness,
+    users: Reverse<usize>,
+    pub item: Id,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Closeness {
+    SameId,
+    SameTitle,
+    /// Such as `Heat (1995)` for `heat`.
+    SameButForBrackets,
+    SameStart,
+    HasTheWords,
+}
+
+fn plain(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { folded(text).collect() }
+}
+
 impl State {
-    /// Adds the item whose id is `text`, then those whose titles hold each of its words in any case, up to `count`.
-    /// It looks at some items from `first` on, which puts the most rated first, and returns where to go on.
-    pub fn search_titles(&self, text: &str, first: usize, count: usize, found: &mut Vec<Id>) -> Option<usize> {
-        let (id, lower) = (Id::trusted(text), text.to_lowercase());
-        found.extend(self.find_item(&id).filter(|_| first == 0).map(|_| id.clone()));
-        let (words, next): (Vec<_>, _) =
-            (lower.split_whitespace().collect(), self.catalogue.items.len().min(first + AT_A_TIME));
-        let matches = |item: &ItemIx| {
-            let title = self.item(*item).title.as_ref().map(|title| title.to_lowercase());
-            title.is_some_and(|title| words.iter().all(|word| title.contains(word))) && *self.item_id(*item) != id
+    /// Adds the item whose id is `text`, and those whose titles hold each of its words, whatever their case and accents.
+    /// It looks at some items from `first` on, and returns where to go on.
+    pub fn search_titles(&self, text: &str, first: usize, found: &mut Vec<Found>) -> Option<usize> {
+        let (wanted, next) = (plain(text), self.item_slots().min(first + AT_A_TIME));
+        let words = Vec::from_iter(wanted.split_whitespace());
+        let matching = |index: ItemIx| {
+            let (item, id) = (self.item(index), self.item_id(index));
+            let title = plain(item.title.as_deref().unwrap_or_default());
+            let closeness = match title.strip_prefix(&wanted) {
+                _ if id.as_str() == text => Closeness::SameId,
+                Some("") => Closeness::SameTitle,
+                Some(rest) if rest.starts_with(" (") => Closeness::SameButForBrackets,
+                Some(_) => Closeness::SameStart,
+                None => words.iter().all(|word| title.contains(word)).then_some(Closeness::HasTheWords)?,
+            };
+            item.exists.then(|| Found {
+                closeness,
+                users: Reverse(item.raters.len() + item.audience.len()),
+                item: id.clone(),
+            })
         };
-        let matching = (first as u32..next as u32).map(ItemIx).filter(matches);
-        found.extend(matching.take(count.saturating_sub(found.len())).map(|item| self.item_id(item).clone()));
-        (next < self.catalogue.items.len() && found.len() < count).then_some(next)
+        found.extend((first as u32..next as u32).map(ItemIx).filter_map(matching));
+        (next < self.item_slots()).then_some(next)
     }
 }

@@ -16,7 +16,7 @@ const SHARE_SLACK: f64 = 0.02;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"scenario": "home", "goal": "purchase", "variants": [
+#[schema(example = json!({"scenario": "example-scenario", "goal": "purchase", "variants": [
     {"name": "control", "share": 0.5, "parameters": {"rank_by": "popularity"}}, {"name": "personal", "share": 0.5}]}))]
 pub struct Design {
     #[schema(value_type = String)]

@@ -21,7 +21,7 @@ pub fn unprivileged(folder: &Path) -> u32 {
 }
 
 /// Below the ports that the system hands out, so that nothing takes it while its server is stopped.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     let mut ports = std::iter::repeat_with(|| rand::random_range(20_000..25_000));
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }

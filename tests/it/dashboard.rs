@@ -166,3 +166,32 @@ async fn an_empty_store_shows_how_to_load_data_and_a_refusal_shows_its_reason() 
         assert_says(app.ok(&format!("GET {path}"), Value::Null).await.as_str().unwrap(), &[says]);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_documents_examples_read_real_rows_for_those_who_may_and_write_none() {
+    const KEY: &str = "read-key-of-the-tests";
+    let database = Database::new().await;
+    database.save("ratings.csv", "secret-user,secret-item,0.5\nsecret-user,secret-other,3\n");
+    database.run("import .").unwrap();
+    let app = database.serve(&[&format!("access.read_key={KEY}")]).await;
+    assert!(!app.get("/openapi.json").await.to_string().contains("secret-"));
+    let reader = app.with_key(KEY);
+    let spec = reader.get("/openapi.json").await;
+    assert_eq!(spec["components"]["schemas"]["RatingRow"]["example"]["rating"], 3.0);
+    for (path, methods) in spec["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
+            assert!(method == "get" || !operation.to_string().contains("secret-"), "{method} {path}");
+            let parameters = operation["parameters"].as_array().into_iter().flatten();
+            let filled = parameters.fold(path.clone(), |path, parameter| {
+                path.replace(
+                    &format!("{{{}}}", parameter["name"].as_str().unwrap()),
+                    parameter["example"].as_str().unwrap_or("1"),
+                )
+            });
+            if method == "get" && (path.contains("{user}") || path.contains("{item}")) {
+                assert!(filled.contains("secret-"), "{filled}");
+                reader.get(&filled).await;
+            }
+        }
+    }
+}

@@ -58,6 +58,6 @@ async fn the_demo_says_that_it_is_made_up_and_answers_every_documented_command()
     for line in commands {
         curl(&client, line).await;
     }
-    assert!(client.get("/docs/swagger-initializer.js").await.as_str().unwrap().contains(r#""validatorUrl": "none""#));
+    assert!(client.get("/docs/viewer.js").await.as_str().unwrap().contains("validatorUrl: null"));
     assert!(database.rows("").await.is_empty(), "the demo must leave the configured store alone");
 }

@@ -1,7 +1,10 @@
 //! Figures over time, as SVG. The style sheet finds each part by its colour here, and gives it the theme's.
 
 use maud::{Markup, PreEscaped, html};
-use plotters::prelude::*;
+use plotters::{
+    prelude::*,
+    style::text_anchor::{HPos, Pos, VPos},
+};
 
 use super::words;
 use crate::domain::Time;
@@ -11,6 +14,8 @@ pub const SECOND: RGBColor = RGBColor(0x0d, 0x94, 0x88);
 pub const MUTED: RGBColor = RGBColor(0x64, 0x74, 0x8b);
 const GRID: RGBColor = RGBColor(0xe2, 0xe8, 0xf0);
 const ALARM: RGBColor = RGBColor(0xdc, 0x26, 0x26);
+/// The pixels that the label of a mark takes.
+const LABEL_ROOM: f64 = 84.0;
 
 pub struct Line {
     pub colour: RGBColor,
@@ -25,21 +30,26 @@ pub struct Chart {
     pub label: &'static str,
     pub lines: Vec<Line>,
     pub from_zero: bool,
-    /// When another model began to serve, with its version.
+    /// When each model came, with its version. Oldest first.
     pub models: Vec<(Time, i64)>,
     pub alarms: Vec<(Time, Time)>,
 }
 
 impl Chart {
-    /// Across a whole card, at whichever of three sizes suits the window, so that its labels stay readable.
+    /// Across a whole card. The style sheet shows the widest of three drawings that fits, so that no label shrinks.
     pub fn draw_across(&self, now: Time) -> Markup {
-        html! { @for (class, size) in [("on-wide", (1080, 290)), ("on-medium", (640, 260)), ("on-narrow", (340, 240))] { div.(class) { (self.draw(size, now)) } } }
+        let sizes = [("on-wide", (1000, 250)), ("on-medium", (580, 230)), ("on-narrow", (290, 210))];
+        html! { div.across { @for (class, size) in sizes { div.(class) { (self.draw(size, now)) } } } }
+    }
+
+    pub fn has_values(&self) -> bool {
+        self.values().next().is_some()
     }
 
     pub fn draw(&self, size: (u32, u32), now: Time) -> Markup {
         let mut svg = String::new();
-        if self.values().next().is_none() || self.plot(&mut svg, size, now).is_err() {
-            return html! { p.blank { "Nothing to show yet" } };
+        if !self.has_values() || self.plot(&mut svg, size, now).is_err() {
+            return html! { p.blank { "No data in this time" } };
         }
         html! { div.chart role="img" aria-label=(self.label) { (PreEscaped(svg)) } }
     }
@@ -67,7 +77,11 @@ impl Chart {
 
         let area = SVGBackend::with_string(svg, size).into_drawing_area();
         let mut builder = ChartBuilder::on(&area);
-        builder.margin_top(8).margin_right(16).x_label_area_size(24).y_label_area_size(42);
+        builder
+            .margin_top(if self.models.is_empty() { 8 } else { 22 })
+            .margin_right(16)
+            .x_label_area_size(24)
+            .y_label_area_size(42);
         let mut chart = builder.build_cartesian_2d(-seconds / length..0.0, low..high)?;
         let text = ("sans-serif", 15).into_font().color(&MUTED);
         let ago = |x: &f64| if x.abs() < 1e-9 { "now".into() } else { format!("−{} {unit}", words::short(-x, 1)) };
@@ -87,21 +101,26 @@ impl Chart {
         let band =
             |&(from, to): &(Time, Time)| Rectangle::new([(x(from), low), (x(to), high)], ALARM.mix(0.16).filled());
         chart.draw_series(self.alarms.iter().map(band))?;
-        let mut last_label = f64::MAX;
-        for &(time, version) in self.models.iter().rev() {
-            // Where marks crowd, the newest speaks for them.
-            if (last_label - x(time)) * length / seconds * f64::from(size.0) > 36.0 {
-                last_label = x(time);
-                chart.draw_series([PathElement::new([(x(time), low), (x(time), high)], MUTED.mix(0.6))])?;
-                let label = format!("v{version}");
-                chart.draw_series([EmptyElement::at((x(time), high))
-                    + Text::new(label.clone(), (-4 - 7 * label.len() as i32, 0), text.clone())])?;
-            }
+        // Every model has a tick on top. Where they crowd, one line and one label stand for several.
+        let pixel = |time: Time| x(time) * length / seconds * f64::from(size.0);
+        let mut rest = &self.models[..];
+        while let [.., (newest, last)] = *rest {
+            let crowd;
+            (rest, crowd) = rest.split_at(rest.partition_point(|&(time, _)| pixel(newest) - pixel(time) > LABEL_ROOM));
+            let tick = |&(time, _): &(Time, i64)| {
+                EmptyElement::at((x(time), high)) + PathElement::new([(0, -5), (0, 3)], MUTED)
+            };
+            chart.draw_series(crowd.iter().map(tick))?;
+            chart.draw_series([PathElement::new([(x(newest), low), (x(newest), high)], MUTED.mix(0.4))])?;
+            let label = if let [(_, first), _, ..] = crowd { format!("v{first}–{last}") } else { format!("v{last}") };
+            let style = text.pos(Pos::new(HPos::Right, VPos::Bottom));
+            chart.draw_series([EmptyElement::at((x(newest), high)) + Text::new(label, (4, -7), style)])?;
         }
         for line in &self.lines {
             for run in line.points.split(|point| point.1.is_none()) {
                 let points = run.iter().filter_map(|&(time, value)| Some((x(time), value?)));
                 match run.len() {
+                    0 => continue,
                     _ if line.dashed => chart.draw_series(LineSeries::new(points, line.colour.stroke_width(1)))?,
                     1 => chart.draw_series(points.map(|point| Circle::new(point, 2, line.colour.filled())))?,
                     _ => chart.draw_series(LineSeries::new(points, line.colour.stroke_width(2)))?,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{
     EXPERIMENTS,
     chart::{Chart, FIRST, Line, MUTED},
-    page::Page,
+    page::{self, Page},
     scenarios,
     words::{self, NONE},
 };
@@ -42,7 +42,7 @@ pub async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<Stri
         let is_readable = experiment.ending.is_some() || app.service.status().database_up;
         cards.push(match if is_readable { app.results(name).await.ok() } else { None } {
             Some(results) => card(&results, experiment.run, is_admin),
-            None => html! { section.card { h2 { (name) } p.notice.warn { "It is running, but its counts cannot be read while the database is down." } } },
+            None => html! { section.card { h2 { (name) } (page::unreadable("It is running, but its counts")) } },
         });
     }
     let idle: Vec<&Id> = steering.scenarios.keys().filter(|name| steering.running_in(name).is_none()).collect();

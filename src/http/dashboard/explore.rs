@@ -1,27 +1,26 @@
 //! The Explore page: one user's list with what lies behind it, or one item's neighbours.
 
-use axum::{
-    extract::State,
-    response::{Html, Redirect},
-};
+use axum::{extract::State, http::HeaderMap, response::IntoResponse};
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use super::{
     EXPLORE,
-    lists::{Rows, describe},
+    filters::Terms,
+    lists::{Rows, describe, name},
     page::Page,
+    rating::{Ballot, Receipt},
+    search,
     view::View,
     words,
 };
 use crate::{
     dataset::{ItemIx, UserIx},
-    domain::{Edit, Id, Invalid, Rating, quoted},
+    domain::Id,
     engine::Engine,
     http::{
         App, Error, Result,
-        access::{Caller, ReadKey, Role, WriteKey},
-        extract::{Form, Params},
+        access::{Caller, ReadKey, Role},
+        extract::Params,
         routes::{list_items::List, listing::Listing},
     },
     recommend::Likeness,
@@ -29,6 +28,8 @@ use crate::{
 };
 
 const SHOWN: usize = 10;
+/// Of each value on an item's own page.
+const VALUE_LETTERS: usize = 400;
 
 struct Explorer<'a> {
     app: &'a App,
@@ -39,20 +40,23 @@ struct Explorer<'a> {
 pub async fn page(
     ReadKey(caller): ReadKey,
     State(app): State<App>,
+    headers: HeaderMap,
     Params(view): Params<View>,
-) -> Result<Html<String>> {
+) -> Result<impl IntoResponse> {
     let page = Page { app: &app, role: caller.role(), title: "Explore" };
     if app.service.read().engine.state.counts().items == 0 {
-        return Ok(page.with(page.first_steps()));
+        return Ok((None, page.with(page.first_steps())));
     }
-    let explorer = Explorer { app: &app, caller: &caller, view: &view };
+    let view = view.tidied(&app.service.read().engine.state);
+    let (explorer, receipt) =
+        (Explorer { app: &app, caller: &caller, view: &view }, Receipt::sent(&app, &headers, &view.user));
     let content = match (view.user.is_empty(), view.item.is_empty(), view.title.is_empty()) {
-        (false, ..) => explorer.user().await?,
+        (false, ..) => explorer.user(receipt.as_ref()).await?,
         (_, false, _) => explorer.item().await?,
-        (.., false) => explorer.search(None).await,
+        (.., false) => search::card(&app, &view, None).await,
         _ => explorer.start().await?,
     };
-    Ok(page.with(html! {
+    let page = page.with(html! {
         div.stack {
             div.heading {
                 h1 { "Explore" }
@@ -66,7 +70,8 @@ pub async fn page(
             }
             (content)
         }
-    }))
+    });
+    Ok((receipt.map(|_| Receipt::removal(&app)), page))
 }
 
 impl Explorer<'_> {
@@ -86,25 +91,35 @@ impl Explorer<'_> {
         let engine = &self.app.service.read().engine;
         Ok(html! {
             div.split {
-                section.card { h2 { "Popular now" } p.muted { "What a stranger is shown." } (Rows::plain(self.view).of(&popular)) }
+                section.card { h2 { "Popular now" } p.muted { "What a stranger is shown." } (Rows::default().of(&popular)) }
                 section.card {
                     h2 { "Some active users" }
-                    (people(engine, engine.state.users().take(SHOWN).map(|user| (user, words::counted(engine.state.user(user).ratings.len(), "rating")))))
+                    (people(engine, engine.state.users().take(SHOWN).map(|user| (user, row_counts(engine, user)))))
                 }
             }
         })
     }
 
-    async fn user(&self) -> Result<Markup> {
+    async fn user(&self, receipt: Option<&Receipt>) -> Result<Markup> {
         let (view, id) = (self.view, Id::new(&self.view.user, self.app.limits())?);
         let list = self.list(Listing { user: Some(id.clone()), ..Listing::default() }).await;
-        let scale = (self.caller.role() >= Some(Role::Write)).then(|| self.app.service.read().engine.state.scale);
-        let was = list.iter().flat_map(|list| &list.items).map(|listed| listed.item.to_string()).collect();
-        let after_rating = View { was, title: String::new(), ..view.clone() };
-        let rows = Rows { view, rating: scale.map(|scale| (scale, &after_rating)) };
-        let found = if view.title.is_empty() { Markup::default() } else { self.search(Some(&rows)).await };
+        let ballot = {
+            let state = &self.app.service.read().engine.state;
+            // In a store of interactions alone, one rating would set a scale and start the rating models.
+            let has_use_for_ratings = state.counts().ratings > 0 || state.counts().interactions == 0;
+            (self.caller.role() >= Some(Role::Write) && has_use_for_ratings).then(|| Ballot {
+                scale: state.scale,
+                view: View { title: String::new(), skip: None, ..view.clone() },
+                receipt: Receipt::new(&id, list.iter().flat_map(|list| &list.items).map(|listed| &listed.item)),
+                is_known: state.find_user(state.owner(&id)).is_some(),
+            })
+        };
+        let rows = Rows { ballot: ballot.as_ref(), receipt };
+        let found =
+            if view.title.is_empty() { Markup::default() } else { search::card(self.app, view, rows.ballot).await };
+        let terms = self.app.scan(true, |live| Terms::of(&live.engine.state)).await;
         let engine = &self.app.service.read().engine;
-        let user = engine.state.find_user(&id);
+        let user = engine.state.find_user(engine.state.owner(&id));
         Ok(html! {
             div.split {
                 div.stack {
@@ -119,12 +134,15 @@ impl Explorer<'_> {
                             }
                             form action=(EXPLORE) {
                                 input type="hidden" name="user" value=(id);
-                                select name="model" aria-label="Model" { @for name in engine.ratings.model.names() { option selected[name == view.model] { (name) } } }
-                                input #with name="with" aria-label="Filter" placeholder="Filter, as name:value" value=(view.with);
+                                @if engine.ratings.model.has_ratings() {
+                                    select name="model" aria-label="Model" { @for name in engine.ratings.model.names() { option selected[name == view.model] { (name) } } }
+                                }
+                                input #with name="with" list="terms" autocomplete="off" aria-label="Filter" placeholder="Filter, as name:value" value=(view.with);
                                 button { "Apply" }
                             }
                         }
-                        @if !view.was.is_empty() { p.notice.good role="status" { "The rating is stored, and the list has learned from it." } }
+                        (terms.draw(view))
+                        @if receipt.is_some() { p.notice.good role="status" { "The rating is stored, and the list has learned from it." } }
                         @match &list {
                             Ok(list) => (rows.of(list)),
                             Err(error) => p.notice.bad role="alert" { (words::sentence(&error.message)) },
@@ -133,12 +151,12 @@ impl Explorer<'_> {
                 }
                 div.stack {
                     section.card {
-                        h2 { "Ratings" }
+                        h2 { "History" }
                         @match user {
-                            Some(user) => (ratings(engine, user)),
-                            None => p.muted { "The store has no such user, so this is what a stranger is shown." },
+                            Some(user) => (history(engine, user)),
+                            None => p.muted { "The store has no such user, so this is what a stranger is shown." @if ballot.is_some() { " A rating would create them." } },
                         }
-                        @if scale.is_some() {
+                        @if ballot.is_some() {
                             form action=(EXPLORE) {
                                 input type="hidden" name="user" value=(id);
                                 input name="title" aria-label="Title of an item to rate" placeholder="Rate another title" required;
@@ -146,7 +164,7 @@ impl Explorer<'_> {
                             }
                         }
                     }
-                    @if let Some(user) = user { (circle(engine, user)) }
+                    @if let Some(user) = user.filter(|_| engine.state.counts().ratings + engine.state.counts().edges > 0) { (circle(engine, user)) }
                 }
             }
         })
@@ -161,59 +179,44 @@ impl Explorer<'_> {
         Ok(html! {
             div.split {
                 section.card {
-                    h2 { "Like " (name(engine, index)) }
+                    h2 { "Like " (name(&engine.state, index)) }
                     p.muted { "Based on " (neighbours.basis.name()) "." @if engine.state.counts().ratings > 0 { " The rating is what an average user would give." } }
-                    (Rows::plain(self.view).of(&neighbours))
+                    (Rows::default().of(&neighbours))
                 }
                 section.card {
                     h2 { "Item " (id) }
                     ul.pairs {
-                        li { span.muted { "ratings" } span { (words::count(item.raters.len())) } }
-                        @for (name, value) in item.attributes.to_map() { li { span.muted { (name) } span { (describe([&value])) } } }
+                        li { span.muted { "has had" } span { (words::rows(item.raters.len(), (item.audience.len(), "user"))) } }
+                        @for (name, value) in item.attributes.to_map() { li { span.muted { (name) } span { (describe([&value], VALUE_LETTERS)) } } }
                     }
                 }
             }
         })
     }
-
-    async fn search(&self, rows: Option<&Rows<'_>>) -> Markup {
-        let (text, mut found) = (self.view.title.trim(), Vec::new());
-        let look = |&first: &usize| self.app.service.read().engine.state.search_titles(text, first, SHOWN, &mut found);
-        self.app.at_length(|| std::iter::successors(Some(0), look).for_each(drop)).await;
-        let engine = &self.app.service.read().engine;
-        let found: Vec<_> = found.iter().filter_map(|id| engine.state.find_item(id)).collect();
-        html! {
-            section #found .card {
-                h2 { "Items that match " (quoted(text)) }
-                @if found.is_empty() { p.blank { "No title holds those words" } }
-                ol.items {
-                    @for item in found {
-                        li {
-                            div {
-                                a href=(View::of_item(engine.state.item_id(item))) { (name(engine, item)) }
-                                small { (words::counted(engine.state.item(item).raters.len(), "rating")) }
-                            }
-                            @if let Some(rows) = rows { (rows.buttons(engine.state.item_id(item), name(engine, item))) }
-                        }
-                    }
-                }
-            }
-        }
-    }
 }
 
-fn name(engine: &Engine, item: ItemIx) -> &str {
-    engine.state.item(item).title.as_deref().unwrap_or(engine.state.item_id(item).as_str())
+fn row_counts(engine: &Engine, user: UserIx) -> String {
+    let user = engine.state.user(user);
+    words::rows(user.ratings.len(), (user.events.len(), "interaction"))
 }
 
-fn ratings(engine: &Engine, user: UserIx) -> Markup {
-    let ratings = engine.state.user(user).ratings.iter();
+fn history(engine: &Engine, user: UserIx) -> Markup {
+    let (state, rows) = (&engine.state, engine.state.user(user));
+    let ratings = rows
+        .ratings
+        .iter()
+        .rev()
+        .take(SHOWN)
+        .map(|entry| (entry.time, ItemIx(entry.other), words::short(state.scale.to_rating(entry.stars), 2)));
+    let events =
+        rows.events.iter().rev().take(SHOWN).map(|event| (event.time, event.item, state.kind_name(event).to_string()));
+    let mut latest = Vec::from_iter(ratings.chain(events));
+    latest.sort_by_key(|&(time, ..)| std::cmp::Reverse(time));
     html! {
-        p.muted { (words::counted(ratings.len(), "rating")) @if ratings.len() > SHOWN { ", of which these are the latest" } "." }
+        p.muted { (words::sentence(&row_counts(engine, user))) @if rows.ratings.len() + rows.events.len() > SHOWN { " These are the latest." } }
         ul.pairs {
-            @for entry in ratings.rev().take(SHOWN) {
-                @let item = ItemIx(entry.other);
-                li { a href=(View::of_item(engine.state.item_id(item))) { (name(engine, item)) } b { (words::short(engine.state.scale.to_rating(entry.stars), 2)) } }
+            @for (_, item, what) in latest.into_iter().take(SHOWN) {
+                li { a href=(View::of_item(state.item_id(item))) { (name(state, item)) } b { (what) } }
             }
         }
     }
@@ -243,26 +246,4 @@ fn people(engine: &Engine, users: impl Iterator<Item = (UserIx, String)>) -> Mar
             }
         }
     }
-}
-
-#[derive(Deserialize)]
-pub struct Vote {
-    item: String,
-    rating: f64,
-}
-
-pub async fn rate(
-    WriteKey(caller): WriteKey,
-    State(app): State<App>,
-    Params(view): Params<View>,
-    Form(vote): Form<Vote>,
-) -> Result<Redirect> {
-    let (user, item) = (Id::new(&view.user, app.limits())?, Id::new(&vote.item, app.limits())?);
-    let value = { app.service.read().engine.state.scale }.check(vote.rating)?;
-    if app.write(&caller, vec![Edit::Rate(Rating { user, item, value, time: None })]).await?.ignored > 0 {
-        return Err(
-            Invalid::new("user_deleted", "the rating was not stored, since this user was deleted lately").into()
-        );
-    }
-    Ok(Redirect::to(&format!("{}#list", view.address())))
 }

@@ -3,71 +3,65 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::{view::View, words};
+use super::{
+    rating::{Ballot, Receipt},
+    view::View,
+    words,
+};
 use crate::{
-    domain::{AVAILABLE, Id, Scale, TITLE, values_of},
+    dataset::ItemIx,
+    domain::{AVAILABLE, DESCRIPTION, EMBEDDING, TITLE, values_of},
     http::routes::list_items::{Explanation, List, SharedAttribute},
+    state::State,
 };
 
+/// How much of an item fits in a row: values, and letters of a value and of a title.
 const MOST_VALUES: usize = 6;
+const VALUE_LETTERS: usize = 30;
+const TITLE_LETTERS: usize = 100;
 
+#[derive(Default)]
 pub struct Rows<'a> {
-    pub view: &'a View,
-    /// The scale and where to go next, if the viewer may rate.
-    pub rating: Option<(Scale, &'a View)>,
+    /// If the viewer may rate.
+    pub ballot: Option<&'a Ballot>,
+    /// If they just did.
+    pub receipt: Option<&'a Receipt>,
 }
 
-/// The first few of some attributes' values.
-pub fn describe<'a>(attributes: impl IntoIterator<Item = &'a Value>) -> String {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    attributes.into_iter().flat_map(values_of).take(MOST_VALUES).map(text).collect::<Vec<_>>().join(" · ")
+pub fn name(state: &State, item: ItemIx) -> String {
+    words::clipped(state.item(item).title.as_deref().unwrap_or(state.item_id(item).as_str()), TITLE_LETTERS)
 }
 
-/// Each whole number of a short scale, or else five even steps.
-fn choices(scale: Scale) -> Vec<f64> {
-    match (scale.low().ceil(), scale.high().floor()) {
-        (low, high) if (3.0..=10.0).contains(&(high - low)) => (low as i32..=high as i32).map(f64::from).collect(),
-        _ => [1.0, 2.0, 3.0, 4.0, 5.0].map(|stars| scale.to_rating(stars)).into(),
-    }
+/// The first few of some attributes' values, each within so many letters.
+pub fn describe<'a>(attributes: impl IntoIterator<Item = &'a Value>, letters: usize) -> String {
+    let text = |value: &Value| words::clipped(&value.as_str().map_or_else(|| value.to_string(), String::from), letters);
+    let mut values = attributes.into_iter().flat_map(values_of);
+    let shown = Vec::from_iter(values.by_ref().take(MOST_VALUES).map(text)).join(" · ");
+    shown + if values.next().is_some() { " …" } else { "" }
 }
 
-impl<'a> Rows<'a> {
-    pub fn plain(view: &'a View) -> Self {
-        Self { view, rating: None }
-    }
-
+impl Rows<'_> {
     pub fn of(&self, list: &List) -> Markup {
         html! {
             @if list.items.is_empty() { p.blank { "No item qualifies" } }
             ol.items {
                 @for (place, listed) in list.items.iter().enumerate() {
-                    @let name = listed.title.as_deref().unwrap_or(listed.item.as_str());
-                    @let attributes = listed.attributes.iter().flatten().filter(|(name, value)| ![TITLE, AVAILABLE].contains(&name.as_str()) && !value.is_boolean());
+                    @let name = words::clipped(listed.title.as_deref().unwrap_or(listed.item.as_str()), TITLE_LETTERS);
+                    @let attributes = listed.attributes.iter().flatten().filter(|(name, value)| ![TITLE, AVAILABLE, DESCRIPTION, EMBEDDING].contains(&name.as_str()) && !value.is_boolean());
                     li {
                         div {
                             a.name href=(View::of_item(&listed.item)) { (name) }
-                            @match self.view.was.iter().position(|id| id == listed.item.as_str()) {
-                                None if !self.view.was.is_empty() => span.badge.good { "new" },
-                                Some(before) if before > place + 1 => span.badge.good { "up " (before - place) },
+                            @match self.receipt.map(|receipt| receipt.place_of(&listed.item)) {
+                                Some(None) => span.badge.good { "new" },
+                                Some(Some(before)) if before > place + 1 => span.badge.good { "up " (before - place) },
                                 _ => {},
                             }
-                            small { (describe(attributes.map(|(_, value)| value))) }
+                            small { (describe(attributes.map(|(_, value)| value), VALUE_LETTERS)) }
                             @if let Some(explanation) = &listed.explanation { (reasons(explanation)) }
                         }
                         p.predicted { @if let Some(rating) = listed.predicted_rating { b { (format!("{rating:.1}")) } small { "predicted" } } }
-                        (self.buttons(&listed.item, name))
+                        @if let Some(ballot) = self.ballot { (ballot.buttons(&listed.item, &name)) }
                     }
-                }
-            }
-        }
-    }
-
-    pub fn buttons(&self, item: &Id, name: &str) -> Markup {
-        html! {
-            @if let Some((scale, next)) = self.rating {
-                form.choices method="post" action={"/dashboard/rate?" (next.query())} aria-label={"Rate " (name)} {
-                    input type="hidden" name="item" value=(item);
-                    @for rating in choices(scale) { button name="rating" value=(rating) title={"Rate it " (rating)} { (rating) } }
                 }
             }
         }
@@ -77,7 +71,7 @@ impl<'a> Rows<'a> {
 fn reasons(explanation: &Explanation) -> Markup {
     let own = explanation.because_of.iter().take(2).map(|own| {
         let rating = own.rating.map(|rating| format!(" (rated {})", words::short(rating, 2))).unwrap_or_default();
-        format!("{}{rating}", own.title.as_ref().unwrap_or(&own.item))
+        format!("{}{rating}", words::clipped(own.title.as_ref().unwrap_or(&own.item), TITLE_LETTERS))
     });
     let shared = explanation.shared_attributes.iter().map(|SharedAttribute { name, value }| {
         match value.split_once("..").filter(|(low, high)| [low, high].iter().any(|end| end.parse::<f64>().is_ok())) {
@@ -86,7 +80,7 @@ fn reasons(explanation: &Explanation) -> Markup {
             Some((low, high)) => format!("{name} {low} to {high}"),
             None if value == "true" => name.clone(),
             None if value.parse::<f64>().is_ok() => format!("{name} {value}"),
-            None => value.clone(),
+            None => words::clipped(value, VALUE_LETTERS),
         }
     });
     let sentence = |start: &str, parts: Vec<String>, joint: &str| {

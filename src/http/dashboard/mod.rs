@@ -4,25 +4,34 @@ mod chart;
 mod demo;
 mod experiments;
 mod explore;
+mod filters;
 mod health;
 mod lists;
 mod models;
 mod page;
+mod quality;
+mod rating;
 mod scenarios;
+mod search;
 mod session;
+mod verdict;
 mod view;
 mod words;
+
+use std::time::Duration;
 
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, StatusCode, Uri, header},
     middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 
 use tower_http::{csrf::CsrfLayer, set_header::SetResponseHeaderLayer};
+
+pub use session::role as session_role;
 
 use super::{App, Error, access::Caller};
 
@@ -48,7 +57,7 @@ pub fn router(app: &App) -> Router<App> {
         .route(SCENARIO, get(scenarios::page).post(scenarios::save))
         .route(SIGN_IN, get(session::page).post(session::sign_in))
         .route("/dashboard/sign-out", post(session::sign_out))
-        .route("/dashboard/rate", post(explore::rate))
+        .route("/dashboard/rate", post(rating::rate))
         .route("/dashboard/train", post(models::train))
         .route("/dashboard/pin/{version}", post(models::pin))
         .route("/dashboard/release/{version}", post(models::release))
@@ -75,7 +84,16 @@ pub fn owns(route: &str) -> bool {
 async fn around(State(app): State<App>, mut request: Request, next: Next) -> Response {
     let role = session::role(&app, request.headers());
     role.map(|role| request.extensions_mut().insert(Caller::Key(role)));
-    let asked = request.uri().path_and_query().filter(|_| request.method().is_safe()).cloned();
+    // A form cannot be sent again, so signing in leads back to its page.
+    let page = match request.method().is_safe() {
+        true => Some(request.uri().clone()),
+        false => request.headers().get(header::REFERER).and_then(|page| Uri::try_from(page.as_bytes()).ok()),
+    };
+    let asked = page.and_then(|page| page.into_parts().path_and_query);
+    // Behind one address, the page after an action may come from another replica than took the action.
+    if (role.is_some() || app.access.is_open()) && !request.uri().path().contains('.') {
+        app.service.catch_up(Duration::from_secs(1)).await;
+    }
     let response = next.run(request).await;
     match response.extensions().get::<Error>() {
         _ if response.status() == StatusCode::UNAUTHORIZED => session::send_to_sign_in(asked).into_response(),

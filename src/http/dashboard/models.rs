@@ -8,8 +8,8 @@ use maud::{Markup, html};
 
 use super::{
     MODELS,
-    page::Page,
-    words::{self, NONE},
+    page::{self, Page},
+    words::{self, NONE, percent},
 };
 use crate::{
     http::{
@@ -20,44 +20,74 @@ use crate::{
     },
     models::ModelName,
     store::{self, Cause},
-    training::Report,
+    training::{Report, Validation},
 };
 
-pub async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Result<Html<String>> {
-    let runs = app.all_versions().await?;
-    let (serving, is_admin) = (runs.iter().find(|run| run.active), caller.role() == Some(Role::Admin));
-    Ok(Page { app: &app, role: caller.role(), title: "Models" }.with(html! {
+pub async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<String> {
+    let status = app.service.status();
+    let runs = if status.database_up { app.all_versions().await.ok() } else { None };
+    let (serving, report) = {
+        let live = app.service.read();
+        (live.version, live.report.clone())
+    };
+    let (is_admin, pinned) = (caller.role() == Some(Role::Admin), app.active_and_pinned().1);
+    let may_act = is_admin && runs.is_some() && status.takes_writes;
+    Page { app: &app, role: caller.role(), title: "Models" }.with(html! {
         div #live .stack {
             div.heading {
                 h1 { "Models" }
-                @if is_admin {
-                    form method="post" action="/dashboard/train" { button #train .primary { "Train now" } }
-                } @else {
-                    p.muted { "Training and rolling back need the admin key." }
-                }
-            }
-            @if let Some((run, report)) = serving.and_then(|run| Some((run, run.report.as_ref()?))) { (in_service(run, report)) }
-            section.card {
-                h2 { "Versions" }
-                @if runs.is_empty() {
-                    p.blank { "Nothing has been trained yet" }
-                } @else {
-                    p.muted { "Validation RMSE by model, with each one's weight in the blend." }
-                    table.versions {
-                        thead { tr {
-                            th { "Version" } th { "Started" } th.number { "Took" }
-                            @for name in ModelName::ALL { th.number { (name) } }
-                            th { span.unseen { "Action" } }
-                        } }
-                        @for run in &runs { (rows(run, serving.map(|run| run.version), is_admin)) }
+                div.finders {
+                    // Away from the table, or the second half of a double click on Roll back would release it.
+                    @if let Some(version) = pinned {
+                        form method="post" action={"/dashboard/release/" (version)} {
+                            span.badge.warn { "v" (version) " is pinned" }
+                            @if may_act { button #release { "Release" } }
+                        }
+                    }
+                    @if may_act {
+                        form method="post" action="/dashboard/train" { button #train .primary { "Train now" } }
+                    } @else {
+                        p.muted { "Training and rolling back need " @if is_admin { "a database that takes writes." } @else { "the admin key." } }
                     }
                 }
             }
+            @if let Some(version) = serving { (in_service(version, &report)) }
+            section.card {
+                h2 { "Versions" }
+                @match runs.as_deref() {
+                    None => (page::unreadable("The other versions")),
+                    Some([]) => p.blank { "Nothing has been trained yet" },
+                    Some(runs) => (versions(runs, serving, may_act)),
+                }
+            }
         }
-    }))
+    })
 }
 
-fn in_service(run: &Version, report: &Report) -> Markup {
+fn validation(run: &Version) -> Option<&Validation> {
+    run.report.as_ref()?.validation.as_ref()
+}
+
+fn versions(runs: &[Version], serving: Option<i64>, may_act: bool) -> Markup {
+    let has_ratings = runs.iter().filter_map(validation).any(|validation| !validation.models.is_empty());
+    let models = if has_ratings { &ModelName::ALL[..] } else { &[] };
+    html! {
+        p.muted {
+            "The lists' NDCG@10 in validation"
+            @if has_ratings { ", and each model's RMSE with its weight in the blend" } "."
+        }
+        table.versions {
+            thead { tr {
+                th { "Version" } th { "Started" } th.number { "Took" } th.number { "Lists" }
+                @for name in models { th.number { (name) } }
+                th { span.unseen { "Action" } }
+            } }
+            @for run in runs { (rows(run, models, serving, may_act)) }
+        }
+    }
+}
+
+fn in_service(version: i64, report: &Report) -> Markup {
     let validation = report.validation.as_ref();
     let figures = [
         ("Rows", words::count(report.rows)),
@@ -73,7 +103,7 @@ fn in_service(run: &Version, report: &Report) -> Markup {
     html! {
         section.card.halves {
             div {
-                h2 #serving { "Version " (run.version) " is serving" }
+                h2 #serving { "Version " (version) " is serving" }
                 p.muted {
                     @match validation {
                         None => "The store was too small to hold rows out, so it has no scores.",
@@ -102,15 +132,11 @@ fn in_service(run: &Version, report: &Report) -> Markup {
     }
 }
 
-fn percent(share: impl Into<f64>) -> String {
-    format!("{:.0}%", 100.0 * share.into().abs())
-}
-
 pub fn progress(run: &Version) -> Markup {
     html! { label.bar { "Training v" (run.version) progress value=(run.progress) {} (percent(run.progress)) } }
 }
 
-fn rows(run: &Version, serving: Option<i64>, is_admin: bool) -> Markup {
+fn rows(run: &Version, models: &[ModelName], serving: Option<i64>, may_act: bool) -> Markup {
     let (tone, state) = match run.state {
         _ if run.pinned => ("warn", "pinned"),
         _ if run.active => ("good", "serving"),
@@ -125,11 +151,9 @@ fn rows(run: &Version, serving: Option<i64>, is_admin: bool) -> Markup {
         Cause::NewRatings => "new ratings",
         Cause::Drift => "on drift",
     };
-    let action = match () {
-        () if run.pinned => Some(("release", "Release")),
-        () if !run.saved || run.active || run.state != store::State::Ready => None,
-        () => Some(("pin", if Some(run.version) < serving { "Roll back" } else { "Pin" })),
-    };
+    let may_pin = may_act && run.saved && !run.pinned && !run.active && run.state == store::State::Ready;
+    let lists =
+        validation(run).and_then(|scores| scores.lists.next_items.map(|next| next.ranker).or(scores.lists.ranking));
     let report = run.report.as_ref();
     html! {
         tbody {
@@ -137,22 +161,26 @@ fn rows(run: &Version, serving: Option<i64>, is_admin: bool) -> Markup {
                 th scope="row" { "v" (run.version) " " span.badge.(tone) { (state) } }
                 td { time datetime=(run.requested_at) title=(run.requested_at) { (run.requested_at.parse().map(words::when).unwrap_or_default()) } " " small { (cause) } }
                 td.number data-label="Took" { (report.map_or(NONE.into(), |report| words::span(report.train_seconds))) }
-                @for name in ModelName::ALL {
+                td.number data-label="Lists" { (words::fixed(lists.map(|lists| lists.ndcg), 3)) }
+                @for name in models {
                     td.number data-label=(name) {
-                        (words::fixed(report.and_then(|report| Some(report.validation.as_ref()?.models.get(&name)?.rmse)), 4))
-                        @if let Some(weight) = report.and_then(|report| report.blend_weights.get(&name)) { " " small { (percent(*weight)) } }
+                        (words::fixed(validation(run).and_then(|scores| Some(scores.models.get(name)?.rmse)), 4))
+                        @if let Some(weight) = report.and_then(|report| report.blend_weights.get(name)) { " " small { (percent(*weight)) } }
                     }
                 }
                 td.action {
-                    @if let Some((verb, words)) = action.filter(|_| is_admin) {
-                        form method="post" action={"/dashboard/" (verb) "/" (run.version)} {
-                            button #{(verb) "-" (run.version)} { (words) span.unseen { ": version " (run.version) } }
+                    @if may_pin {
+                        form method="post" action={"/dashboard/pin/" (run.version)} {
+                            button #{"pin-" (run.version)} {
+                                @if Some(run.version) < serving { "Roll back" } @else { "Pin" }
+                                span.unseen { ": version " (run.version) }
+                            }
                         }
                     }
                 }
             }
-            @if let Some(reason) = &run.reason { tr { td.reason colspan="8" { (words::sentence(reason)) } } }
-            @if run.state == store::State::Running { tr { td colspan="8" { (progress(run)) } } }
+            @if let Some(reason) = &run.reason { tr { td.reason colspan="9" { (words::sentence(reason)) } } }
+            @if run.state == store::State::Running { tr { td colspan="9" { (progress(run)) } } }
         }
     }
 }

@@ -48,6 +48,7 @@ impl Page<'_> {
                         }
                     }
                     p #stale .notice.bad role="alert" hidden { "The server is not answering, so this page is out of date." }
+                    p #paused .notice.warn role="status" hidden { "Updates are paused while text is selected." }
                     main { (content) }
                 }
             }
@@ -60,11 +61,11 @@ impl Page<'_> {
         let key = if self.app.access.is_open() { "" } else { " -H \"Authorization: Bearer $KEY\"" };
         html! {
             section.card.steps {
-                h1 { "This store has no ratings yet" }
+                h1 { "This store has no ratings or interactions yet" }
                 p.muted { "It trains its first model by itself as soon as it has some." }
                 h2 { "Import your files" }
-                p { "Run this with the same database as the server. It reads CSV and JSON, and finds the columns by name." }
-                pre { "tastemaker import --ratings ratings.csv --items products.csv" }
+                p { "Run this with the same database as the server. It reads CSV, JSON and Parquet, and finds the columns by name." }
+                pre { "tastemaker import --ratings ratings.csv --items products.csv\ntastemaker import --interactions orders.csv" }
                 h2 { "Or post ratings as they come" }
                 pre { "curl localhost:8080/ratings" (key) " -H 'Content-Type: application/json' \\\n  -d '{\"user\": \"42\", \"item\": \"7\", \"rating\": 5}'" }
                 h2 { "Or look around with made-up data first" }
@@ -83,4 +84,9 @@ pub fn failure(app: &App, role: Option<Role>, error: &Error) -> Html<String> {
             a href=(HEALTH) { "Back to the dashboard" }
         }
     })
+}
+
+/// Stands where a part of a page would be.
+pub fn unreadable(what: &str) -> Markup {
+    html! { p.notice.warn role="status" { (what) " cannot be read while the database is down. This page recovers by itself." } }
 }

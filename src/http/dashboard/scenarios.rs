@@ -9,7 +9,11 @@ use axum::{
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{EXPERIMENTS, SCENARIO, page::Page, words};
+use super::{
+    EXPERIMENTS, SCENARIO,
+    page::{self, Page},
+    words,
+};
 use crate::{
     domain::{Id, Time},
     http::{
@@ -37,7 +41,7 @@ pub async fn card(app: &App, is_admin: bool) -> Markup {
                 div { h2 { "Scenarios" } p.muted { "Each is a place on your site. This is what came of its lists in the last " (DAYS_SHOWN) " days." } }
                 @if is_admin { a #new-scenario href=(SCENARIO) { "New scenario" } }
             }
-            @if days.is_none() { p.notice.warn { "The totals cannot be read while the database is down." } }
+            @if days.is_none() { (page::unreadable("The totals")) }
             @if totals.is_empty() {
                 p.blank { "There is no scenario yet" }
             } @else {
@@ -64,6 +68,8 @@ pub async fn card(app: &App, is_admin: bool) -> Markup {
 #[serde(default)]
 pub struct Draft {
     name: String,
+    /// The name that the form was opened for, which is empty for a new scenario.
+    opened: String,
     /// As JSON.
     parameters: String,
 }
@@ -73,6 +79,7 @@ fn form(app: &App, draft: &Draft, refusal: Option<&Error>) -> Html<String> {
         form.card.steps.fields method="post" action=(SCENARIO) {
             h1 { "Scenario" }
             @if let Some(refusal) = refusal { p.notice.bad role="alert" { "Nothing was saved. " (words::sentence(&refusal.message)) } }
+            input type="hidden" name="opened" value=(draft.opened);
             label { "Name" input #name name="name" value=(draft.name) required; }
             label {
                 "Parameters"
@@ -86,7 +93,11 @@ fn form(app: &App, draft: &Draft, refusal: Option<&Error>) -> Html<String> {
 
 pub async fn page(_: AdminKey, State(app): State<App>, Params(Draft { name, .. }): Params<Draft>) -> Html<String> {
     let stored = app.service.read().engine.steering.scenarios.get(&Id::trusted(&name)).cloned().unwrap_or_default();
-    form(&app, &Draft { name, parameters: serde_json::to_string_pretty(&stored).unwrap_or_default() }, None)
+    form(
+        &app,
+        &Draft { opened: name.clone(), name, parameters: serde_json::to_string_pretty(&stored).unwrap_or_default() },
+        None,
+    )
 }
 
 /// A refusal comes with the form, so that nothing has to be typed again.
@@ -94,7 +105,11 @@ pub async fn save(_: AdminKey, State(app): State<App>, Form(draft): Form<Draft>)
     let saving = async {
         let parameters =
             serde_json::from_str(&draft.parameters).map_err(|error| Error::new("invalid_body", error.to_string()))?;
-        Result::<()>::Ok(app.service.put_scenario(&Id::new(draft.name.trim(), app.limits())?, &parameters).await?)
+        let name = Id::new(draft.name.trim(), app.limits())?;
+        if name.as_str() != draft.opened && app.service.read().engine.steering.scenarios.contains_key(&name) {
+            return Err(Error::new("conflict", "another scenario has this name"));
+        }
+        Result::<()>::Ok(app.service.put_scenario(&name, &parameters).await?)
     };
     match saving.await {
         Ok(()) => Redirect::to(EXPERIMENTS).into_response(),

@@ -2,7 +2,7 @@
 
 use axum::{
     extract::State,
-    http::{HeaderMap, header, uri::PathAndQuery},
+    http::{HeaderMap, HeaderName, header, uri::PathAndQuery},
     response::{Html, IntoResponse, Redirect, Response},
 };
 use cookie::{Cookie, CookieBuilder, SameSite, time::Duration};
@@ -20,6 +20,7 @@ use crate::{
     },
 };
 
+const SESSION: &str = "session";
 const SECONDS: i64 = 12 * 3600;
 
 #[derive(Serialize, Deserialize)]
@@ -27,9 +28,19 @@ struct Session {
     exp: i64,
 }
 
-/// Cookies are shared by all ports of a host, so each store's has a name of its own.
-fn cookie_name(app: &App) -> String {
-    format!("tastemaker_session_{:08x}", app.service.read().engine.signer.fingerprint())
+/// Cookies are shared by all ports of a host, so each store's have names of their own.
+pub fn cookie_name(app: &App, purpose: &str) -> String {
+    format!("tastemaker_{purpose}_{:08x}", app.service.read().engine.signer.fingerprint())
+}
+
+pub fn cookie_value(app: &App, purpose: &str, headers: &HeaderMap) -> Option<String> {
+    let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+    let name = cookie_name(app, purpose);
+    Some(lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)?.value().into())
+}
+
+pub fn set_cookie(cookie: CookieBuilder) -> [(HeaderName, String); 1] {
+    [(header::SET_COOKIE, cookie.path("/").http_only(true).same_site(SameSite::Lax).to_string())]
 }
 
 /// The page that was asked for, to go on to after signing in.
@@ -57,10 +68,7 @@ pub fn send_to_sign_in(asked: Option<PathAndQuery>) -> Redirect {
 }
 
 pub fn role(app: &App, headers: &HeaderMap) -> Option<Role> {
-    let (lines, name) =
-        (headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok()), cookie_name(app));
-    let cookie = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)?;
-    let token = cookie.value();
+    let token = &cookie_value(app, SESSION, headers)?;
     app.access.best_role(|digest| {
         DecodingKey::from_secret(digest)
             .is_ok_and(|key| jsonwebtoken::decode::<Session>(token, &key, &Validation::default()).is_ok())
@@ -108,16 +116,15 @@ pub async fn sign_in(
     let token = token.map_err(|error| Error::new("internal", error.to_string()))?;
     let over_tls = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     Ok(leave_with(
-        Cookie::build((cookie_name(&app), token)).max_age(Duration::seconds(SECONDS)).secure(over_tls),
+        Cookie::build((cookie_name(&app, SESSION), token)).max_age(Duration::seconds(SECONDS)).secure(over_tls),
         onward.address(),
     ))
 }
 
 pub async fn sign_out(State(app): State<App>) -> Response {
-    leave_with(Cookie::build(cookie_name(&app)).removal(), SIGN_IN)
+    leave_with(Cookie::build(cookie_name(&app, SESSION)).removal(), SIGN_IN)
 }
 
 fn leave_with(cookie: CookieBuilder, next: &str) -> Response {
-    let cookie = cookie.path("/").http_only(true).same_site(SameSite::Lax);
-    ([(header::SET_COOKIE, cookie.to_string())], Redirect::to(next)).into_response()
+    (set_cookie(cookie), Redirect::to(next)).into_response()
 }

@@ -51,3 +51,22 @@ pub fn sentence(message: &str) -> String {
     let mut letters = message.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
+
+/// With an ellipsis in place of what lies beyond `letters`.
+pub fn clipped(text: &str, letters: usize) -> String {
+    text.char_indices().nth(letters).map_or_else(|| text.into(), |(end, _)| format!("{}…", text[..end].trim_end()))
+}
+
+pub fn percent(share: impl Into<f64>) -> String {
+    format!("{:.0}%", 100.0 * share.into().abs())
+}
+
+/// A count of ratings and one of something else, without whichever is zero.
+pub fn rows(ratings: usize, (others, noun): (usize, &str)) -> String {
+    match (ratings, others) {
+        (0, 0) => "nothing yet".into(),
+        (_, 0) => counted(ratings, "rating"),
+        (0, _) => counted(others, noun),
+        _ => format!("{}, {}", counted(ratings, "rating"), counted(others, noun)),
+    }
+}

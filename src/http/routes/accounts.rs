@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"from": "visitor-1"}))]
+#[schema(example = json!({"from": "example-visitor"}))]
 pub struct MergeRequest {
     /// The id whose rows move.
     from: WireId,
@@ -43,7 +43,7 @@ pub struct Merged {
 /// Merge a visitor into this user
 ///
 /// The visitor's rows move here, all or none, and later writes to their id follow. It is safe to repeat, and cannot be undone.
-#[utoipa::path(post, path = "/users/{user}/merge", tag = "data", params(("user" = String, Path, example = "42")), request_body = MergeRequest,
+#[utoipa::path(post, path = "/users/{user}/merge", tag = "data", params(("user" = String, Path, example = "example-user")), request_body = MergeRequest,
     responses((status = OK, description = "They are one user", body = Merged)))]
 pub async fn merge(
     Writer(caller): Writer,
@@ -134,7 +134,7 @@ struct Participation {
 }
 
 /// Everything that is stored about a user
-#[utoipa::path(get, path = "/users/{user}/export", tag = "data", params(("user" = String, Path, example = "42")),
+#[utoipa::path(get, path = "/users/{user}/export", tag = "data", params(("user" = String, Path, example = "some-user")),
     responses((status = OK, description = "All of it", body = UserExport)))]
 pub async fn export(
     Reader(caller): Reader,

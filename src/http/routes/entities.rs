@@ -81,15 +81,15 @@ pub(super) async fn delete(app: &App, caller: &Caller, edit: Edit, missing: Erro
 
 /// Declares the four routes of one kind of entity.
 macro_rules! routes_of {
-    ($entity:ident, $path:literal, $id:literal, [$get:ident, $put:ident, $patch:ident, $delete:ident], $(#[doc = $deleting:literal])*) => {
+    ($entity:ident, $path:literal, $id:literal, $found:literal, $made_up:literal, [$get:ident, $put:ident, $patch:ident, $delete:ident], $(#[doc = $deleting:literal])*) => {
         /// Read one, with its attributes
-        #[utoipa::path(get, path = $path, tag = "data", params(($id = String, Path, example = "1")), responses((status = OK, description = "As it is stored", body = Record)))]
+        #[utoipa::path(get, path = $path, tag = "data", params(($id = String, Path, example = $found)), responses((status = OK, description = "As it is stored", body = Record)))]
         pub async fn $get(_: ReadKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams) -> Result<Json<Record>> {
             record(&app, Entity::$entity, &id)
         }
 
         /// Create one, or replace all its attributes
-        #[utoipa::path(put, path = $path, tag = "data", params(($id = String, Path, example = "900")), request_body = Description,
+        #[utoipa::path(put, path = $path, tag = "data", params(($id = String, Path, example = $made_up)), request_body = Description,
             responses((status = OK, description = "As it is now stored", body = Record)))]
         pub async fn $put(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams, Body(body): Body<Description>) -> Result<Json<Record>> {
             describe(&app, &caller, (Entity::$entity, id), body, true).await
@@ -98,14 +98,14 @@ macro_rules! routes_of {
         /// Merge attributes into one that exists
         ///
         /// Null removes an attribute.
-        #[utoipa::path(patch, path = $path, tag = "data", params(($id = String, Path, example = "1")), request_body = Description,
+        #[utoipa::path(patch, path = $path, tag = "data", params(($id = String, Path, example = $made_up)), request_body = Description,
             responses((status = OK, description = "As it is now stored", body = Record)))]
         pub async fn $patch(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams, Body(body): Body<Description>) -> Result<Json<Record>> {
             describe(&app, &caller, (Entity::$entity, id), body, false).await
         }
 
         $(#[doc = $deleting])*
-        #[utoipa::path(delete, path = $path, tag = "data", params(($id = String, Path, example = "900")), responses((status = NO_CONTENT, description = "Deleted")))]
+        #[utoipa::path(delete, path = $path, tag = "data", params(($id = String, Path, example = $made_up)), responses((status = NO_CONTENT, description = "Deleted")))]
         pub async fn $delete(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams) -> Result<StatusCode> {
             let missing = Error::not_found($id, &id);
             delete(&app, &caller, Edit::Delete { entity: Entity::$entity, id }, missing).await
@@ -114,14 +114,14 @@ macro_rules! routes_of {
 }
 
 routes_of!(
-    Item, "/items/{item}", "item", [get_item, put_item, patch_item, delete_item],
+    Item, "/items/{item}", "item", "some-item", "example-item", [get_item, put_item, patch_item, delete_item],
     /// Delete an item with its ratings and interactions
     ///
     /// To take it out of lists and keep learning from its ratings, set `available` to false instead.
 );
 
 routes_of!(
-    User, "/users/{user}", "user", [get_user, put_user, patch_user, delete_user],
+    User, "/users/{user}", "user", "some-user", "example-user", [get_user, put_user, patch_user, delete_user],
     /// Delete a user with their ratings, interactions and edges
     ///
     /// A rollback, a late retry or an earlier token does not bring them back.

@@ -126,7 +126,7 @@ pub async fn list_experiments(_: ReadKey, State(app): State<App>, _: NoParams) -
 /// How an experiment stands
 ///
 /// Look as often as you like: the intervals allow for it.
-#[utoipa::path(get, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "launch")),
+#[utoipa::path(get, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "some-experiment")),
     responses((status = OK, description = "Its results so far", body = Results)))]
 pub async fn get_experiment(
     _: ReadKey,
@@ -140,7 +140,7 @@ pub async fn get_experiment(
 /// Start an experiment
 ///
 /// A scenario has one at a time, and a started one cannot be changed.
-#[utoipa::path(put, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "launch")), request_body = Design,
+#[utoipa::path(put, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "example-experiment")), request_body = Design,
     responses((status = OK, description = "It has started", body = Results)))]
 pub async fn put_experiment(
     _: AdminKey,
@@ -169,7 +169,7 @@ impl Bounded for Stop {
 /// Stop an experiment, and perhaps adopt a variant
 ///
 /// Its results then stay as they are.
-#[utoipa::path(post, path = "/experiments/{name}/stop", tag = "outcomes", params(("name" = String, Path, example = "launch")), request_body = Option<Stop>,
+#[utoipa::path(post, path = "/experiments/{name}/stop", tag = "outcomes", params(("name" = String, Path, example = "example-experiment")), request_body = Option<Stop>,
     responses((status = OK, description = "Its final results", body = Results)))]
 pub async fn stop_experiment(
     _: AdminKey,
@@ -183,7 +183,7 @@ pub async fn stop_experiment(
 }
 
 /// Delete an experiment with its results
-#[utoipa::path(delete, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "launch")),
+#[utoipa::path(delete, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "example-experiment")),
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub async fn delete_experiment(
     _: AdminKey,

@@ -47,7 +47,11 @@ impl Listing {
     pub async fn answer_and_count(self, app: &App, caller: &Caller) -> Result<List> {
         let list = self.answer(app, caller).await?;
         if list.is_meant_to_be_personal {
-            app.service.metrics.count_answer(list.basis);
+            let is_unknown = |user: &str| {
+                let state = &app.service.read().engine.state;
+                state.find_user(state.owner(&Id::trusted(user))).is_none()
+            };
+            app.service.metrics.count_answer(list.basis, || list.user.as_deref().is_some_and(is_unknown));
         }
         Ok(list)
     }

@@ -22,7 +22,7 @@ use crate::{
 /// A user's top items
 ///
 /// An unknown user gets a fallback, and `basis` says so.
-#[utoipa::path(get, path = "/recommend/{user}", tag = "lists", params(("user" = String, Path, example = "42"), Parameters),
+#[utoipa::path(get, path = "/recommend/{user}", tag = "lists", params(("user" = String, Path, example = "some-user"), Parameters),
     responses((status = OK, description = "The list", body = List)))]
 pub async fn recommend(
     Reader(caller): Reader,
@@ -35,7 +35,7 @@ pub async fn recommend(
 
 with_parameters!(
     /// The parameters of a list, and whom it is for.
-    #[schema(example = json!({"n": 5, "interactions": [{"item": "1"}]}))]
+    #[schema(example = json!({"n": 5, "interactions": [{"item": "some-item"}]}))]
     RecommendRequest {
         /// Left out for a visitor.
         user: Option<WireId>,
@@ -163,7 +163,7 @@ pub async fn popular(
 }
 
 /// Items like this one
-#[utoipa::path(get, path = "/items/{item}/similar", tag = "lists", params(("item" = String, Path, example = "1"), ViewerParams),
+#[utoipa::path(get, path = "/items/{item}/similar", tag = "lists", params(("item" = String, Path, example = "some-item"), ViewerParams),
     responses((status = OK, description = "The list", body = List)))]
 pub async fn similar_items(
     Reader(caller): Reader,
@@ -178,7 +178,7 @@ pub async fn similar_items(
 /// What is bought together with this item
 ///
 /// It goes by baskets and sessions, corrected for popularity. Similar items follow where those run out.
-#[utoipa::path(get, path = "/items/{item}/together", tag = "lists", params(("item" = String, Path, example = "1"), ViewerParams),
+#[utoipa::path(get, path = "/items/{item}/together", tag = "lists", params(("item" = String, Path, example = "some-item"), ViewerParams),
     responses((status = OK, description = "The list", body = List)))]
 pub async fn together(
     Reader(caller): Reader,
@@ -215,7 +215,7 @@ struct SimilarUser {
 }
 
 /// Users with a taste like this one's
-#[utoipa::path(get, path = "/users/{user}/similar", tag = "lists", params(("user" = String, Path, example = "42"), Paging),
+#[utoipa::path(get, path = "/users/{user}/similar", tag = "lists", params(("user" = String, Path, example = "some-user"), Paging),
     responses((status = OK, description = "The users", body = SimilarUsers)))]
 pub async fn similar_users(
     _: ReadKey,

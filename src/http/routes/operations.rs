@@ -55,7 +55,7 @@ pub struct Versions {
 }
 
 impl App {
-    fn active_and_pinned(&self) -> (Option<i64>, Option<i64>) {
+    pub(in crate::http) fn active_and_pinned(&self) -> (Option<i64>, Option<i64>) {
         let head = self.service.status().head;
         (self.service.read().version, head.active.filter(|_| head.pinned).map(|key| key.version))
     }

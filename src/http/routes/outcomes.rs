@@ -112,7 +112,7 @@ async fn outcomes(app: &App, scenario: Option<&Id>) -> Result<Outcomes> {
 }
 
 /// What came of one scenario's lists, by day
-#[utoipa::path(get, path = "/scenarios/{name}/outcomes", tag = "outcomes", params(("name" = String, Path, example = "home")),
+#[utoipa::path(get, path = "/scenarios/{name}/outcomes", tag = "outcomes", params(("name" = String, Path, example = "some-scenario")),
     responses((status = OK, description = "The totals", body = Outcomes)))]
 pub async fn scenario_outcomes(
     _: ReadKey,

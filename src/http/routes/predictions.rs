@@ -65,7 +65,7 @@ async fn predictions(
                     basis,
                     model_version: live.ratings_version,
                 });
-                app.service.metrics.count_answer(basis);
+                app.service.metrics.count_answer(basis, || state.find_user(state.owner(&same[0].0)).is_none());
             }
         }
     }
@@ -86,7 +86,7 @@ pub struct PredictParams {
 ///
 /// An unknown user or item is taken for an average one.
 #[utoipa::path(get, path = "/predict/{user}/{item}", tag = "predictions",
-    params(("user" = String, Path, example = "42"), ("item" = String, Path, example = "1"), PredictParams),
+    params(("user" = String, Path, example = "some-user"), ("item" = String, Path, example = "some-item"), PredictParams),
     responses((status = OK, description = "The prediction", body = Prediction)))]
 pub async fn predict(
     Reader(caller): Reader,
@@ -100,7 +100,7 @@ pub async fn predict(
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"pairs": [{"user": "42", "item": "1"}, {"user": "42", "item": "2", "at": "2024-06-01"}]}))]
+#[schema(example = json!({"pairs": [{"user": "some-user", "item": "some-item"}, {"user": "some-user", "item": "some-item", "at": "2024-06-01"}]}))]
 pub struct PredictRequest {
     pairs: Vec<Pair>,
     model: Option<ModelName>,

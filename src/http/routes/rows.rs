@@ -95,7 +95,7 @@ impl From<Rating> for StoredRating {
 }
 
 /// A user's ratings, by item id
-#[utoipa::path(get, path = "/users/{user}/ratings", tag = "data", params(("user" = String, Path, example = "42"), Page),
+#[utoipa::path(get, path = "/users/{user}/ratings", tag = "data", params(("user" = String, Path, example = "some-user"), Page),
     responses((status = OK, description = "One page", body = RatingPage)))]
 pub async fn list_ratings(
     Reader(caller): Reader,
@@ -140,7 +140,7 @@ impl From<Interaction> for StoredInteraction {
 }
 
 /// A user's interactions, by item id, kind and time
-#[utoipa::path(get, path = "/users/{user}/interactions", tag = "data", params(("user" = String, Path, example = "42"), Page),
+#[utoipa::path(get, path = "/users/{user}/interactions", tag = "data", params(("user" = String, Path, example = "some-user"), Page),
     responses((status = OK, description = "One page", body = InteractionPage)))]
 pub async fn list_interactions(
     Reader(caller): Reader,
@@ -177,7 +177,7 @@ impl From<Edge> for StoredEdge {
 }
 
 /// Whom a user trusts, by id
-#[utoipa::path(get, path = "/users/{user}/trust", tag = "data", params(("user" = String, Path, example = "42"), Page),
+#[utoipa::path(get, path = "/users/{user}/trust", tag = "data", params(("user" = String, Path, example = "some-user"), Page),
     responses((status = OK, description = "One page", body = TrustPage)))]
 pub async fn list_trust(
     Reader(caller): Reader,
@@ -213,7 +213,7 @@ impl From<Edge> for Follower {
 }
 
 /// Who trusts a user, by id
-#[utoipa::path(get, path = "/users/{user}/followers", tag = "data", params(("user" = String, Path, example = "42"), Page),
+#[utoipa::path(get, path = "/users/{user}/followers", tag = "data", params(("user" = String, Path, example = "some-user"), Page),
     responses((status = OK, description = "One page", body = FollowerPage)))]
 pub async fn list_followers(
     Reader(caller): Reader,
@@ -232,7 +232,7 @@ pub async fn list_followers(
 }
 
 /// Delete a rating
-#[utoipa::path(delete, path = "/ratings/{user}/{item}", tag = "data", params(("user" = String, Path, example = "42"), ("item" = String, Path, example = "1")),
+#[utoipa::path(delete, path = "/ratings/{user}/{item}", tag = "data", params(("user" = String, Path, example = "example-user"), ("item" = String, Path, example = "example-item")),
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub async fn delete_rating(
     Writer(caller): Writer,
@@ -245,7 +245,7 @@ pub async fn delete_rating(
 }
 
 /// Delete a user's interactions with an item, of every kind
-#[utoipa::path(delete, path = "/interactions/{user}/{item}", tag = "data", params(("user" = String, Path, example = "42"), ("item" = String, Path, example = "2")),
+#[utoipa::path(delete, path = "/interactions/{user}/{item}", tag = "data", params(("user" = String, Path, example = "example-user"), ("item" = String, Path, example = "example-item")),
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub async fn delete_interactions(
     Writer(caller): Writer,
@@ -260,7 +260,7 @@ pub async fn delete_interactions(
 /// Delete a trust edge
 ///
 /// The token of either user may do it.
-#[utoipa::path(delete, path = "/trust/{truster}/{trustee}", tag = "data", params(("truster" = String, Path, example = "42"), ("trustee" = String, Path, example = "7")),
+#[utoipa::path(delete, path = "/trust/{truster}/{trustee}", tag = "data", params(("truster" = String, Path, example = "example-user"), ("trustee" = String, Path, example = "example-friend")),
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub async fn delete_trust(
     Writer(caller): Writer,

@@ -30,7 +30,7 @@ pub async fn list_scenarios(_: AdminKey, State(app): State<App>, _: NoParams) ->
 }
 
 /// One scenario
-#[utoipa::path(get, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "home")),
+#[utoipa::path(get, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "some-scenario")),
     responses((status = OK, description = "Its parameters", body = Parameters)))]
 pub async fn get_scenario(
     _: AdminKey,
@@ -44,7 +44,7 @@ pub async fn get_scenario(
 /// Create or replace a scenario
 ///
 /// It is the parameters of the lists for one place on a site. Every replica has it within a second.
-#[utoipa::path(put, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "home")), request_body = Parameters,
+#[utoipa::path(put, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "example-scenario")), request_body = Parameters,
     responses((status = OK, description = "As it is now stored", body = Parameters)))]
 pub async fn put_scenario(
     _: AdminKey,
@@ -60,7 +60,7 @@ pub async fn put_scenario(
 /// Delete a scenario
 ///
 /// Its totals stay.
-#[utoipa::path(delete, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "home")),
+#[utoipa::path(delete, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "example-scenario")),
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub async fn delete_scenario(
     _: AdminKey,

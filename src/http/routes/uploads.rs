@@ -137,8 +137,8 @@ upload!(
     /// Store ratings
     ///
     /// There is one rating per user and item, and the later timestamp wins. It creates the users and items that it names.
-    post_ratings, "/ratings", Writer, Ratings, RatingRows, "user,item,rating\n42,1,4.5\n",
-    #[schema(example = json!({"user": "42", "item": "1", "rating": 4.5}))]
+    post_ratings, "/ratings", Writer, Ratings, RatingRows, "user,item,rating\nexample-user,example-item,4.5\n",
+    #[schema(example = json!({"user": "example-user", "item": "example-item", "rating": 4.5}))]
     RatingRow { user: WireId, item: WireId, rating: f64, timestamp: Option<WireTime> }
 );
 
@@ -148,8 +148,8 @@ upload!(
     /// They shape lists at once, and never count as ratings. Every event is kept: the same user, item, kind and time is the
     /// same event, and an undated one within a minute of an equal one is a retry. A negative `quantity` is a return, and
     /// `value` is the line's revenue. `recommendation` is the id of the list that led to the event.
-    post_interactions, "/interactions", Writer, Interactions, InteractionRows, "user,item,kind\n42,2,purchase\n",
-    #[schema(example = json!({"user": "42", "item": "2", "kind": "purchase", "quantity": 2, "value": 19.8}))]
+    post_interactions, "/interactions", Writer, Interactions, InteractionRows, "user,item,kind\nexample-user,example-item,purchase\n",
+    #[schema(example = json!({"user": "example-user", "item": "example-item", "kind": "purchase", "quantity": 2, "value": 19.8}))]
     InteractionRow { user: WireId, item: WireId, kind: String, timestamp: Option<WireTime>, quantity: Option<f64>, value: Option<f64>, recommendation: Option<String> }
 );
 
@@ -157,8 +157,8 @@ upload!(
     /// Store trust edges
     ///
     /// The weight is above 0 and at most 1, and 1 if left out. A token may trust only users whose `shares_likes` is true.
-    post_trust, "/trust", Writer, Trust, EdgeRows, "truster,trustee\n42,7\n",
-    #[schema(example = json!({"truster": "42", "trustee": "7", "weight": 0.5}))]
+    post_trust, "/trust", Writer, Trust, EdgeRows, "truster,trustee\nexample-user,example-friend\n",
+    #[schema(example = json!({"truster": "example-user", "trustee": "example-friend", "weight": 0.5}))]
     EdgeRow { truster: WireId, trustee: WireId, weight: Option<f64> }
 );
 
@@ -167,14 +167,14 @@ upload!(
     ///
     /// Null removes an attribute. The words of `title` and `description` and the numbers of `embedding` make
     /// items alike, and `available: false` keeps an item out of lists.
-    post_items, "/items", WriteKey, Items, ItemRows, "item,title,genres\n900,The Paper Comet,Sci-Fi|Drama\n",
-    #[schema(example = json!({"item": "900", "attributes": {"title": "The Paper Comet", "genres": ["Sci-Fi"]}}))]
+    post_items, "/items", WriteKey, Items, ItemRows, "item,title,genres\nexample-item,The Paper Comet,Sci-Fi|Drama\n",
+    #[schema(example = json!({"item": "example-item", "attributes": {"title": "The Paper Comet", "genres": ["Sci-Fi"]}}))]
     ItemRow { item: WireId, attributes: Option<std::collections::BTreeMap<String, serde_json::Value>> }
 );
 
 upload!(
     /// Create users, or merge attributes into them
-    post_users, "/users", WriteKey, Users, UserRows, "user,club\n900,Drama\n",
-    #[schema(example = json!({"user": "900", "attributes": {"club": "Drama"}}))]
+    post_users, "/users", WriteKey, Users, UserRows, "user,club\nexample-user,Drama\n",
+    #[schema(example = json!({"user": "example-user", "attributes": {"club": "Drama"}}))]
     UserRow { user: WireId, attributes: Option<std::collections::BTreeMap<String, serde_json::Value>> }
 );

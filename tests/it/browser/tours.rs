@@ -1,93 +1,14 @@
-//! The dashboard in headless Chromium, driven through WebDriver.
+//! Whole tasks, by keyboard alone.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::{Command, Stdio},
-};
+use serde_json::json;
 
-use serde_json::{Value, json};
-
+use super::{Browser, TAB};
 use crate::{
-    app::{Client, eventually, trained},
+    app::{eventually, trained},
     dashboard::HOSTILE_TITLE,
     database::Database,
-    process::{Process, Running},
+    process::Process,
 };
-
-const TAB: &str = "\u{e004}";
-const ENTER: &str = "\u{e007}";
-
-struct Browser {
-    session: Client,
-    _driver: Running,
-}
-
-impl Browser {
-    async fn open(url: &str) -> Self {
-        let mut driver = Running(Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn().unwrap());
-        let mut lines = BufReader::new(driver.0.stdout.take().unwrap()).lines().map_while(Result::ok);
-        let port = lines
-            .find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()))
-            .unwrap();
-        std::thread::spawn(|| lines.for_each(drop));
-        let is_root = Command::new("id").arg("-u").output().unwrap().stdout == b"0\n";
-        // Over a pipe, the browser ends with its driver. As root it cannot use its sandbox.
-        let flags = "headless remote-debugging-pipe disable-gpu disable-quic no-first-run disable-background-networking \
-                     disable-component-update disable-sync no-proxy-server";
-        let flags: Vec<_> = flags.split(' ').chain(is_root.then_some("no-sandbox")).collect();
-        let wanted = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
-        let driver_url = format!("http://127.0.0.1:{port}/session");
-        let started = Client::new(driver_url.clone()).post("", json!({"capabilities": {"alwaysMatch": wanted}})).await;
-        let session = Client::new(format!("{driver_url}/{}", started["value"]["sessionId"].as_str().unwrap()));
-        session.post("/url", json!({"url": url})).await;
-        Self { session, _driver: driver }
-    }
-
-    /// Null while a page is being replaced.
-    async fn ask(&self, expression: &str, selector: &str) -> Value {
-        let script = json!({"script": format!("return {expression}"), "args": [selector]});
-        let (status, mut answer) = self.session.send("POST /execute/sync", script).await;
-        if status == 200 { answer["value"].take() } else { Value::Null }
-    }
-
-    async fn texts(&self, selector: &str) -> Vec<String> {
-        let texts =
-            self.ask("[...document.querySelectorAll(arguments[0])].map((found) => found.textContent)", selector).await;
-        serde_json::from_value(texts).unwrap_or_default()
-    }
-
-    async fn until(&self, selector: &str, text: &str) {
-        let shown = async || self.texts(selector).await.iter().any(|shown| shown.contains(text)).then_some(());
-        eventually(&format!("{selector} shows {text:?}"), shown).await;
-    }
-
-    async fn press(&self, keys: &str) {
-        let strokes: Vec<_> =
-            keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key}))).collect();
-        self.session
-            .post("/actions", json!({"actions": [{"type": "key", "id": "keyboard", "actions": strokes}]}))
-            .await;
-    }
-
-    /// Tabs to a control, types there and presses Enter. No test uses the mouse.
-    async fn enter(&self, selector: &str, text: &str) {
-        let reached = async || {
-            if self.ask("document.activeElement.matches(arguments[0])", selector).await == true {
-                return Some(());
-            }
-            self.press(TAB).await;
-            None
-        };
-        eventually(&format!("the keyboard reaches {selector}"), reached).await;
-        self.press(&format!("{text}{ENTER}")).await;
-    }
-
-    async fn close_without_console_errors(self) {
-        let log = self.session.post("/se/log", json!({"type": "browser"})).await;
-        self.session.delete("").await;
-        assert_eq!(log["value"], json!([]));
-    }
-}
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs chromedriver and Chromium"]
@@ -139,7 +60,15 @@ async fn in_the_demo_the_charts_fill_and_a_shift_of_tastes_raises_the_alarm_unti
     browser.until("h1", "Healthy").await;
     browser.enter("#shift", "").await;
     browser.until("h1", "Drift alarm").await;
-    browser.until("h1", "Healthy").await;
+    // The figures and the verdict are read at one moment, from one drawing of the page.
+    let recovered = async || {
+        let [verdict, error, ..] = &browser.texts("h1, #error dd").await[..] else { return None };
+        let (live, baseline) = error.split_once("baseline ")?;
+        let ratio = live.parse::<f64>().ok()? / baseline.parse::<f64>().ok()?;
+        assert!(verdict != "Healthy" || ratio < 1.16, "{verdict} at {error}");
+        (verdict == "Healthy").then_some(())
+    };
+    eventually("it is healthy again", recovered).await;
     let retrained = async || {
         demo.get("/versions").await["versions"].as_array()?.iter().any(|run| run["cause"] == "drift").then_some(())
     };
