@@ -1,6 +1,8 @@
 //! Tastemaker, a recommendation service. `docs/architecture.md` maps these modules; each imports only those above it.
 
 #![deny(unsafe_code)]
+// Nested ones can overflow a thread's stack in a release build alone, where no test would see it.
+#![warn(clippy::large_futures)]
 
 pub mod domain;
 

@@ -26,6 +26,14 @@ pub struct Timing {
     pub p99: Duration,
 }
 
+impl Timing {
+    pub fn of(mut latencies: Vec<Duration>, started: Instant) -> anyhow::Result<Self> {
+        latencies.sort_unstable();
+        let p99 = *latencies.get(latencies.len() * 99 / 100).context("no request was answered")?;
+        Ok(Self { rate: latencies.len() as f64 / started.elapsed().as_secs_f64(), p99 })
+    }
+}
+
 impl fmt::Display for Timing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0} a second, p99 {:.2} ms", self.rate, 1e3 * self.p99.as_secs_f64())
@@ -50,10 +58,7 @@ impl Load<'_> {
             outcome = work => outcome?,
             (failure, _) = futures_util::StreamExt::into_future(clients) => match failure.context("there are no clients")?? {},
         };
-        let mut latencies = latencies.take();
-        latencies.sort_unstable();
-        let p99 = *latencies.get(latencies.len() * 99 / 100).context("no request was answered")?;
-        Ok((Timing { rate: latencies.len() as f64 / started.elapsed().as_secs_f64(), p99 }, outcome))
+        Ok((Timing::of(latencies.take(), started)?, outcome))
     }
 
     async fn client(

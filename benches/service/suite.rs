@@ -16,7 +16,7 @@ use tastemaker::{
 
 use crate::{
     Options, data,
-    load::Load,
+    load::{Load, Timing},
     server::{Scratch, Server},
 };
 
@@ -32,6 +32,8 @@ pub enum Part {
     Retrain,
     /// Single POST /ratings
     Writes,
+    /// Single POST /interactions, and a click with the list after it
+    Events,
     /// Accuracy, memory and disk over 50 retrains under load
     Soak,
 }
@@ -91,6 +93,9 @@ pub async fn run(options: &Options, scratch: &Scratch) -> anyhow::Result<()> {
         let request = || ("POST /ratings".into(), suite.any_rating().to_string());
         show("Single `POST /ratings`, 64 clients", suite.load(64, None, &request).lasting(suite.seconds).await?);
     }
+    if wanted(Part::Events) {
+        suite.events().await?;
+    }
     Ok(())
 }
 
@@ -99,9 +104,15 @@ fn training(run: &Value) -> String {
     format!("{:.2} s on {} rows, {start}", run["train_seconds"].as_f64().unwrap_or(f64::NAN), run["rows"])
 }
 
+fn escaped(id: &Id) -> String {
+    id.as_str()
+        .bytes()
+        .map(|byte| if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!("%{byte:02X}") })
+        .collect()
+}
+
 fn list_for(user: &Id, query: &str) -> (String, String) {
-    let escape = |byte: u8| if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!("%{byte:02X}") };
-    (format!("GET /recommend/{}{query}", user.as_str().bytes().map(escape).collect::<String>()), String::new())
+    (format!("GET /recommend/{}{query}", escaped(user)), String::new())
 }
 
 struct Suite {
@@ -139,26 +150,56 @@ impl Suite {
 
     async fn lists(&self) -> anyhow::Result<()> {
         let (users, mut counts) = (&self.tables.users.ids, vec![0; self.tables.users.ids.len()]);
-        self.tables.ratings.iter().for_each(|row| counts[row.user.get()] += 1);
+        self.tables.activity().for_each(|(user, ..)| counts[user.get()] += 1);
         let (most, heaviest) = counts.into_iter().zip(users.iter()).max().context("there are no users")?;
-        let marked = self
-            .tables
-            .items
-            .ids
-            .iter()
-            .step_by(100)
-            .map(|item| json!({"item": item, "attributes": {"benchmark": true}}));
-        self.post("/items", marked.collect()).await?;
-        let rounds: [(&str, usize, &dyn Fn() -> _); 4] = [
+        let marked = |name: &'static str, step| {
+            self.tables
+                .items
+                .ids
+                .iter()
+                .skip(step / 2)
+                .step_by(step)
+                .map(move |item| json!({"item": item, "attributes": {name: true}}))
+        };
+        self.post(
+            "/items",
+            marked("wide", 100).chain(marked("narrow", 10_000.min(self.tables.items.ids.len()))).collect(),
+        )
+        .await?;
+        // Items go from the most used to the least, and real baskets hold mostly the former.
+        let common = || escaped(self.any(&self.tables.items.ids[..self.tables.items.ids.len().div_ceil(10)]));
+        let for_anyone = |query: &str| list_for(self.any(users), query);
+        let rounds: [(&str, usize, &dyn Fn() -> _); 8] = [
             ("Lists, one client, from a cold start", 1, &|| self.any_list()),
             ("Lists, random users", CLIENTS, &|| self.any_list()),
-            ("Lists, a filter that keeps 1%", CLIENTS, &|| list_for(self.any(users), "?with=benchmark:true")),
-            (&format!("Lists, the heaviest user ({most} ratings)"), CLIENTS, &|| list_for(heaviest, "")),
+            ("Lists, a filter that keeps 1%", CLIENTS, &|| for_anyone("?with=wide:true")),
+            ("Lists, a filter that keeps 0.01%", CLIENTS, &|| for_anyone("?with=narrow:true")),
+            ("Lists, a boost of 1%", CLIENTS, &|| for_anyone("?boost=wide:true*3")),
+            ("Lists, a basket of three", CLIENTS, &|| {
+                for_anyone(&format!("?basket={}&basket={}&basket={}", common(), common(), common()))
+            }),
+            ("Lists, a fifth explored", CLIENTS, &|| for_anyone("?explore=0.2")),
+            (&format!("Lists, the heaviest user ({most} rows)"), CLIENTS, &|| list_for(heaviest, "")),
         ];
         for (work, clients, request) in rounds {
             show(work, self.load(clients, None, request).lasting(self.seconds).await?);
         }
         show("Memory when serving", self.server.memory());
+        Ok(())
+    }
+
+    async fn events(&self) -> anyhow::Result<()> {
+        let click = |user: &Id| json!({"user": user, "item": self.any(&self.tables.items.ids), "kind": "view"});
+        let (started, mut waits) = (Instant::now(), Vec::new());
+        while started.elapsed().as_secs_f64() < self.seconds {
+            let (user, sent) = (self.any(&self.tables.users.ids), Instant::now());
+            self.server.call("/interactions", click(user)).await?;
+            self.server.call(&format!("/recommend/{}", escaped(user)), Value::Null).await?;
+            waits.push(sent.elapsed());
+        }
+        show("A click and then the next list, one client", Timing::of(waits, started)?);
+        let request = || ("POST /interactions".into(), click(self.any(&self.tables.users.ids)).to_string());
+        show("Single `POST /interactions`, 64 clients", self.load(64, None, &request).lasting(self.seconds).await?);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::Args;
 use encoding_rs::Encoding;
 
@@ -114,7 +114,7 @@ impl Files {
         ]
     }
 
-    /// Gives the files that follow a flag's first to that flag.
+    /// Gives each file that stands without a flag to the flag whose first file's name starts most like its own.
     pub(super) fn with_further_files(mut self) -> anyhow::Result<Self> {
         let loose = self.folder.take().into_iter().chain(std::mem::take(&mut self.further));
         let (files, mut folders): (Vec<_>, Vec<_>) = loose.partition(|path| path.is_file());
@@ -124,14 +124,27 @@ impl Files {
             "{} is no file, and only one folder can stand without a flag",
             folders[0].display()
         );
-        if let Some(file) = files.first() {
-            let mut flags = [&mut self.ratings, &mut self.interactions].into_iter().filter(|paths| !paths.is_empty());
-            // With a file of another sort, such as `--items a.csv b.csv`, a guess could read items as events.
-            let is_sibling =
-                |paths: &&mut Vec<PathBuf>| files.iter().all(|file| folders::are_siblings(file, &paths[0]));
-            let paths = flags.find(is_sibling);
-            let advice = || format!("{} is a file: say what it holds, as in --ratings FILE", file.display());
-            paths.with_context(advice)?.extend(files);
+        for file in files {
+            let (name, mut flags) =
+                (file.to_string_lossy(), [&mut self.ratings, &mut self.interactions, &mut self.items, &mut self.users]);
+            let shared_start = |paths: &Vec<PathBuf>| {
+                Some(
+                    paths
+                        .first()?
+                        .to_string_lossy()
+                        .chars()
+                        .zip(name.chars())
+                        .take_while(|(one, other)| one == other)
+                        .count(),
+                )
+            };
+            flags.sort_by_key(|paths| shared_start(paths));
+            let [.., second, nearest] = flags;
+            ensure!(
+                shared_start(nearest) > shared_start(second),
+                "{name} is a file: say what it holds, as in --ratings FILE"
+            );
+            nearest.push(file);
         }
         Ok(self)
     }
@@ -144,7 +157,7 @@ impl Files {
                 manifest.and_then(|manifest| manifest.rows.get(&content)).copied().filter(|_| named.is_empty());
             let paths = match &self.folder {
                 Some(folder) if promised.is_some() => vec![folder.join(Manifest::file_of(content))],
-                Some(folder) if named.is_empty() => Vec::from_iter(folders::find(folder, content)?),
+                Some(folder) if named.is_empty() => folders::find(folder, content)?,
                 _ => named.to_vec(),
             };
             let flag = columns_flag(content);

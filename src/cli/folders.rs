@@ -38,47 +38,39 @@ pub(super) fn parts(path: PathBuf) -> anyhow::Result<Vec<PathBuf>> {
     Ok(parts)
 }
 
-/// Whether two files lie side by side, with names that differ only in their digits.
-pub(super) fn are_siblings(one: &Path, other: &Path) -> bool {
-    let letters = |path: &Path| path.to_string_lossy().replace(|sign: char| sign.is_ascii_digit(), "");
-    letters(one) == letters(other)
-}
-
-/// The folder's file of this content, by our name for it. Other programs' names count in a folder without our events.
-pub(super) fn find(folder: &Path, content: Content) -> anyhow::Result<Option<PathBuf>> {
+/// The folder's files of this content. Other programs' names count only in a folder without rows under ours.
+pub(super) fn find(folder: &Path, content: Content) -> anyhow::Result<Vec<PathBuf>> {
     let paths = files_in(folder)?;
-    let is_named = |path: &Path, stems: &[&str]| {
+    let is_named = |path: &PathBuf, stems: &[&str]| {
         let (stem, extension) = name_of(path);
         stems.contains(&&*stem) && EXTENSIONS.contains(&&*extension)
     };
-    let is_ours = paths.iter().any(|path| is_named(path, &["ratings", "interactions"]));
-    let (stems, recbole): (&[&str], _) = match content {
-        Content::Ratings => (&[], "inter"),
-        Content::Interactions => (&["feedback", "events", "orders", "orders_export", "orders_export_1"], "inter"),
-        Content::Trust => (&[], "net"),
-        Content::Items => (&["products", "products_export", "products_export_1"], "item"),
-        Content::Users => (&[], "user"),
-        Content::Tags => (&[], "tag"),
-    };
-    let mut found = Vec::new();
-    for path in paths {
-        let is_foreign = match name_of(&path).1 {
-            _ if is_ours => false,
-            extension if extension != recbole => is_named(&path, stems),
-            _ if recbole == "inter" => {
-                Source::open(&path, None)?.first_line_has("\trating:")? == (content == Content::Ratings)
-            }
-            _ => true,
-        };
-        if is_foreign
-            || is_named(&path, &[content.name()])
-            || (content == Content::Items && is_named(&path, &["movies"]))
-        {
-            found.push(path);
-        }
-    }
+    let ours: &[&str] = if content == Content::Items { &["items", "movies"] } else { &[content.name()] };
+    let mut found = Vec::from_iter(paths.iter().filter(|path| is_named(path, ours)).cloned());
     if let [one, other, ..] = &found[..] {
         bail!("both {} and {} may hold the {2}: choose with --{2}", one.display(), other.display(), content.name());
     }
-    Ok(found.pop())
+    if !paths.iter().any(|path| is_named(path, &["ratings", "interactions"])) {
+        for path in paths {
+            found.extend((foreign_content(&path)? == Some(content)).then_some(path));
+        }
+    }
+    Ok(found)
+}
+
+/// By the names that shops, Gorse and RecBole give their files. A date or a part's number may follow a name.
+fn foreign_content(path: &Path) -> anyhow::Result<Option<Content>> {
+    let (stem, extension) = name_of(path);
+    let stem = stem.trim_end_matches(|sign: char| !sign.is_alphabetic()).trim_suffix("_export");
+    Ok(match (stem, &*extension) {
+        (_, "inter") if Source::open(path, None)?.first_line_has("\trating:")? => Some(Content::Ratings),
+        (_, "inter") => Some(Content::Interactions),
+        (_, "item") => Some(Content::Items),
+        (_, "user") => Some(Content::Users),
+        (_, "net") => Some(Content::Trust),
+        (_, extension) if !EXTENSIONS.contains(&extension) => None,
+        ("orders" | "events" | "feedback", _) => Some(Content::Interactions),
+        ("products", _) => Some(Content::Items),
+        _ => None,
+    })
 }

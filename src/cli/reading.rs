@@ -263,6 +263,9 @@ fn advised(error: &Invalid, content: Content) -> String {
             format!("{error}. Take a column with {flag} ROLE=HEADER, or ignore it with {flag} -=HEADER")
         }
         "rating_out_of_scale" => format!("{error}. If that stands for no rating, name it with --unrated"),
+        "ambiguous_date" if content.entity().is_some() => {
+            format!("{error}. Add --date-order dmy or --date-order mdy, or --types COLUMN=text if it is no date")
+        }
         "ambiguous_date" => format!("{error}. Add --date-order dmy or --date-order mdy"),
         "ambiguous_number" => format!("{error}. Add --types COLUMN=number or --types COLUMN=decimal-comma"),
         "attribute_type" => format!("{error}. To change the type, add --types COLUMN=TYPE"),

@@ -175,7 +175,7 @@ fn score_lists(engine: &Engine, train: &Tables, test: &[Rating]) -> [Option<List
     let both = |step: &Step| {
         let (request, state) = (step.request(), &engine.state);
         let eligible = engine.recommender().eligible(&request).ok()?;
-        let popular = most_used.iter().copied().filter(|item| eligible[item.get()]).take(request.n);
+        let popular = most_used.iter().copied().filter(|&item| eligible.has(item)).take(request.n);
         Some([Marked::served(engine, step, Default::default()), Marked::new(popular.collect(), step, state)])
     };
     let steps = Step::by_user(test.iter().cloned().map(Change::Rated), &engine.state);

@@ -81,7 +81,9 @@ fn rules(train: &Tables) -> Links {
 fn by_votes(engine: &Engine, step: &Step, votes: impl Iterator<Item = Link>) -> Option<Marked> {
     let (request, mut sums) = (step.request(), HashMap::<u32, f32>::default());
     let eligible = engine.recommender().eligible(&request).ok()?;
-    votes.filter(|vote| eligible[vote.to as usize]).for_each(|vote| *sums.entry(vote.to).or_default() += vote.weight);
+    votes
+        .filter(|vote| eligible.has(crate::dataset::ItemIx(vote.to)))
+        .for_each(|vote| *sums.entry(vote.to).or_default() += vote.weight);
     let mut top = Top::new(request.n, ItemIx::cmp).positive();
     sums.into_iter().for_each(|(item, sum)| top.offer(sum, ItemIx(item)));
     let mut list: Vec<ItemIx> = top.finish().into_iter().map(|(_, item)| item).collect();

@@ -147,8 +147,8 @@ impl App {
         if is_costly {
             return self.at_length(|| self.service.read_at_length(read)).await;
         }
-        let items = self.service.read().engine.state.counts().items;
-        self.compute(items, || read(&self.service.read())).await
+        let embeddings = self.service.read().engine.state.embeddings();
+        self.compute(embeddings, || read(&self.service.read())).await
     }
 
     /// Costly requests share a small pool of their own, so that they cannot crowd out the others.

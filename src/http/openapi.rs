@@ -17,7 +17,7 @@ use crate::{
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Tastemaker", description = "Lists and predicted ratings from your ratings, trust edges and attributes.\n\n\
-        Examples that read use ids from this store, once you have given a key. Examples that write use made-up ids, and do store them."),
+        Examples that read use ids from this store, after Authorize if it has keys. Examples that write use made-up ids, and do store them."),
     components(schemas(ErrorBody, ModelName, RankBy, Likeness)),
     security(("bearer" = []), ()),
     tags(

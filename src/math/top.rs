@@ -2,6 +2,9 @@
 
 use std::cmp::Ordering;
 
+/// Room for more than this is made only once it is needed.
+const USUAL_COUNT: usize = 128;
+
 /// Keeps the `count` highest scores. `before` orders equal scores, so the result does not depend on the stream's order.
 pub struct Top<T, F> {
     count: usize,
@@ -12,12 +15,21 @@ pub struct Top<T, F> {
 
 impl<T, F: Fn(&T, &T) -> Ordering> Top<T, F> {
     pub fn new(count: usize, before: F) -> Self {
-        Self { count, kept: Vec::new(), floor: if count == 0 { f32::INFINITY } else { f32::MIN }, before }
+        Self {
+            count,
+            kept: Vec::with_capacity(2 * count.min(USUAL_COUNT)),
+            floor: if count == 0 { f32::INFINITY } else { f32::MIN },
+            before,
+        }
     }
 
     /// Keeps only scores above zero.
     pub fn positive(self) -> Self {
         Self { floor: self.floor.max(f32::MIN_POSITIVE), ..self }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     /// Nothing below this can get in any more.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     dataset::{ItemIx, Link, NO_INDEX, Seconds, seconds},
     domain::Time,
-    math::{approximate, dot},
+    math::{approximate, dot, vectorized},
     models::{Inputs, RESIDUAL_UNIT, Tensor, Uncertainty, tensor::Opinion},
     state::{Person, State},
 };
@@ -154,10 +154,14 @@ impl Predictor<'_> {
     fn opinion(&self, tensor: &Tensor, item: Option<ItemIx>) -> Opinion {
         let mut opinion = Opinion::default();
         if let Some(item) = item {
-            self.state.item(item).raters.among(&self.circle, |member, stars| {
+            let hear = |member: Link, stars| {
                 let member = Link { to: self.ratings.users.in_model(member.to), ..member };
                 tensor.context.hear(&mut opinion, member, self.ratings.model_stars(stars));
-            });
+            };
+            vectorized(
+                #[inline(always)]
+                || self.state.item(item).raters.among(&self.circle, hear),
+            );
         }
         opinion
     }

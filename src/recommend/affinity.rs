@@ -1,5 +1,4 @@
-//! How likely a person is to choose each item, by their whole history and their circle. It is cheap enough for the whole
-//! catalogue.
+//! How likely a person is to choose each item, by their whole history and their circle.
 
 use std::{borrow::Cow, cmp::Reverse};
 
@@ -8,19 +7,24 @@ use super::{
     binding::{Kept, Linked},
     history::Past,
     order::Subject,
+    sums::{Joined, Scores, Sums, Tail},
 };
 use crate::{
     dataset::{Link, UserIx},
-    math::{approximate::Half, vectorized},
-    models::{Ranker, ranker::Packed},
+    math::{Top, approximate::Half, vectorized},
+    models::Ranker,
     predict::LIKED,
     state::{Person, State},
 };
 
 /// How many of a trusted user's latest items are looked at.
 const LATEST_OF_TRUSTED: usize = 300;
-/// A history keeps the sums of its links if it holds one in this many items, so that they take at most 96 bytes a row.
+/// A history keeps the sums of its links if it has a row for this many items of the head. So they take about 100 bytes a row.
 const LONG_HISTORY: usize = 24;
+/// Of the sums that such a history has in the tail, the strongest.
+const MOST_IN_TAIL: usize = 896;
+/// About how many of an item's links lead into the tail.
+const LINKS_INTO_TAIL: usize = 24;
 
 /// What each signal counts for, where the linear links count for 1.
 struct Mix {
@@ -36,13 +40,12 @@ pub(super) const TOGETHER: f32 = 0.2;
 const CONTENT: f32 = 0.01;
 const SEGMENTS: f32 = 0.3;
 
-/// Its arrays are by slot. All but the total may end early.
 pub(super) struct Affinity<'a> {
-    /// Above zero.
-    pub total: Vec<f32>,
+    /// Without the links into the tail.
+    scores: Scores<'a>,
     pub linked: Cow<'a, Linked>,
     /// The share of the trusted users who liked the item.
-    pub trusted: Vec<f32>,
+    pub trusted: Sums,
     /// The attribute values that mark the history out.
     pub profile: Vec<Link>,
 }
@@ -52,64 +55,79 @@ impl<'a> Affinity<'a> {
         let (ranker, rows) = (&lists.ranker, &person.rows);
         let mix = if rows.size() > 0 && ranker.is_trained() { WITH_HISTORY } else { NEWCOMER };
         let per_user = 1.0 / state.counts().users.max(1) as f32;
-        let mut total = lists.popularity.now(ranker).mixed(mix.popularity * per_user, mix.trend * per_user);
+        let popularity = lists.popularity.now(ranker).mixed(mix.popularity * per_user, mix.trend * per_user);
         if !ranker.is_trained() {
-            let linked = Cow::Owned(Linked::default());
-            return Self { total, linked, trusted: Vec::new(), profile: Vec::new() };
+            let (scores, linked) = (Sums::default().with_popularity(popularity), Cow::Owned(Linked::default()));
+            return Self { scores, linked, trusted: Sums::default(), profile: Vec::new() };
         }
         let items = std::cell::LazyCell::new(|| lists.weighted_items(rows));
-        let link = || {
-            let sum = |links: &Packed| {
-                let mut sums = vec![0.0; links.reach()];
-                links.add_to(&mut sums, &items);
-                sums.into_iter().map(Half::from).collect()
-            };
-            Linked { linear: sum(&ranker.linear), together: sum(&ranker.together) }
-        };
-        let kept = person.cached(&lists.kept, Kept::default);
+        let (kept, is_long) =
+            (person.cached(&lists.kept, Kept::default), rows.size() * LONG_HISTORY > lists.trained_head());
         let linked = match kept {
-            Cow::Borrowed(kept) if rows.size() * LONG_HISTORY > ranker.items.len() => {
-                Cow::Borrowed(kept.linked.get_or_init(link))
-            }
-            _ => Cow::Owned(link()),
+            Cow::Borrowed(kept) if is_long => Cow::Borrowed(kept.linked.get_or_init(|| lists.link(&items, is_long))),
+            _ => Cow::Owned(lists.link(&items, is_long)),
         };
         let (profile, trusted) = (lists.profile(state, &kept, || &items), lists.trusted(state, person));
 
-        let mut personal = vec![0.0; total.len()];
+        let mut personal = Sums::new(lists.head(state));
         vectorized(
             #[inline(always)]
             || {
                 for (sums, weight) in [(&linked.linear, 1.0), (&linked.together, TOGETHER)] {
-                    for (personal, &sum) in personal.iter_mut().zip(sums) {
+                    for (personal, &sum) in personal.head.iter_mut().zip(sums) {
                         *personal += weight * f32::from(sum);
                     }
                 }
-                for (personal, share) in personal.iter_mut().zip(&trusted) {
+                for (personal, share) in personal.head.iter_mut().zip(&trusted.head) {
                     *personal += mix.trust * share;
                 }
             },
         );
+        personal.tail.extend(trusted.tail.iter().map(|(&slot, share)| (slot, mix.trust * share)));
         if rows.size() == 0 {
             let values = ranker.user_vocabulary.places_of(&rows.attributes);
             for link in values.iter().flat_map(|&value| &ranker.segments[value as usize]) {
-                personal[link.to as usize] += SEGMENTS * link.weight / values.len() as f32;
+                personal.add(link.to, SEGMENTS * link.weight / values.len() as f32);
             }
         }
-        lists.content.spread(&profile, CONTENT, ranker.together.reach(), &mut personal);
-        vectorized(
-            #[inline(always)]
-            || {
-                // What speaks against an item shrinks its popularity, but never to nothing.
-                for (total, &personal) in total.iter_mut().zip(&personal) {
-                    *total = *total * (*total / (*total - personal.min(0.0))) + personal.max(0.0);
-                }
-            },
-        );
-        Self { total, linked, trusted, profile }
+        let in_tail = |slot| linked.together_in_tail.get(&slot).map_or(0.0, |sum| TOGETHER * sum);
+        let inherited = lists.content.inherited(&profile, ranker, |slot| personal.get(slot) + in_tail(slot));
+        lists.content.spread(&profile, CONTENT, &inherited, ranker, &mut personal);
+        Self { scores: personal.with_popularity(popularity), linked, trusted, profile }
+    }
+
+    /// Above zero for every slot.
+    pub fn total(&self) -> Joined<'_> {
+        self.scores.with_links(&self.linked.together_in_tail, TOGETHER)
+    }
+}
+
+impl Linked {
+    #[inline(always)]
+    pub fn together(&self, slot: u32) -> f32 {
+        let in_tail = || self.together_in_tail.get(&slot).copied().unwrap_or(0.0);
+        self.together.get(slot as usize).map_or_else(in_tail, |&sum| sum.into())
     }
 }
 
 impl Lists {
+    fn link(&self, items: &[Link], is_long: bool) -> Linked {
+        let (ranker, head) = (&self.ranker, self.trained_head());
+        let expected = if ranker.together.reach() > head { LINKS_INTO_TAIL * items.len() } else { 0 };
+        let mut tail = Tail::with_capacity_and_hasher(expected, Default::default());
+        let [linear, together] = [&ranker.linear, &ranker.together].map(|links| {
+            let mut sums = vec![0.0; links.reach().min(head)];
+            links.add_to(&mut sums, items, |link| *tail.entry(link.to).or_default() += link.weight);
+            sums.into_iter().map(Half::from).collect()
+        });
+        if is_long {
+            let mut strongest = Top::new(MOST_IN_TAIL, |one: &(u32, f32), other| one.0.cmp(&other.0));
+            tail.into_iter().for_each(|(slot, sum)| strongest.offer(sum.abs(), (slot, sum)));
+            tail = strongest.unordered().into_iter().map(|(_, entry)| entry).collect();
+        }
+        Linked { linear, together, together_in_tail: tail }
+    }
+
     fn profile<'a>(&self, state: &State, kept: &Kept, items: impl FnOnce() -> &'a [Link]) -> Vec<Link> {
         let edition = self.content.edition;
         if self.content.index.places() == 0 {
@@ -125,12 +143,15 @@ impl Lists {
         profile
     }
 
-    fn trusted(&self, state: &State, person: &Person) -> Vec<f32> {
+    fn trusted(&self, state: &State, person: &Person) -> Sums {
         let edges = person.rows.trusted();
-        let mut shares = vec![0.0; if edges.is_empty() { 0 } else { self.slots.in_state().len() }];
+        let mut shares = Sums::new(if edges.is_empty() { 0 } else { self.head(state) });
+        if !edges.is_empty() && shares.head.len() < self.slots.in_state().len() {
+            shares.tail.reserve(edges.iter().map(|edge| self.lately_liked(state, UserIx(edge.to)).len()).sum());
+        }
         for edge in edges {
             let share = edge.weight / (edges.len() as f32 + 3.0);
-            self.lately_liked(state, UserIx(edge.to)).iter().for_each(|&slot| shares[slot as usize] += share);
+            self.lately_liked(state, UserIx(edge.to)).iter().for_each(|&slot| shares.add(slot, share));
         }
         shares
     }

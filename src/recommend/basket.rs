@@ -2,7 +2,10 @@
 
 use std::cell::RefCell;
 
-use super::order::{Scored, Subject};
+use super::{
+    Eligible,
+    order::{Scored, Subject},
+};
 use crate::{
     dataset::{ItemIx, Link},
     math::{Tally, Top},
@@ -41,13 +44,13 @@ pub(super) struct Companions {
 }
 
 impl Companions {
-    pub fn of(subject: Subject, basket: &[ItemIx], eligible: &[bool]) -> Self {
+    pub fn of(subject: Subject, basket: &[ItemIx], eligible: &Eligible) -> Self {
         let (Subject { state, lists, .. }, basket) = (subject, &basket[basket.len().saturating_sub(MOST_READ)..]);
         let (mut has_links, mut likeness) = (false, Vec::new());
         let mut scores = SUMS.with_borrow_mut(|[links, words]| {
             [&mut *links, words].into_iter().for_each(|sums| sums.reach(state.item_slots()));
             for &item in basket {
-                let alike = resembling(subject, item, word_steps(subject) / basket.len(), |_| true);
+                let alike = resembling(subject, item, WORD_STEPS / basket.len(), |_| true);
                 let own = own_links(subject, item);
                 has_links |= !own.is_empty();
                 links.add(if own.is_empty() { borrowed_links(subject, &alike) } else { own });
@@ -60,13 +63,9 @@ impl Companions {
         let direct = new.map(|alike| Link::new(alike.to, alike.weight / basket.len() as f32));
         add_new_items(subject, &mut scores, direct, eligible);
         let rows = if state.counts().interactions > 0 { Basis::Interactions } else { Basis::Ratings };
-        let basis = scores.iter().any(|scored| eligible[scored.item.get()]);
+        let basis = scores.iter().any(|scored| eligible.has(scored.item));
         Self { basis: basis.then_some(if has_links { rows } else { Basis::Attributes }), scores }
     }
-}
-
-fn word_steps(Subject { state, .. }: Subject) -> usize {
-    WORD_STEPS.max(state.counts().items / 8)
 }
 
 /// By words and embeddings. It counts for half between items that share no other value, such as a band of prices.
@@ -137,7 +136,7 @@ fn blend(Subject { lists, .. }: Subject, links: &mut Tally, words: &mut Tally, l
 }
 
 /// No link leads to a new item, so it goes by its words and its embedding.
-fn add_new_items(subject: Subject, scores: &mut Vec<Scored>, direct: impl Iterator<Item = Link>, eligible: &[bool]) {
+fn add_new_items(subject: Subject, scores: &mut Vec<Scored>, direct: impl Iterator<Item = Link>, eligible: &Eligible) {
     let Subject { state, lists, .. } = subject;
     if !lists.has_new_items() {
         return;
@@ -148,8 +147,8 @@ fn add_new_items(subject: Subject, scores: &mut Vec<Scored>, direct: impl Iterat
     let (best, total) = (proxies.first().map_or(1.0, |best| best.0), proxies.iter().map(|proxy| proxy.0).sum::<f32>());
     SUMS.with_borrow_mut(|[sums, through_proxies]| {
         for (score, proxy) in proxies {
-            let is_wanted = |other: ItemIx| eligible[other.get()] && lists.is_new(other);
-            let alike = resembling(subject, proxy, word_steps(subject) / PROXIES, is_wanted);
+            let is_wanted = |other: ItemIx| eligible.has(other) && lists.is_new(other);
+            let alike = resembling(subject, proxy, WORD_STEPS / PROXIES, is_wanted);
             through_proxies.add(alike.into_iter().map(|alike| Link::new(alike.to, alike.weight * score / total)));
         }
         // An item with common words resembles many proxies by chance.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::{content::Content, popularity::Popularity};
+use super::{content::Content, matches::Matches, popularity::Popularity, sums::Tail};
 use crate::{
     dataset::{ItemIx, Link, NO_INDEX, UserIx},
     domain::Scale,
@@ -11,6 +11,10 @@ use crate::{
     state::{Binding, IndexMap, Pair, State},
 };
 
+/// A catalogue of up to this many items is all head. A larger one has a head of about the second size.
+const SMALL_CATALOGUE: usize = 16_384;
+const HEAD: usize = 4096;
+
 /// An item's slot is its index in the ranker. Newer items get the slots after those.
 pub struct Lists {
     pub ranker: Arc<Ranker>,
@@ -18,6 +22,7 @@ pub struct Lists {
     pub(super) slots: IndexMap,
     pub(super) popularity: Popularity,
     pub(super) content: Content,
+    pub(super) matches: Matches,
     /// By user: what their pairs are counted as.
     standings: Vec<Standing>,
     /// By user. It is worked out at the first read after a change, so that writes stay cheap.
@@ -34,11 +39,12 @@ pub(super) struct Kept {
     pub profile: Mutex<Option<(u64, Vec<Link>)>>,
 }
 
-/// By slot, as far as links of each kind reach.
+/// By slot, as far as links of each kind reach into the head.
 #[derive(Clone, Default)]
 pub(super) struct Linked {
     pub linear: Vec<Half>,
     pub together: Vec<Half>,
+    pub together_in_tail: Tail,
 }
 
 impl Clone for Kept {
@@ -57,6 +63,7 @@ impl Lists {
             slots: IndexMap::new(ranker.items.len()),
             popularity,
             content: Content::default(),
+            matches: Matches::default(),
             standings: Vec::with_capacity(state.user_slots()),
             kept: Vec::with_capacity(state.user_slots()),
             ranker,
@@ -78,6 +85,20 @@ impl Lists {
     #[inline(always)]
     pub(super) fn is_new(&self, item: ItemIx) -> bool {
         self.slot(item) as usize >= self.ranker.together.reach()
+    }
+
+    /// How many of the ranker's items are in the [head](super::sums).
+    pub(super) fn trained_head(&self) -> usize {
+        match self.ranker.items.len() {
+            items @ ..=SMALL_CATALOGUE => items,
+            _ => HEAD.max(self.ranker.linear.reach()),
+        }
+    }
+
+    /// Newer items have other slots in each process, so either all of them are in the head or none is.
+    pub(super) fn head(&self, state: &State) -> usize {
+        let is_small = self.ranker.items.len().max(state.counts().items) <= SMALL_CATALOGUE;
+        if is_small { self.slots.in_state().len() } else { self.trained_head() }
     }
 
     pub(super) fn has_new_items(&self) -> bool {
@@ -105,8 +126,9 @@ impl Binding for Lists {
         }
         self.slots.set(item.0, stored.exists.then_some(slot));
         self.popularity.reach(self.slots.in_state().len());
+        self.matches.follow(state, item);
         let values = stored.values.iter().map(|&place| state.attribute_index().value(place));
-        self.content.describe(slot, self.ranker.item_vocabulary.telling(values).collect());
+        self.content.describe(slot, self.ranker.item_vocabulary.telling(values).collect(), &self.ranker);
     }
 
     fn bind_user(&mut self, state: &State, user: UserIx) {

@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use super::{Condition, condition::malformed};
+use fixedbitset::FixedBitSet;
+
+use super::{Condition, condition::malformed, matches::Matches};
 use crate::{dataset::ItemIx, domain::Invalid, state::State};
 
 /// Of one boost, and of all that meet on one item.
@@ -28,8 +30,10 @@ impl FromStr for Boost {
 }
 
 pub(super) struct Factors {
-    /// By item, or empty.
-    boosts: Vec<f32>,
+    /// Each with its items.
+    boosts: Vec<(FixedBitSet, f32)>,
+    /// The items that some boost raises.
+    pub raised: Option<FixedBitSet>,
     /// In order of item.
     fadings: Vec<(ItemIx, f32)>,
     /// No item's is larger.
@@ -37,18 +41,12 @@ pub(super) struct Factors {
 }
 
 impl Factors {
-    pub fn new(state: &State, given: &[Boost], fadings: Vec<(ItemIx, f32)>) -> Self {
-        let items = if given.is_empty() { 0 } else { state.item_slots() };
-        let (mut boosts, mut last_boost, mut most) = (vec![1.0_f32; items], vec![usize::MAX; items], 1.0_f32);
-        for (place, boost) in given.iter().enumerate() {
-            for item in boost.condition.matching(state).map(ItemIx::get) {
-                if std::mem::replace(&mut last_boost[item], place) != place {
-                    boosts[item] = (boosts[item] * boost.factor).clamp(*FACTORS.start(), *FACTORS.end());
-                    most = most.max(boosts[item]);
-                }
-            }
-        }
-        Self { boosts, fadings, most }
+    pub fn new(state: &State, matches: &Matches, given: &[Boost], fadings: Vec<(ItemIx, f32)>) -> Self {
+        let boosts = Vec::from_iter(given.iter().map(|boost| (matches.any(state, [&boost.condition]), boost.factor)));
+        let raising = boosts.iter().filter(|(_, factor)| *factor > 1.0);
+        let raised = raising.clone().map(|(items, _)| items.clone()).reduce(|all, items| &all | &items);
+        let most = raising.fold(1.0, |most, (_, factor)| times(most, *factor));
+        Self { boosts, raised, fadings, most }
     }
 
     pub fn has_boosts(&self) -> bool {
@@ -57,7 +55,10 @@ impl Factors {
 
     #[inline(always)]
     pub fn boost(&self, item: ItemIx) -> f32 {
-        self.boosts.get(item.get()).copied().unwrap_or(1.0)
+        self.boosts
+            .iter()
+            .filter(|(items, _)| items.contains(item.get()))
+            .fold(1.0, |boost, (_, factor)| times(boost, *factor))
     }
 
     #[inline(always)]
@@ -65,4 +66,8 @@ impl Factors {
         let fading = self.fadings.binary_search_by_key(&item, |(faded, _)| *faded);
         self.boost(item) * fading.map_or(1.0, |place| self.fadings[place].1)
     }
+}
+
+fn times(boost: f32, factor: f32) -> f32 {
+    (boost * factor).clamp(*FACTORS.start(), *FACTORS.end())
 }

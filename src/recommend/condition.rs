@@ -72,6 +72,13 @@ impl Condition {
         (value.name == self.name && is_in_range) || self.spelled().any(|spelled| spelled == *value)
     }
 
+    /// Whether [`Self::matching`] has the item.
+    pub(super) fn matches(&self, state: &State, item: ItemIx) -> bool {
+        let has_value =
+            state.item(item).values.iter().any(|&place| self.holds_for(state.attribute_index().value(place)));
+        has_value || (self.name == ITEM && state.item_id(item).as_str() == self.text)
+    }
+
     /// Every item in a list is available, whether it says so or not.
     pub(super) fn always_holds(&self) -> bool {
         self.name == AVAILABLE && self.text == "true"

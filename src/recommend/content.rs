@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 
+use super::sums::Sums;
 use crate::{
-    dataset::{AttributeValue, Link},
+    dataset::{AttributeValue, Link, NO_INDEX},
     math::Top,
-    models::Tally,
+    models::{Ranker, Tally},
     state::AttributeIndex,
 };
 
@@ -14,6 +15,8 @@ const PROFILE: usize = 8;
 const PROFILE_STEPS: usize = 100_000;
 /// Of a value's items, for their mean score.
 const MOST_SAMPLED: usize = 64;
+/// How many of a value's items it draws from each part of the tail.
+const MOST_DRAWN: usize = 32;
 
 thread_local! {
     static VALUE_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
@@ -27,12 +30,14 @@ pub(super) struct Content {
     values_of: Vec<Box<[u32]>>,
     /// By place in the index: the logarithm of how many items have the value.
     commonness: Vec<f32>,
-    /// Counts the changes to those.
+    /// The same way: its place in the ranker's vocabulary, or `NO_INDEX`.
+    trained: Vec<u32>,
+    /// Counts the changes to the items' values.
     pub edition: u64,
 }
 
 impl Content {
-    pub fn describe(&mut self, slot: u32, mut values: Vec<AttributeValue>) {
+    pub fn describe(&mut self, slot: u32, mut values: Vec<AttributeValue>, ranker: &Ranker) {
         values.sort_unstable();
         values.dedup();
         if !values.is_empty() || !self.values_of(slot).is_empty() {
@@ -44,6 +49,12 @@ impl Content {
                 let holders = self.index.postings(value).len();
                 self.commonness[value as usize] = if holders > 1 { (holders as f32).ln() } else { f32::INFINITY };
             }
+            self.trained.resize(self.index.places(), NO_INDEX);
+            for (&place, value) in self.values_of[slot as usize].iter().zip(&values) {
+                if self.index.postings(place).len() == 1 {
+                    self.trained[place as usize] = ranker.item_vocabulary.shared.find(value).unwrap_or(NO_INDEX);
+                }
+            }
         }
         self.edition += 1;
     }
@@ -51,6 +62,15 @@ impl Content {
     #[inline(always)]
     pub fn values_of(&self, slot: u32) -> &[u32] {
         self.values_of.get(slot as usize).map_or(&[], |values| values)
+    }
+
+    /// The places in the ranker's vocabulary of the slot's values.
+    pub fn trained_values(&self, slot: u32) -> Vec<u32> {
+        self.values_of(slot)
+            .iter()
+            .map(|&value| self.trained[value as usize])
+            .filter(|&place| place != NO_INDEX)
+            .collect()
     }
 
     /// How much sharing a value says, in a catalogue of this many `items`. One that no other item has says nothing.
@@ -84,27 +104,41 @@ impl Content {
         top.finish().into_iter().map(|(_, value)| value).filter(affordable).collect()
     }
 
-    /// Adds a profile's `weight`ed values to the scores of the items that have them. The slots from `unlinked` on, which
-    /// no link leads to, also get a share of what their values' other items have.
-    pub fn spread(&self, profile: &[Link], weight: f32, unlinked: usize, scores: &mut [f32]) {
-        let split = |value: &Link| {
-            let postings = self.index.postings(value.to);
-            postings.split_at(postings.partition_point(|&slot| (slot as usize) < unlinked))
-        };
-        let inherited = |value| match split(value) {
+    /// For each of a profile's values, the mean `score` of its items that links lead to. Its other items inherit that.
+    pub fn inherited(&self, profile: &[Link], ranker: &Ranker, score: impl Fn(u32) -> f32) -> Vec<f32> {
+        let mean = |value: &Link| match split(self.index.postings(value.to), ranker.together.reach()) {
             (_, []) => 0.0,
-            (old, _) => {
-                let sample = old.iter().step_by(1 + old.len() / MOST_SAMPLED);
-                sample.clone().map(|&slot| scores[slot as usize]).sum::<f32>() / (sample.len() as f32 + 1.0)
+            (linked, _) => {
+                let sample = linked.iter().step_by(1 + linked.len() / MOST_SAMPLED);
+                sample.clone().map(|&slot| score(slot)).sum::<f32>() / (sample.len() as f32 + 1.0)
             }
         };
-        let inherited: Vec<f32> = profile.iter().map(inherited).collect();
-        for (value, inherited) in profile.iter().zip(inherited) {
-            self.index.postings(value.to).iter().for_each(|&slot| scores[slot as usize] += weight * value.weight);
-            split(value)
-                .1
-                .iter()
-                .for_each(|&slot| scores[slot as usize] += inherited / self.values_of(slot).len() as f32);
+        profile.iter().map(mean).collect()
+    }
+
+    /// Adds a profile's `weight`ed values to the sums of the items that have them, with what is `inherited`.
+    pub fn spread(&self, profile: &[Link], weight: f32, inherited: &[f32], ranker: &Ranker, sums: &mut Sums) {
+        if sums.head.len() < self.values_of.len() {
+            sums.tail.reserve(2 * MOST_DRAWN * profile.len());
+        }
+        for (place, value) in profile.iter().enumerate() {
+            let (head, tail) = split(self.index.postings(value.to), sums.head.len());
+            let (trained, newer) = split(tail, ranker.items.len());
+            let (linked, unlinked) = split(trained, ranker.together.reach());
+            // The most used come first. Newer items have no order that all processes share, so it is all of them or none.
+            let [linked, unlinked] = [linked, unlinked].map(|slots| &slots[..slots.len().min(MOST_DRAWN)]);
+            let newer = if newer.len() <= 8 * MOST_DRAWN { newer } else { &[] };
+            head.iter().for_each(|&slot| sums.head[slot as usize] += weight * value.weight);
+            [linked, unlinked, newer].into_iter().flatten().for_each(|&slot| sums.add(slot, weight * value.weight));
+            if let Some(inherited) = inherited.get(place) {
+                let heirs = [split(head, ranker.together.reach()).1, unlinked, newer].into_iter().flatten();
+                heirs.for_each(|&slot| sums.add(slot, inherited / self.values_of(slot).len() as f32));
+            }
         }
     }
+}
+
+/// The slots before `slot`, and those from it on.
+fn split(slots: &[u32], slot: usize) -> (&[u32], &[u32]) {
+    slots.split_at(slots.partition_point(|&other| (other as usize) < slot))
 }

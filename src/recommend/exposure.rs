@@ -4,7 +4,10 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use foldhash::HashMap;
 
-use super::order::{Order, Subject, first};
+use super::{
+    Eligible,
+    order::{Order, Scored, Subject, first_among},
+};
 use crate::{
     dataset::{ItemIx, Seconds, seconds},
     domain::{Id, Time},
@@ -27,6 +30,10 @@ const USER_COST: usize = 3;
 /// An item is on trial until it has been shown this often. Each user who has it counts as several showings.
 const TRIAL: u32 = 100;
 const SHOWINGS_PER_USER: u32 = 5;
+/// Up to this many eligible items all take part in a draw. Of more, the draw is among a sample, found in so many tries.
+const WHOLE_DRAW: usize = 4096;
+const SAMPLED: usize = 128;
+const MOST_TRIES: usize = 50_000;
 
 #[derive(Debug, Default)]
 pub struct Exposure(RwLock<Seen>);
@@ -122,7 +129,7 @@ impl Exposure {
     }
 
     /// The items on trial, drawn by `seed`. The less one has been shown, the likelier it is to come early.
-    pub(super) fn trials<'a>(&self, subject: Subject<'a>, seed: Seed) -> Order<'a> {
+    pub(super) fn trials<'a>(&self, subject: Subject<'a>, eligible: &Eligible, seed: Seed) -> Order<'a> {
         let (state, seen) = (subject.state, self.read());
         let chance = |item: ItemIx| {
             let (stored, id) = (state.item(item), state.item_id(item));
@@ -131,11 +138,32 @@ impl Exposure {
             let shown = (users < TRIAL).then(shown).filter(|&shown| shown < TRIAL);
             let draw =
                 |shown| -(seed.named(id.as_str()).fraction() as f32).clamp(1e-9, 0.999_999).ln() * (shown + 1) as f32;
-            shown.map_or(f32::NEG_INFINITY, |shown| draw(shown).recip())
+            shown.map(|shown| Scored::new(item, draw(shown).recip()))
         };
-        let chances: Vec<f32> = (0..state.item_slots() as u32).map(ItemIx).map(chance).collect();
-        Box::new(move |eligible, count| first(subject, &chances, ItemIx, eligible, |_, chance| chance, count))
+        let chances: Vec<Scored> = match eligible.most() <= WHOLE_DRAW {
+            true => eligible.iter().filter_map(chance).collect(),
+            false => sample(subject, eligible, seed).into_iter().filter_map(chance).collect(),
+        };
+        Box::new(move |eligible, count| first_among(subject, &chances, eligible, count))
     }
+}
+
+/// The eligible items that have come since the training, and some of those that had few users then.
+fn sample(Subject { lists, .. }: Subject, eligible: &Eligible, seed: Seed) -> Vec<ItemIx> {
+    let (slots, audiences) = (lists.slots.in_state(), lists.popularity.now(&lists.ranker));
+    let (trained, newer) = slots.split_at(lists.ranker.items.len());
+    // Slots go from the most used item to the least.
+    let is_known = |slot: &usize| audiences.at_training(*slot as u32) >= (TRIAL / SHOWINGS_PER_USER) as f32;
+    let first = (0..trained.len()).step_by(1 + trained.len() / SAMPLED).take_while(is_known).last().unwrap_or(0);
+    let (rare, mut random) = (&trained[first..], seed.random());
+    let tries = (0..MOST_TRIES.min(8 * rare.len())).map(|_| rare[random.below(rare.len())]);
+    let is_eligible = |item: &u32| eligible.has(ItemIx(*item));
+    let mut items = Vec::from_iter(
+        tries.filter(is_eligible).take(SAMPLED).chain(newer.iter().copied().filter(is_eligible)).map(ItemIx),
+    );
+    items.sort_unstable();
+    items.dedup();
+    items
 }
 
 fn has_met(user: &User, item: ItemIx, since: Seconds) -> bool {

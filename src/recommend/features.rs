@@ -9,6 +9,7 @@ use wide::f32x4;
 
 use super::{
     order::Subject,
+    search::Bounds,
     signals::{Horizon, Signals},
 };
 use crate::{
@@ -244,8 +245,9 @@ impl Signals<'_> {
         let add = |(&slot, row): (&u32, &mut Features)| {
             let at = |scores: &[f32]| scores.get(slot as usize).copied().unwrap_or(0.0);
             let linked = |sums: &[Half]| 100.0 * f32::from(sums.get(slot as usize).copied().unwrap_or_default());
-            (row.affinity, row.linear) = (1e4 * at(&affinity.total), linked(&affinity.linked.linear));
-            (row.together, row.trusted) = (linked(&affinity.linked.together), 30.0 * at(&affinity.trusted));
+            let total = affinity.total().at(slot);
+            (row.affinity, row.linear) = (1e4 * total, linked(&affinity.linked.linear));
+            (row.together, row.trusted) = (100.0 * affinity.linked.together(slot), 30.0 * affinity.trusted.get(slot));
             (row.users, row.revisits) = (audiences.at_training(slot), 10.0 * at(&lists.ranker.revisits));
             // What is wanted at no particular time has nothing to do with the trend, so a network would learn to cancel it.
             if is_next {
@@ -259,7 +261,7 @@ impl Signals<'_> {
             // In the prior, the latest items and the person's own count for something before anything has been learned.
             let [_, near, ..] = row.transitions;
             let soon = 0.01 * (near[AFTER] + 0.5 * near[BEFORE]) + 0.05 * f32::from(is_next) * row.own.faded[0];
-            ((at(&affinity.total) + soon) * if is_next { liking.sqrt() } else { liking }).max(1e-20).ln()
+            ((total + soon) * if is_next { liking.sqrt() } else { liking }).max(1e-20).ln()
         };
         slots.iter().zip(rows).map(add).collect()
     }

@@ -4,9 +4,8 @@ use std::{collections::BTreeMap, str::FromStr};
 
 use smol_str::SmolStr;
 
-use super::{Condition, condition::malformed};
+use super::{Condition, Eligible, condition::malformed, eligible::set_of, matches::Matches};
 use crate::{
-    dataset::ItemIx,
     domain::{Id, Invalid},
     state::State,
 };
@@ -43,29 +42,23 @@ impl FromStr for Cap {
 }
 
 impl Filter {
-    /// For each item, whether it is available and passes.
-    pub(super) fn eligible(&self, state: &State) -> Vec<bool> {
-        let mut eligible = state.available().to_vec();
-        let mut keep_only = |items: &mut dyn Iterator<Item = ItemIx>| {
-            let mut kept = vec![false; eligible.len()];
-            items.for_each(|item| kept[item.get()] = eligible[item.get()]);
-            eligible = kept;
-        };
+    /// The items that are available and pass.
+    pub(super) fn eligible(&self, state: &State, matches: &Matches) -> Eligible {
+        let (mut eligible, find) = (Eligible::available(state), |id| state.find_item(id));
         for conditions in [&self.with, &self.also_with] {
             let mut by_name: BTreeMap<&str, Vec<&Condition>> = BTreeMap::new();
             for condition in conditions.iter().filter(|condition| !condition.always_holds()) {
                 by_name.entry(&condition.name).or_default().push(condition);
             }
-            for any in by_name.into_values() {
-                keep_only(&mut any.into_iter().flat_map(|condition| condition.matching(state)));
-            }
+            by_name.into_values().for_each(|any| eligible.keep(&matches.any(state, any)));
         }
-        let find = |id| state.find_item(id);
         if let Some(candidates) = &self.candidates {
-            keep_only(&mut candidates.iter().filter_map(find));
+            eligible.keep(&set_of(state, candidates.iter().filter_map(find)));
         }
-        let unwanted = self.without.iter().flat_map(|condition| condition.matching(state));
-        unwanted.chain(self.exclude.iter().filter_map(find)).for_each(|item| eligible[item.get()] = false);
+        if !self.without.is_empty() {
+            eligible.remove_set(&matches.any(state, &self.without));
+        }
+        eligible.remove(self.exclude.iter().filter_map(find));
         eligible
     }
 }

@@ -1,6 +1,6 @@
 //! Brings new items into a personal list by their words and embeddings, since no link leads to them yet.
 
-use super::signals::Signals;
+use super::{Eligible, signals::Signals};
 use crate::{
     dataset::{ItemIx, Link},
     math::Top,
@@ -9,8 +9,8 @@ use crate::{
 /// How many of a person's latest items draw others, and what each counts for beside the one after it.
 const LATEST: usize = 4;
 const FADING: f32 = 0.85;
-/// Steps in the index of words, for each of them.
-const WORD_STEPS: usize = 600;
+/// Steps in the index of words, for each of them: an eighth of the catalogue, within these.
+const WORD_STEPS: [usize; 2] = [600, 2048];
 /// A smaller squared cosine is chance, unless there is nothing else to go by.
 const LEAST_LIKENESS: f32 = 0.15;
 /// How many may join a list: usually, and where no link leads on from the latest items either.
@@ -20,7 +20,7 @@ const LIFT_WITHOUT_LINKS: f32 = 10.0;
 
 impl Signals<'_> {
     /// Each eligible lookalike with the share of the list's best score that it deserves.
-    pub fn lookalikes(&self, eligible: &[bool]) -> Vec<(f32, ItemIx)> {
+    pub fn lookalikes(&self, eligible: &Eligible) -> Vec<(f32, ItemIx)> {
         let (state, lists) = (self.subject.state, self.subject.lists);
         let latest = || self.latest.iter().take(LATEST).map(|recent| (lists.item(recent.past.slot), recent.steps_back));
         if !lists.has_new_items() {
@@ -33,8 +33,9 @@ impl Signals<'_> {
         let mut found = Vec::new();
         for (own, steps_back) in latest() {
             let is_new = lists.is_new(own);
-            let is_wanted = |other: ItemIx| (is_new || lists.is_new(other)) && eligible[other.get()];
-            let alike = state.resembling(own, WORD_STEPS.max(state.counts().items / 8), is_wanted);
+            let is_wanted = |other: ItemIx| (is_new || lists.is_new(other)) && eligible.has(other);
+            let alike =
+                state.resembling(own, (state.counts().items / 8).clamp(WORD_STEPS[0], WORD_STEPS[1]), is_wanted);
             let strong = alike.into_iter().filter(|alike| lift * alike.weight >= LEAST_LIKENESS);
             found.extend(strong.map(|alike| Link::new(alike.to, lift * alike.weight * FADING.powi(steps_back as i32))));
         }

@@ -6,11 +6,13 @@ mod binding;
 mod boosts;
 mod condition;
 mod content;
+mod eligible;
 mod exposure;
 mod features;
 mod filter;
 mod history;
 mod lookalikes;
+mod matches;
 mod order;
 mod popularity;
 mod reasons;
@@ -19,13 +21,16 @@ mod repeats;
 mod request;
 mod rules;
 mod sales;
+mod search;
 mod signals;
 mod similar;
 mod stages;
+mod sums;
 
 pub use binding::Lists;
 pub use boosts::Boost;
 pub use condition::{Condition, ITEM, check_name};
+pub use eligible::Eligible;
 pub use exposure::Exposure;
 pub use filter::{Cap, Filter};
 pub use request::{Likeness, List, Listed, OwnItem, Placement, RankBy, Reasons, Repeats, Request};
@@ -58,8 +63,8 @@ impl Recommender<'_> {
         .ok()?
     }
 
-    /// For each item, whether the list may hold it.
-    pub fn eligible(self, request: &Request) -> Result<Vec<bool>, Invalid> {
+    /// The items that the list may hold.
+    pub fn eligible(self, request: &Request) -> Result<Eligible, Invalid> {
         self.filtered(request, |_, eligible| eligible)
     }
 
@@ -68,7 +73,7 @@ impl Recommender<'_> {
         self.filtered(request, |_, _| ())
     }
 
-    fn filtered<T>(self, request: &Request, then: impl FnOnce(Subject, Vec<bool>) -> T) -> Result<T, Invalid> {
+    fn filtered<T>(self, request: &Request, then: impl FnOnce(Subject, Eligible) -> T) -> Result<T, Invalid> {
         let (Self { state, ratings, lists }, now) = (self, request.now);
         let member = ratings.model.member(request.model)?;
         if request.rank_by == RankBy::Rating && state.counts().ratings == 0 {
@@ -78,12 +83,12 @@ impl Recommender<'_> {
         let predictor = ratings.predictor(state, &person, None, now);
         let fadings = request.exposure.as_ref().zip(request.user.as_ref()).filter(|_| request.rotates());
         let fadings = fadings.map(|(exposure, user)| exposure.fadings(state, user, request.offset == 0, now));
-        let factors = &Factors::new(state, &request.boosts, fadings.unwrap_or_default());
+        let factors = &Factors::new(state, &lists.matches, &request.boosts, fadings.unwrap_or_default());
         let subject = Subject { state, ratings, lists, person: &person, predictor: &predictor, member, factors, now };
-        let mut eligible = request.filter.eligible(state);
+        let mut eligible = request.filter.eligible(state, &lists.matches);
         repeats::apply(subject, request, &mut eligible)?;
         let given = request.basket.iter().chain(request.like.as_ref().map(|(item, _)| item));
-        given.filter_map(|id| state.find_item(id)).for_each(|item| eligible[item.get()] = false);
+        eligible.remove(given.filter_map(|id| state.find_item(id)));
         Ok(then(subject, eligible))
     }
 }

@@ -1,18 +1,18 @@
 //! An order of the whole catalogue, of which only the start is ever worked out.
 
-use std::cmp::Ordering;
-
-use super::{Lists, Placement, boosts::Factors};
+use super::{
+    Eligible, Lists, Placement,
+    boosts::Factors,
+    search::{Best, Bounds, Scoring, search},
+    sums::Sums,
+};
 use crate::{
     dataset::ItemIx,
     domain::Time,
-    math::{Top, reaching, vectorized},
+    math::Top,
     predict::{Predictor, Ratings},
     state::{Person, State},
 };
-
-/// Items that are ruled out at a time.
-const BLOCK: usize = 64;
 
 /// Whom a list is for, and what it is made from.
 #[derive(Clone, Copy)]
@@ -42,74 +42,59 @@ impl Scored {
 }
 
 /// Gives the best so many of the eligible items, best first.
-pub(super) type Order<'a> = Box<dyn Fn(&[bool], usize) -> Vec<Scored> + 'a>;
+pub(super) type Order<'a> = Box<dyn Fn(&Eligible, usize) -> Vec<Scored> + 'a>;
 
-/// Offers `top` the eligible items with their `score`s. Each of `bounds` is a number that the score of the item at that
-/// place cannot exceed by more than the factor `slack`, so that few items need one.
-#[inline(always)]
-pub(super) fn best(
-    top: &mut Top<ItemIx, impl Fn(&ItemIx, &ItemIx) -> Ordering>,
-    (bounds, slack): (&[f32], f32),
-    item_at: impl Fn(u32) -> ItemIx,
-    eligible: &[bool],
-    score: impl Fn(ItemIx, f32) -> f32,
+/// Offers `best` the eligible items by their `score`s, which boosts may have raised above their `bounds`.
+pub(super) fn search_boosted(
+    Subject { lists, factors, .. }: Subject,
+    bounds: &(impl Bounds + ?Sized),
+    eligible: &Eligible,
+    score: &dyn Fn(ItemIx, f32) -> f32,
+    best: &mut Best,
 ) {
-    // The margin covers rounding.
-    let least = |floor: f32| if slack == 1.0 { floor } else { floor / slack * 0.999 };
-    vectorized(
-        #[inline(always)]
-        || {
-            for (block, bounds) in bounds.chunks(BLOCK).enumerate() {
-                let mut reaching = reaching(bounds, least(top.floor()));
-                while reaching != 0 {
-                    let place = reaching.trailing_zeros() as usize;
-                    reaching &= reaching - 1;
-                    let item = item_at((block * BLOCK + place) as u32);
-                    if eligible.get(item.get()) == Some(&true) && bounds[place] >= least(top.floor()) {
-                        top.offer(score(item, bounds[place]), item);
-                    }
-                }
-            }
-        },
-    );
+    let Some(raised) = &factors.raised else {
+        return search(lists, bounds, eligible, Scoring { score, slack: 1.0 }, best);
+    };
+    // Apart, or a large boost of a few items would leave every bound too loose to pass anything over.
+    let (mut boosted, mut others) = (eligible.clone(), eligible.clone());
+    boosted.keep(raised);
+    others.remove_set(raised);
+    search(lists, bounds, &others, Scoring { score, slack: 1.0 }, best);
+    search(lists, bounds, &boosted, Scoring { score, slack: factors.most }, best);
 }
 
-/// The first `count` of those once they are boosted, best first.
+/// The first `count` of the eligible items once they are boosted, best first. No `score` exceeds its bound.
 pub(super) fn first(
-    Subject { state, factors, .. }: Subject,
-    bounds: &[f32],
-    item_at: impl Fn(u32) -> ItemIx,
-    eligible: &[bool],
+    subject @ Subject { state, factors, .. }: Subject,
+    bounds: &(impl Bounds + ?Sized),
+    eligible: &Eligible,
     score: impl Fn(ItemIx, f32) -> f32,
     count: usize,
 ) -> Vec<Scored> {
+    let by_id = state.by_id();
+    let mut best: Best = Top::new(count, &by_id);
+    search_boosted(subject, bounds, eligible, &|item, bound| factors.of(item) * score(item, bound), &mut best);
+    best.finish().into_iter().map(|(score, item)| Scored::new(item, score)).collect()
+}
+
+/// The same of a few items that have their scores.
+pub(super) fn first_among(
+    Subject { state, factors, .. }: Subject,
+    scored: &[Scored],
+    eligible: &Eligible,
+    count: usize,
+) -> Vec<Scored> {
     let mut top = Top::new(count, state.by_id());
-    best(&mut top, (bounds, factors.most), item_at, eligible, |item, bound| factors.of(item) * score(item, bound));
+    for scored in scored.iter().filter(|scored| eligible.has(scored.item)) {
+        top.offer(factors.of(scored.item) * scored.score, scored.item);
+    }
     top.finish().into_iter().map(|(score, item)| Scored::new(item, score)).collect()
 }
 
-/// The whole order of those.
-pub(super) fn bounded<'a>(
-    subject: Subject<'a>,
-    bounds: Vec<f32>,
-    item_at: impl Fn(u32) -> ItemIx + 'a,
-    score: impl Fn(ItemIx, f32) -> f32 + 'a,
-) -> Order<'a> {
-    Box::new(move |eligible, count| first(subject, &bounds, &item_at, eligible, &score, count))
-}
-
 /// The items of `leaders` once they are boosted, and then the `rest`, whose scores are scaled to stay below theirs.
-pub(super) fn led_by<'a>(
-    Subject { state, factors, .. }: Subject<'a>,
-    leaders: &'a [Scored],
-    rest: Order<'a>,
-) -> Order<'a> {
+pub(super) fn led_by<'a>(subject: Subject<'a>, leaders: &'a [Scored], rest: Order<'a>) -> Order<'a> {
     Box::new(move |eligible, count| {
-        let mut top = Top::new(count, state.by_id());
-        for scored in leaders.iter().filter(|scored| eligible[scored.item.get()]) {
-            top.offer(factors.of(scored.item) * scored.score, scored.item);
-        }
-        let mut list: Vec<_> = top.finish().into_iter().map(|(score, item)| Scored::new(item, score)).collect();
+        let mut list = first_among(subject, leaders, eligible, count);
         if list.len() < count {
             let tail = rest(&without(eligible, leaders), count - list.len());
             let scale =
@@ -120,24 +105,27 @@ pub(super) fn led_by<'a>(
     })
 }
 
-pub(super) fn without(eligible: &[bool], taken: &[Scored]) -> Vec<bool> {
-    let mut left = eligible.to_vec();
-    taken.iter().for_each(|scored| left[scored.item.get()] = false);
+pub(super) fn without(eligible: &Eligible, taken: &[Scored]) -> Eligible {
+    let mut left = eligible.clone();
+    left.remove(taken.iter().map(|scored| scored.item));
     left
 }
 
 /// Recent bestsellers. Where rows have no times, or few are recent, it goes by all of them.
 pub(super) fn by_popularity(subject @ Subject { lists, .. }: Subject) -> Order {
-    bounded(subject, lists.popularity.now(&lists.ranker).mixed(0.01, 1.0), |slot| lists.item(slot), |_, users| users)
+    let scores = Sums::default().with_popularity(lists.popularity.now(&lists.ranker).mixed(0.01, 1.0));
+    Box::new(move |eligible, count| first(subject, &scores.alone(), eligible, |_, users| users, count))
 }
 
-/// By predicted rating.
-pub(super) fn by_rating(subject @ Subject { state, ratings, predictor, member, .. }: Subject) -> Order {
-    let bounds = (0..state.item_slots() as u32).map(|item| predictor.most_stars(ItemIx(item))).collect();
+/// By predicted rating. It works out a bound for every item.
+pub(super) fn by_rating(subject @ Subject { state, ratings, lists, predictor, member, .. }: Subject) -> Order {
+    let bound = |&item: &u32| {
+        if (item as usize) < state.item_slots() { predictor.most_stars(ItemIx(item)) } else { f32::NEG_INFINITY }
+    };
+    let bounds: Vec<f32> = lists.slots.in_state().iter().map(bound).collect();
     let stars = move |item, bound| ratings.model.stars(&predictor.inputs(Some(item)), member).min(bound);
-    let in_stars = bounded(subject, bounds, ItemIx, stars);
     Box::new(move |eligible, count| {
         let on_the_scale = |scored: Scored| Scored { score: ratings.to_rating(scored.score) as f32, ..scored };
-        in_stars(eligible, count).into_iter().map(on_the_scale).collect()
+        first(subject, &bounds[..], eligible, stars, count).into_iter().map(on_the_scale).collect()
     })
 }

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, f32::consts::LN_2};
 use foldhash::HashMap;
 
 use crate::{
-    math::vectorized,
+    math::{FAN, PeakedCounts, TOP_LEVEL, vectorized},
     models::{
         Ranker,
         ranker::{FRESHEST, HalfLife, Standing},
@@ -26,8 +26,8 @@ const MOST_DOUBLINGS: f64 = 80.0;
 #[derive(Default)]
 pub(super) struct Popularity {
     /// Pairs up to the training: their weights, and those times their freshness by [`HalfLife`].
-    old: Vec<i32>,
-    faded: [Vec<i32>; 2],
+    old: PeakedCounts,
+    faded: [PeakedCounts; 2],
     old_total: i64,
     /// Later pairs, of established accounts and of new ones.
     new: [NewPairs; 2],
@@ -37,7 +37,7 @@ pub(super) struct Popularity {
 
 #[derive(Default)]
 struct NewPairs {
-    weights: Vec<i32>,
+    weights: PeakedCounts,
     total: i64,
     /// The weights again, doubled for each short half-life since the training.
     timed: HashMap<u32, i128>,
@@ -47,7 +47,7 @@ struct NewPairs {
 impl Popularity {
     pub fn reach(&mut self, slots: usize) {
         let new = self.new.iter_mut().map(|new| &mut new.weights);
-        new.chain(&mut self.faded).chain([&mut self.old]).for_each(|counts| counts.resize(slots, 0));
+        new.chain(&mut self.faded).chain([&mut self.old]).for_each(|counts| counts.reach(slots));
     }
 
     /// Counts an account in, or with a `sign` of −1 takes it back.
@@ -66,17 +66,17 @@ impl Popularity {
             return;
         }
         if pair.time <= clock.newest() {
-            self.old[place] += weight;
+            self.old.add(place, weight);
             self.old_total += i64::from(weight);
             for (faded, freshness) in self.faded.iter_mut().zip(clock.freshness(pair.time)) {
-                faded[place] = faded[place].wrapping_add(weight * freshness);
+                faded.add(place, weight * freshness);
             }
             return;
         }
         let new = &mut self.new[usize::from(standing != Standing::Established)];
         let doublings = f64::from(pair.time - clock.newest()) / clock.short_seconds();
         let timed = i128::from(weight) * (16.0 * doublings.min(MOST_DOUBLINGS).exp2()) as i128;
-        new.weights[place] += weight;
+        new.weights.add(place, weight);
         new.total += i64::from(weight);
         new.timed_total += timed;
         *new.timed.entry(slot).or_default() += timed;
@@ -128,7 +128,7 @@ pub(super) struct Audiences<'a> {
     recent: f32,
 }
 
-impl Audiences<'_> {
+impl<'a> Audiences<'a> {
     pub fn at_training(&self, slot: u32) -> f32 {
         self.counts.old[slot as usize] as f32 / UNITS
     }
@@ -155,23 +155,64 @@ impl Audiences<'_> {
             }
     }
 
-    /// For each slot, a weighted sum of its users at all and lately. Both parts are on the scale of the first.
-    pub fn mixed(&self, ever: f32, lately: f32) -> Vec<f32> {
-        let Popularity { old, faded: [_, faded], new: [established, pooled], .. } = self.counts;
-        let (lately, mut sums) = (lately * LN_2 / HalfLife::Long.share(), vec![0.0; old.len()]);
-        let Self { beliefs, old: [_, per_faded], per_new, .. } = *self;
+    /// A weighted sum of each item's users at all and lately. Both parts are on the scale of the first.
+    pub fn mixed(self, ever: f32, lately: f32) -> Mixture<'a> {
+        Mixture { audiences: self, ever, lately: lately * LN_2 / HalfLife::Long.share() }
+    }
+}
+
+/// It rises with each of the counts, so their bounds give its bounds.
+#[derive(Clone, Copy)]
+pub(super) struct Mixture<'a> {
+    audiences: Audiences<'a>,
+    ever: f32,
+    lately: f32,
+}
+
+impl Mixture<'_> {
+    #[inline(always)]
+    fn counts(&self, level: usize) -> [&[i32]; 4] {
+        let Popularity { old, faded: [_, faded], new: [established, pooled], .. } = self.audiences.counts;
+        [old.level(level), faded.level(level), established.weights.level(level), pooled.weights.level(level)]
+    }
+
+    #[inline(always)]
+    fn of_counts(&self, [old, faded, established, pooled]: [i32; 4]) -> f32 {
+        let Audiences { beliefs, old: [_, per_faded], per_new, .. } = self.audiences;
+        let since = beliefs[0] * established as f32 + beliefs[1] * pooled as f32;
+        // One user is no trend. The half lets the chance of liking order the items that nobody has.
+        let trend = (per_faded * faded as f32 + per_new * since - 1.0).max(0.0);
+        self.ever * (old as f32 / UNITS + since + 0.5) + self.lately * trend
+    }
+
+    pub fn slots(&self) -> usize {
+        self.counts(0)[0].len()
+    }
+
+    #[inline(always)]
+    pub fn of(&self, slot: u32) -> f32 {
+        self.of_counts(self.counts(0).map(|counts| counts[slot as usize]))
+    }
+
+    /// The values, or the bounds of a higher level, from the index `first` on.
+    pub fn fill(self, level: usize, first: usize, values: &mut [f32]) {
+        let [old, faded, established, pooled] = self.counts(level).map(|counts| &counts[first..]);
         vectorized(
             #[inline(always)]
-            || {
-                let counts = old.iter().zip(faded).zip(established.weights.iter().zip(&pooled.weights));
-                for (sum, ((&old, &faded), (&established, &pooled))) in sums.iter_mut().zip(counts) {
-                    let since = beliefs[0] * established as f32 + beliefs[1] * pooled as f32;
-                    // One user is no trend. The half lets the chance of liking order the items that nobody has.
-                    let trend = (per_faded * faded as f32 + per_new * since - 1.0).max(0.0);
-                    *sum = ever * (old as f32 / UNITS + since + 0.5) + lately * trend;
+            move || {
+                let counts = old.iter().zip(faded).zip(established.iter().zip(pooled));
+                for (value, ((&old, &faded), (&established, &pooled))) in values.iter_mut().zip(counts) {
+                    *value = self.of_counts([old, faded, established, pooled]);
                 }
             },
         );
-        sums
+    }
+
+    /// No slot from this one on has more.
+    pub fn most_from(self, slot: usize) -> f32 {
+        let first = slot / FAN.pow(TOP_LEVEL as u32);
+        let mut bounds = vec![0.0; self.counts(TOP_LEVEL)[0].len() - first];
+        self.fill(TOP_LEVEL, first, &mut bounds);
+        bounds.into_iter().fold(0.0, f32::max)
     }
 }

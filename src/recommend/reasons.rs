@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 
 use super::{
-    OwnItem, Reasons,
+    Eligible, OwnItem, Reasons,
     affinity::TOGETHER,
     basket::{Companions, MOST_READ},
     order::{Scored, Subject},
@@ -23,7 +23,7 @@ const MOST_REASONS: usize = 3;
 const PROPOSALS: usize = 5;
 /// A smaller share of a score is no reason.
 const LEAST_CONTRIBUTION: f32 = 0.01;
-/// Trying a proposal reads the history and the catalogue once more. Together they may read about this much.
+/// Trying a proposal reads the history and the head once more. Together they may read about this much.
 const MOST_WORK: usize = 100_000;
 const ITEMS_PER_ROW: usize = 200;
 /// A smaller count would give a trusted person's rating away.
@@ -63,7 +63,7 @@ pub(super) fn personal(relevance: &Relevance, page: &[Scored]) -> Vec<Reasons> {
 }
 
 /// Each of the basket's items is named if the score falls without it.
-pub(super) fn with_basket(subject: Subject, basket: &[ItemIx], eligible: &[bool], page: &[Scored]) -> Vec<Reasons> {
+pub(super) fn with_basket(subject: Subject, basket: &[ItemIx], eligible: &Eligible, page: &[Scored]) -> Vec<Reasons> {
     let scores = |basket: &[ItemIx]| {
         let all = if basket.is_empty() { Vec::new() } else { Companions::of(subject, basket, eligible).scores };
         let all: HashMap<ItemIx, f32> = all.into_iter().map(|scored| (scored.item, scored.score)).collect();
@@ -140,7 +140,9 @@ fn verified(relevance: &Relevance, listed: &[Scored], proposals: &[Vec<ItemIx>])
     for own in (0..PROPOSALS).flat_map(|rank| proposals.iter().filter_map(move |proposed| proposed.get(rank))) {
         to_try.extend((!to_try.contains(own)).then_some(*own));
     }
-    to_try.truncate((MOST_WORK / (person.rows.size() + state.counts().items / ITEMS_PER_ROW + 100)).max(MOST_REASONS));
+    to_try.truncate(
+        (MOST_WORK / (person.rows.size() + subject.lists.head(state) / ITEMS_PER_ROW + 100)).max(MOST_REASONS),
+    );
     let mut reasons = vec![Vec::new(); listed.len()];
     for own in to_try {
         let lacking = person.without(own);

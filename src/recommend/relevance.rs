@@ -1,8 +1,10 @@
 //! The order of a personal list: a network scores the candidates, and affinity orders the rest of the catalogue.
 
 use super::{
+    Eligible,
     features::Described,
     order::{self, Scored, Subject},
+    search::Bounds,
     signals::{Horizon, Signals},
 };
 use crate::{dataset::ItemIx, math::Top, models::ranker::network::Lesson};
@@ -17,7 +19,7 @@ impl Signals<'_> {
     pub fn scores(&self, slots: &[u32]) -> Vec<f32> {
         let lists = self.subject.lists;
         if !self.is_personal() {
-            let score = |&slot: &u32| self.cheap_score(lists.item(slot), self.affinity.total[slot as usize]);
+            let score = |&slot: &u32| self.cheap_score(lists.item(slot), self.affinity.total().at(slot));
             return slots.iter().map(score).collect();
         }
         let (networks, Described { features, priors }) = (&lists.ranker.networks, self.describe(slots));
@@ -41,7 +43,7 @@ impl Signals<'_> {
     }
 
     /// What a network can learn from a list, given the items that were `wanted`. `None` if no candidate was.
-    pub fn lesson(&self, eligible: &mut [bool], wanted: &[ItemIx]) -> Option<Lesson> {
+    pub fn lesson(&self, eligible: &mut Eligible, wanted: &[ItemIx]) -> Option<Lesson> {
         let mut slots = self.is_personal().then(|| self.candidates(eligible))?;
         slots.sort_unstable();
         let row = |&item: &ItemIx| slots.binary_search(&self.subject.lists.slot(item)).ok();
@@ -64,9 +66,9 @@ pub(super) struct Relevance<'a> {
 
 impl<'a> Relevance<'a> {
     /// The head depends on the filter, but not on the page, so that paging gives each item once.
-    pub fn new(signals: &'a Signals<'a>, eligible: &[bool]) -> Self {
+    pub fn new(signals: &'a Signals<'a>, eligible: &Eligible) -> Self {
         let (Subject { state, lists, .. }, lookalikes) = (signals.subject, signals.lookalikes(eligible));
-        let mut slots = if signals.is_personal() { signals.candidates(&mut eligible.to_vec()) } else { Vec::new() };
+        let mut slots = if signals.is_personal() { signals.candidates(&mut eligible.clone()) } else { Vec::new() };
         for slot in lookalikes.iter().map(|&(_, item)| lists.slot(item)) {
             slots.extend((!slots.contains(&slot)).then_some(slot));
         }
@@ -89,10 +91,8 @@ impl<'a> Relevance<'a> {
     /// What items of the head would score by `other` signals.
     pub fn rescored(&self, other: &Signals, items: &[Scored]) -> Vec<f32> {
         let Subject { state, lists, .. } = other.subject;
-        let (slots, mut wanted) =
-            (Vec::from_iter(items.iter().map(|scored| lists.slot(scored.item))), vec![false; state.item_slots()]);
-        items.iter().for_each(|scored| wanted[scored.item.get()] = true);
-        let lookalikes = other.lookalikes(&wanted);
+        let slots = Vec::from_iter(items.iter().map(|scored| lists.slot(scored.item)));
+        let lookalikes = other.lookalikes(&Eligible::only(state, items.iter().map(|scored| scored.item)));
         items
             .iter()
             .zip(other.scores(&slots))
@@ -101,9 +101,9 @@ impl<'a> Relevance<'a> {
     }
 
     /// The best so many of the eligible items.
-    pub fn first(&self, eligible: &[bool], count: usize) -> Vec<Scored> {
+    pub fn first(&self, eligible: &Eligible, count: usize) -> Vec<Scored> {
         let mut list: Vec<_> =
-            self.head.iter().filter(|scored| eligible[scored.item.get()]).take(count).copied().collect();
+            self.head.iter().filter(|scored| eligible.has(scored.item)).take(count).copied().collect();
         if list.len() < count {
             list.extend(self.tail(eligible, count - list.len()));
         }
@@ -111,13 +111,13 @@ impl<'a> Relevance<'a> {
     }
 
     /// Its scores are scaled to stay below those of the head.
-    fn tail(&self, eligible: &[bool], count: usize) -> Vec<Scored> {
-        let (subject, affinity) = (self.signals.subject, &self.signals.affinity.total);
+    fn tail(&self, eligible: &Eligible, count: usize) -> Vec<Scored> {
+        let (subject, affinity) = (self.signals.subject, &self.signals.affinity.total());
         let score = |item, affinity| self.signals.cheap_score(item, affinity);
-        let most = || subject.factors.most * affinity.iter().copied().fold(1.0, f32::max);
+        let most = || subject.factors.most * affinity.highest().max(1.0);
         let (scale, eligible) =
             (self.head.last().map_or(1.0, |last| last.score / most()), order::without(eligible, &self.head));
-        let tail = order::first(subject, affinity, |slot| subject.lists.item(slot), &eligible, score, count);
+        let tail = order::first(subject, affinity, &eligible, score, count);
         tail.into_iter().map(|scored| Scored { score: scale * scored.score, ..scored }).collect()
     }
 }

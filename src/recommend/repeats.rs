@@ -1,6 +1,6 @@
 //! Which of a person's own items a list may hold.
 
-use super::{Repeats, Request, order::Subject};
+use super::{Eligible, Repeats, Request, eligible::set_of, order::Subject};
 use crate::{
     dataset::ItemIx,
     domain::{Hides, Invalid},
@@ -10,7 +10,7 @@ use crate::{
 pub(super) fn apply(
     Subject { state, lists, person, .. }: Subject,
     request: &Request,
-    eligible: &mut [bool],
+    eligible: &mut Eligible,
 ) -> Result<(), Invalid> {
     let (ranker, rows) = (&lists.ranker, &person.rows);
     match request.repeats {
@@ -22,9 +22,7 @@ pub(super) fn apply(
                 hides => hides == Hides::Always,
             };
             let rated = rows.ratings.iter().map(|entry| ItemIx(entry.other));
-            rated
-                .chain(rows.events.iter().filter(hides).map(|event| event.item))
-                .for_each(|item| eligible[item.get()] = false);
+            eligible.remove(rated.chain(rows.events.iter().filter(hides).map(|event| event.item)));
         }
         Repeats::Only if state.counts().interactions == 0 && rows.events.is_empty() => {
             return Err(Invalid::new("no_interactions", "repeats=only needs interactions, and the store has none"));
@@ -34,12 +32,10 @@ pub(super) fn apply(
             let is_had = |Event { kind, .. }: &&Event| {
                 kind.is_welcome() && (kind.hides != Hides::Never || kind.weight >= ranker.heaviest_weight)
             };
-            let mut had = vec![false; eligible.len()];
-            rows.events.iter().filter(is_had).for_each(|event| had[event.item.get()] = true);
-            for past in lists.verdicts(rows).iter().filter(|past| past.weight < 0.0 && !request.include_seen) {
-                had[lists.item(past.slot).get()] = false;
-            }
-            eligible.iter_mut().zip(had).for_each(|(eligible, had)| *eligible &= had);
+            eligible.keep(&set_of(state, rows.events.iter().filter(is_had).map(|event| event.item)));
+            let turned_down =
+                lists.verdicts(rows).into_iter().filter(|past| past.weight < 0.0 && !request.include_seen);
+            eligible.remove(turned_down.map(|past| lists.item(past.slot)));
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{
-    Cap, Placement,
+    Cap, Eligible, Placement,
     order::{Order, Scored},
 };
 use crate::{dataset::ItemIx, state::State};
@@ -11,8 +11,8 @@ use crate::{dataset::ItemIx, state::State};
 /// Those of the `pins` that are eligible come first, with the score of the best of the rest.
 pub(super) fn pinned<'a>(pins: Vec<ItemIx>, rest: Order<'a>) -> Order<'a> {
     Box::new(move |eligible, count| {
-        let mut left = eligible.to_vec();
-        let pins: Vec<_> = pins.iter().filter(|item| std::mem::take(&mut left[item.get()])).take(count).collect();
+        let mut left = eligible.clone();
+        let pins: Vec<_> = pins.iter().filter(|&&item| left.take(item)).take(count).collect();
         let rest = rest(&left, (count - pins.len()).max(1));
         let score = rest.first().map_or(1.0, |best| best.score);
         let pinned = pins.into_iter().map(|&item| Scored { item, score, placement: Placement::Pinned });
@@ -25,12 +25,10 @@ pub(super) fn exploring<'a>(share: f64, phase: f64, trials: Order<'a>, usual: Or
     Box::new(move |eligible, count| {
         let (usual, trials) = (usual(eligible, count), trials(eligible, count));
         let (mut next_usual, mut next_trial) = (usual.iter(), trials.iter());
-        let (mut left, mut list) = (eligible.to_vec(), Vec::<Scored>::new());
+        let (mut left, mut list) = (eligible.clone(), Vec::<Scored>::new());
         let due = |places: usize| (places as f64 * share + phase) as usize;
         for place in 0..count {
-            let mut take = |from: &mut std::slice::Iter<Scored>| {
-                from.find(|next| std::mem::take(&mut left[next.item.get()])).copied()
-            };
+            let mut take = |from: &mut std::slice::Iter<Scored>| from.find(|next| left.take(next.item)).copied();
             let trial = (due(place + 1) > due(place)).then(|| take(&mut next_trial)).flatten().map(|trial| {
                 let score = list.last().or(usual.first()).map_or(1.0, |neighbour| neighbour.score);
                 Scored { score, placement: Placement::Explored, ..trial }
@@ -43,11 +41,17 @@ pub(super) fn exploring<'a>(share: f64, phase: f64, trials: Order<'a>, usual: Or
 }
 
 /// The first `wanted` items. It goes down the order, and rules out a value's other items once the value has had its share.
-pub(super) fn within_caps(state: &State, caps: &[Cap], eligible: &[bool], wanted: usize, order: &Order) -> Vec<Scored> {
+pub(super) fn within_caps(
+    state: &State,
+    caps: &[Cap],
+    eligible: &Eligible,
+    wanted: usize,
+    order: &Order,
+) -> Vec<Scored> {
     if caps.is_empty() {
         return order(eligible, wanted);
     }
-    let mut eligible = eligible.to_vec();
+    let mut eligible = eligible.clone();
     let (index, mut list, mut used) = (state.attribute_index(), Vec::new(), HashMap::<u32, usize>::default());
     while list.len() < wanted {
         let next = order(&eligible, 4 * wanted);
@@ -55,7 +59,7 @@ pub(super) fn within_caps(state: &State, caps: &[Cap], eligible: &[bool], wanted
             break;
         }
         for scored in next {
-            if list.len() == wanted || !std::mem::take(&mut eligible[scored.item.get()]) {
+            if list.len() == wanted || !eligible.take(scored.item) {
                 continue;
             }
             list.push(scored);
@@ -63,7 +67,7 @@ pub(super) fn within_caps(state: &State, caps: &[Cap], eligible: &[bool], wanted
                 let on_it = caps.iter().filter(|cap| cap.name == index.value(value).name);
                 let Some(most) = on_it.map(|cap| cap.most).min() else { continue };
                 if *used.entry(value).and_modify(|used| *used += 1).or_insert(1) == most {
-                    index.postings(value).iter().for_each(|item| eligible[item.get()] = false);
+                    eligible.remove(index.postings(value).iter().copied());
                 }
             }
         }

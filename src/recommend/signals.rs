@@ -3,13 +3,16 @@
 use std::cell::RefCell;
 
 use super::{
+    Eligible,
     affinity::Affinity,
     history::{Recent, gap},
-    order::{Subject, best},
+    order::{Subject, search_boosted},
+    search::{Best, Scoring, search},
+    sums::Sums,
 };
 use crate::{
     dataset::{Link, Seconds},
-    math::{Top, approximate, padded, vectorized},
+    math::{approximate, padded, vectorized},
     models::{
         Tally,
         ranker::{
@@ -109,55 +112,59 @@ impl<'a> Signals<'a> {
     }
 
     /// The slots that are worth scoring. It takes them out of `eligible`.
-    pub fn candidates(&self, eligible: &mut [bool]) -> Vec<u32> {
-        let (Subject { state, lists, factors, .. }, quotas) = (self.subject, self.horizon.quotas());
-        let mut slots = Vec::with_capacity(quotas.own + quotas.total);
-        let mut take = |slots: &mut Vec<u32>, source: Source, count: usize| {
-            let mut top = Top::new(count, state.by_id()).positive();
-            match source {
-                _ if count == 0 => {}
-                Source::Dense(scores) => {
-                    best(&mut top, (scores, 1.0), |slot| lists.item(slot), eligible, |_, score| score)
-                }
-                Source::Boosted(scores) => {
-                    let boosted = |item, score| factors.boost(item) * score;
-                    best(&mut top, (scores, factors.most), |slot| lists.item(slot), eligible, boosted)
-                }
-                Source::Sparse(add) => SLOT_SUMS.with_borrow_mut(|sums| {
-                    sums.reach(lists.slots.in_state().len());
-                    add(sums);
-                    for Link { to: slot, weight } in sums.drain() {
-                        if weight >= top.floor() && eligible.get(lists.item(slot).get()) == Some(&true) {
-                            top.offer(weight, lists.item(slot));
-                        }
-                    }
-                }),
+    pub fn candidates(&self, eligible: &mut Eligible) -> Vec<u32> {
+        let (subject @ Subject { state, lists, factors, .. }, quotas) = (self.subject, self.horizon.quotas());
+        let (mut slots, by_id) = (Vec::with_capacity(quotas.own + quotas.total), state.by_id());
+        let mut take = |slots: &mut Vec<u32>, count: usize, source: &dyn Fn(&Eligible, &mut Best)| {
+            let mut best = Best::new(count, &by_id).positive();
+            if count > 0 {
+                source(eligible, &mut best);
             }
-            for (_, item) in top.unordered() {
-                eligible[item.get()] = false;
+            for (_, item) in best.unordered() {
+                eligible.take(item);
                 slots.push(lists.slot(item));
             }
         };
-        take(&mut slots, Source::Sparse(&|sums| self.offer_own(sums)), quotas.own);
+        let (audiences, Affinity { linked, .. }) = (lists.popularity.now(&lists.ranker), &self.affinity);
+        take(&mut slots, quotas.own, &|eligible, best| self.offer_sums(Self::add_own_items, eligible, best));
         let total = slots.len() + quotas.total;
-        take(&mut slots, Source::Sparse(&|sums| self.offer_transitions(sums)), quotas.transitions);
-        take(&mut slots, Source::Dense(&self.foresight.chances), quotas.sequence);
-        if quotas.trend > 0 {
-            take(&mut slots, Source::Dense(&lists.popularity.now(&lists.ranker).mixed(0.0, 1.0)), quotas.trend);
-        }
-        if quotas.together > 0 {
-            let together: Vec<f32> = self.affinity.linked.together.iter().map(|&sum| sum.into()).collect();
-            take(&mut slots, Source::Dense(&together), quotas.together);
-        }
-        let left = total - slots.len();
-        take(&mut slots, Source::Dense(&self.affinity.total), left);
-        if factors.has_boosts() {
-            take(&mut slots, Source::Boosted(&self.affinity.total), BOOSTED);
-        }
+        take(&mut slots, quotas.transitions, &|eligible, best| self.offer_sums(Self::add_next_items, eligible, best));
+        take(&mut slots, quotas.sequence, &|eligible, best| {
+            search(lists, &self.foresight.chances[..], eligible, Scoring::BOUNDS, best);
+        });
+        take(&mut slots, quotas.trend, &|eligible, best| {
+            let trend = Sums::default().with_popularity(audiences.mixed(0.0, 1.0));
+            search(lists, &trend.alone(), eligible, Scoring::BOUNDS, best);
+        });
+        take(&mut slots, quotas.together, &|eligible, best| {
+            let in_head: Vec<f32> = linked.together.iter().map(|&sum| sum.into()).collect();
+            search(lists, &in_head[..], eligible, Scoring::BOUNDS, best);
+            linked.together_in_tail.iter().for_each(|(&slot, &sum)| self.offer(Link::new(slot, sum), eligible, best));
+        });
+        let (left, affinity) = (total - slots.len(), &self.affinity.total());
+        take(&mut slots, left, &|eligible, best| search(lists, affinity, eligible, Scoring::BOUNDS, best));
+        take(&mut slots, if factors.has_boosts() { BOOSTED } else { 0 }, &|eligible, best| {
+            search_boosted(subject, affinity, eligible, &|item, affinity| factors.boost(item) * affinity, best);
+        });
         slots
     }
 
-    fn offer_own(&self, sums: &mut Tally) {
+    #[inline(always)]
+    fn offer(&self, Link { to: slot, weight }: Link, eligible: &Eligible, best: &mut Best) {
+        if weight >= best.floor() && eligible.has(self.subject.lists.item(slot)) {
+            best.offer(weight, self.subject.lists.item(slot));
+        }
+    }
+
+    fn offer_sums(&self, add: fn(&Self, &mut Tally), eligible: &Eligible, best: &mut Best) {
+        SLOT_SUMS.with_borrow_mut(|sums| {
+            sums.reach(self.subject.lists.slots.in_state().len());
+            add(self, sums);
+            sums.drain().for_each(|sum| self.offer(sum, eligible, best));
+        });
+    }
+
+    fn add_own_items(&self, sums: &mut Tally) {
         let Subject { lists, person, .. } = self.subject;
         let events = &person.rows.events[person.rows.events.len().saturating_sub(MOST_OWN_EVENTS)..];
         let mut weight = 1.0_f32;
@@ -171,7 +178,7 @@ impl<'a> Signals<'a> {
         }
     }
 
-    fn offer_transitions(&self, sums: &mut Tally) {
+    fn add_next_items(&self, sums: &mut Tally) {
         for recent in self.latest.iter().take(OFFERING) {
             let (near, far) = (0.5_f32.powi(recent.steps_back as i32), 0.85_f32.powi(recent.steps_back as i32));
             let offer = |(to, ways): (u32, [f32; 4])| {
@@ -185,21 +192,11 @@ impl<'a> Signals<'a> {
     }
 }
 
-/// A score for each slot.
-enum Source<'a> {
-    Dense(&'a [f32]),
-    Boosted(&'a [f32]),
-    Sparse(&'a dyn Fn(&mut Tally)),
-}
-
 impl Subject<'_> {
     /// In the sequence model. An item that has none there is placed by its attributes.
     pub(super) fn vector(&self, slot: u32) -> Vector {
         let (ranker, content) = (&self.lists.ranker, &self.lists.content);
-        ranker.sequence.items.get(slot as usize).unwrap_or_else(|| {
-            let known = |&value: &u32| ranker.item_vocabulary.shared.find(content.index.value(value));
-            ranker.sequence.place(&Vec::from_iter(content.values_of(slot).iter().filter_map(known)))
-        })
+        ranker.sequence.items.get(slot as usize).unwrap_or_else(|| ranker.sequence.place(&content.trained_values(slot)))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use super::{
-    Exposure, Likeness, List, Listed, Placement, RankBy, Reasons, Request,
+    Eligible, Exposure, Likeness, List, Listed, Placement, RankBy, Reasons, Request,
     basket::Companions,
     order::{self, Order, Scored, Subject},
     reasons,
@@ -20,7 +20,7 @@ use crate::{
     predict::Basis,
 };
 
-pub(super) fn list(subject: Subject, request: &Request, eligible: &[bool]) -> Result<List, Invalid> {
+pub(super) fn list(subject: Subject, request: &Request, eligible: &Eligible) -> Result<List, Invalid> {
     let state = subject.state;
     let unknown = |id: &Id| Invalid::new("not_found", format!("there is no item {}", quoted(id.as_str())));
     let like = request
@@ -33,7 +33,7 @@ pub(super) fn list(subject: Subject, request: &Request, eligible: &[bool]) -> Re
         let counted = |page: &[Scored]| {
             let users = state.sales(&sales.periods(subject.now)[0]);
             page.iter()
-                .map(|listed| Reasons { users: users.get(listed.item.get()).copied(), ..Reasons::default() })
+                .map(|listed| Reasons { users: Some(users.get(listed.item.get()) as u32), ..Reasons::default() })
                 .collect()
         };
         return Ok(stages.finish(sales.order(subject), Basis::Popularity, counted));
@@ -51,7 +51,7 @@ pub(super) fn list(subject: Subject, request: &Request, eligible: &[bool]) -> Re
 struct Stages<'a> {
     subject: Subject<'a>,
     request: &'a Request,
-    eligible: &'a [bool],
+    eligible: &'a Eligible,
 }
 
 impl Stages<'_> {
@@ -100,13 +100,13 @@ impl Stages<'_> {
             // A user's draw holds for a day, so that their pages fit together.
             let day = Seed::new((seconds(Some(request.now)) / DAY).into());
             let seed = request.user.as_ref().map_or(day, |user| day.named(user.as_str()));
-            let trials = request.exposure.as_deref().unwrap_or(&nothing_shown).trials(subject, seed);
+            let trials = request.exposure.as_deref().unwrap_or(&nothing_shown).trials(subject, eligible, seed);
             order = rules::exploring(request.explore, seed.fraction(), trials, order);
         }
         if !request.pins.is_empty() {
             order = rules::pinned(request.pins.iter().filter_map(|id| state.find_item(id)).collect(), order);
         }
-        let wanted = request.offset.saturating_add(request.n).min(eligible.len());
+        let wanted = request.offset.saturating_add(request.n).min(eligible.most());
         let ranked = rules::within_caps(state, &request.filter.caps, eligible, wanted, &order);
         let page = ranked.get(request.offset..).unwrap_or_default();
 

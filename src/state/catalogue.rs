@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use fixedbitset::FixedBitSet;
 use smol_str::SmolStr;
 
 use super::{AttributeIndex, embeddings::Embeddings, raters::Raters, words::Words};
@@ -28,7 +29,7 @@ pub(super) struct Catalogue {
     pub ids: Register,
     pub items: Vec<Item>,
     /// Apart from `items`, because a list copies it.
-    pub available: Vec<bool>,
+    pub available: FixedBitSet,
     pub index: AttributeIndex,
     pub attribute_names: BTreeSet<SmolStr>,
     pub words: Words,
@@ -40,8 +41,8 @@ impl Catalogue {
     pub fn describe(&mut self, id: &Id, attributes: &Attributes) -> ItemIx {
         let (index, map) = (ItemIx(self.ids.add(id)), attributes.to_map());
         self.items.resize_with(self.ids.len(), Item::default);
-        self.available.resize(self.ids.len(), false);
-        self.available[index.get()] = map.get(AVAILABLE) != Some(&false.into());
+        self.available.grow(self.ids.len());
+        self.available.set(index.get(), map.get(AVAILABLE) != Some(&false.into()));
         self.attribute_names.extend(map.keys().map(SmolStr::from));
         self.words.describe(index, &map);
         self.embeddings.describe(index, &map);
@@ -58,7 +59,7 @@ impl Catalogue {
         self.index.replace(index, &item.values, &[]);
         self.words.describe(index, &AttributeMap::new());
         self.embeddings.describe(index, &AttributeMap::new());
-        self.available[index.get()] = false;
+        self.available.remove(index.get());
         self.ids.remove(index.0);
     }
 }

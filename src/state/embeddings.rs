@@ -54,6 +54,10 @@ impl Embeddings {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.by_item.len()
+    }
+
     pub fn has(&self, item: ItemIx) -> bool {
         self.by_item.contains_key(&item)
     }

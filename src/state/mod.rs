@@ -115,7 +115,7 @@ impl State {
     }
 
     /// For each item, whether lists may hold it.
-    pub fn available(&self) -> &[bool] {
+    pub fn available(&self) -> &fixedbitset::FixedBitSet {
         &self.catalogue.available
     }
 

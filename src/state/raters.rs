@@ -101,6 +101,7 @@ impl Raters {
 
     /// Shows `found` each of the weighted `users` who rated this item, with their stars.
     /// The searches go in step, so that their cache misses overlap.
+    #[inline(always)]
     pub fn among(&self, users: &[Link], mut found: impl FnMut(Link, f32)) {
         for users in users.chunks(64).filter(|_| !self.is_empty()) {
             let (mut hits, mut count) = ([(0, 0); 64], 0);

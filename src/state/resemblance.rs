@@ -29,6 +29,11 @@ impl State {
         })
     }
 
+    /// A search by embedding reads them all.
+    pub fn embeddings(&self) -> usize {
+        self.catalogue.embeddings.count()
+    }
+
     /// About how many other items have its words.
     pub fn crowd(&self, item: ItemIx) -> f32 {
         self.catalogue.words.crowd(item, self.counts.items)

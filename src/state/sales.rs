@@ -9,7 +9,10 @@ use std::{
 use smol_str::SmolStr;
 
 use super::State;
-use crate::dataset::{ItemIx, NO_INDEX, Seconds, UserIx};
+use crate::{
+    dataset::{ItemIx, NO_INDEX, Seconds, UserIx},
+    math::PeakedCounts,
+};
 
 const MOST_KEPT: usize = 16;
 
@@ -21,7 +24,7 @@ pub struct Period {
 }
 
 /// Each with its users by item, oldest first.
-type Counted = VecDeque<(Period, Arc<Vec<u32>>)>;
+type Counted = VecDeque<(Period, Arc<PeakedCounts>)>;
 
 #[derive(Default)]
 pub(super) struct Sales(RwLock<Counted>);
@@ -36,8 +39,8 @@ impl Sales {
         let kept = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
         for ((_, counts), (&before, &after)) in kept.iter_mut().zip(before.iter().zip(after)) {
             let counts = Arc::make_mut(counts);
-            counts.resize(counts.len().max(item.get() + 1), 0);
-            counts[item.get()] = counts[item.get()] + u32::from(after) - u32::from(before);
+            counts.reach(item.get() + 1);
+            counts.add(item.get(), i32::from(after) - i32::from(before));
         }
     }
 }
@@ -49,19 +52,20 @@ fn within<'a, T>(rows: &'a [T], times: &RangeInclusive<Seconds>, time: impl Fn(&
 
 impl State {
     /// `None` unless they are at hand.
-    pub fn counted_sales(&self, period: &Period) -> Option<Arc<Vec<u32>>> {
+    pub fn counted_sales(&self, period: &Period) -> Option<Arc<PeakedCounts>> {
         self.sales.read().iter().find(|(kept, _)| kept == period).map(|(_, counts)| counts.clone())
     }
 
     /// By item, as far as any has users. Counting a new period reads every user.
-    pub fn sales(&self, period: &Period) -> Arc<Vec<u32>> {
+    pub fn sales(&self, period: &Period) -> Arc<PeakedCounts> {
         if let Some(counts) = self.counted_sales(period) {
             return counts;
         }
-        let (mut counts, mut last_users) = (vec![0; self.item_slots()], vec![NO_INDEX; self.item_slots()]);
+        let (mut counts, mut last_users) = (PeakedCounts::default(), vec![NO_INDEX; self.item_slots()]);
+        counts.reach(self.item_slots());
         for user in self.users() {
             for item in self.items_within(user, period) {
-                counts[item.get()] += u32::from(std::mem::replace(&mut last_users[item.get()], user.0) != user.0);
+                counts.add(item.get(), i32::from(std::mem::replace(&mut last_users[item.get()], user.0) != user.0));
             }
         }
         let (counts, mut kept) = (Arc::new(counts), self.sales.0.write().unwrap_or_else(PoisonError::into_inner));
@@ -86,7 +90,7 @@ impl State {
         let mut kept = std::mem::take(self.sales.0.get_mut().unwrap_or_else(PoisonError::into_inner));
         for (period, counts) in &mut kept {
             let items: foldhash::HashSet<_> = self.items_within(user, period).collect();
-            items.into_iter().for_each(|item| Arc::make_mut(counts)[item.get()] -= 1);
+            items.into_iter().for_each(|item| Arc::make_mut(counts).add(item.get(), -1));
         }
         self.sales = Sales(kept.into());
     }

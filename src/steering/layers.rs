@@ -65,6 +65,7 @@ impl Parameters {
             ("explain", self.explain == Some(true) && scenario.explain == Some(false)),
             ("record", changes(&self.record, &scenario.record)),
             ("boost", !self.boost.is_empty() && !scenario.boost.is_empty()),
+            // A pin could undo a burial.
             ("pin", !self.pin.is_empty() && !scenario.boost.is_empty()),
         ];
         loosenings.into_iter().find_map(|(name, loosens)| loosens.then_some(name))

@@ -8,7 +8,6 @@ use sqlx::{
     sqlite::SqliteRow,
 };
 
-pub(super) use super::transaction::Purpose;
 use super::{Error, Result, Settings, pool::connect, url::Location};
 use crate::domain::Limits;
 

@@ -2,8 +2,8 @@
 
 use super::{
     Result, Store,
-    connection::{Purpose, Tx, text},
-    transaction::ALL_TABLES,
+    connection::{Tx, text},
+    transaction::{ALL_TABLES, Purpose},
 };
 use crate::{
     domain::{Change, Defined, Definition, Id, Invalid},

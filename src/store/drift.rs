@@ -2,8 +2,8 @@
 
 use super::{
     Result, Store,
-    connection::{Arg, Purpose},
-    transaction::DRIFT_TABLES,
+    connection::Arg,
+    transaction::{DRIFT_TABLES, Purpose},
 };
 
 impl Store {

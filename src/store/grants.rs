@@ -2,7 +2,8 @@
 
 use super::{
     Result, Store,
-    connection::{Pool, Purpose, Tx},
+    connection::{Pool, Tx},
+    transaction::Purpose,
 };
 
 /// A statement for each such grant. Grantee 0 is PUBLIC.

@@ -2,7 +2,8 @@
 
 use super::{
     Result, Store,
-    connection::{Arg, Purpose, Tx, int, text},
+    connection::{Arg, Tx, int, text},
+    transaction::Purpose,
 };
 use crate::domain::{Hides, Kind, KindSettings, Kinds};
 

@@ -2,9 +2,9 @@
 
 use super::{
     ModelKey, Result, Store,
-    connection::{Arg, Purpose, Tx, int, text},
+    connection::{Arg, Tx, int, text},
     mentions::{INSERT_MENTIONS, mentions},
-    transaction::ALL_TABLES,
+    transaction::{ALL_TABLES, Purpose},
     versions::SHUT_DOWN,
 };
 use crate::domain::{Change, Invalid, Scale, Time};

@@ -4,7 +4,8 @@ use sqlx::AssertSqlSafe;
 
 use super::{
     Error, Result, Store,
-    connection::{Purpose, Tx, either, int},
+    connection::{Tx, either, int},
+    transaction::Purpose,
 };
 
 struct Migration {

@@ -2,8 +2,9 @@
 
 use super::{
     Result, Store,
-    connection::{Purpose, patiently, text},
+    connection::{patiently, text},
     rows::{self, INTERACTION_COLUMNS},
+    transaction::Purpose,
 };
 use crate::{
     domain::{Attributes, Edge, Id, Interaction, Rating, Time},

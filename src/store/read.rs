@@ -7,9 +7,10 @@ use sqlx::{AssertSqlSafe, FromRow, Row};
 
 use super::{
     Error, Mark, Result, Store,
-    connection::{Purpose, Tx, either, int, patiently, text},
+    connection::{Tx, either, int, patiently, text},
     merge::merge_of,
     rows::{self, INTERACTION_COLUMNS},
+    transaction::Purpose,
     write::table,
 };
 use crate::{

@@ -2,7 +2,8 @@
 
 use super::{
     Result, Store,
-    connection::{Purpose, int, patiently, text},
+    connection::{int, patiently, text},
+    transaction::Purpose,
     write::table,
 };
 use crate::{

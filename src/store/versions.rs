@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Error, Result, Store,
-    connection::{Arg, Purpose, Tx, int, patiently, text},
-    transaction::TRAINER_TABLES,
+    connection::{Arg, Tx, int, patiently, text},
+    transaction::{Purpose, TRAINER_TABLES},
 };
 use crate::domain::Time;
 

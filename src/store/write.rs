@@ -6,10 +6,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     Commit, Error, KnownRows, Mark, Result, Store,
-    connection::{Arg, Purpose, Tx, int, rows, text},
+    connection::{Arg, Tx, int, rows, text},
     log::Counter,
     mentions::without,
-    transaction::{ALL_TABLES, EVENT_TABLES},
+    transaction::{ALL_TABLES, EVENT_TABLES, Purpose},
 };
 use crate::domain::{Change, Edge, Edit, Entity, Erasure, Id, Interaction, Rating, Scale, Time};
 

@@ -5,6 +5,7 @@ mod api;
 mod app;
 mod bodies;
 mod browser;
+mod catalogue;
 mod cluster;
 mod commands;
 mod dashboard;

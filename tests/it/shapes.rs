@@ -58,12 +58,14 @@ async fn a_folder_of_daily_orders_loads_with_a_summary() {
     let first = "1,85A,MUG,6,3/4/2021 8:26,2.55,17850.0,UK\n2,85A,MUG,1,3/4/2021 9:00,2.55,,UK\n";
     let second = "C3,85A,MUG,-2,3/14/2021 0:00,2.55,17850,UK\n";
     let expected = ["purchase 17850 85A 1614846360000 x6 $15.3", "purchase 17850 85A 1615680000000 x-2 $-5.1"];
-    for words in ["--interactions days", "--interactions days/04.csv days/14.csv days/15.csv"] {
+    for words in
+        ["--interactions days", "days", "--interactions days/orders-04.csv days/orders-14.csv days/orders-15.csv"]
+    {
         let database = Database::new().await;
         std::fs::create_dir(database.folder.path().join("days")).unwrap();
         // The last export overlaps the one before it.
         for (day, lines) in [("04", first), ("14", second), ("15", second)] {
-            database.save(&format!("days/{day}.csv"), format!("{header}{lines}"));
+            database.save(&format!("days/orders-{day}.csv"), format!("{header}{lines}"));
         }
         let summary = database.run(&format!("import {words}")).unwrap();
         assert_says(&summary, &["item = \"StockCode\"", "left out: 1 of the lines, without a user", "returns: 2"]);

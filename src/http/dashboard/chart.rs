@@ -112,7 +112,7 @@ impl Chart {
             };
             chart.draw_series(crowd.iter().map(tick))?;
             chart.draw_series([PathElement::new([(x(newest), low), (x(newest), high)], MUTED.mix(0.4))])?;
-            let label = if let [(_, first), _, ..] = crowd { format!("v{first}–{last}") } else { format!("v{last}") };
+            let label = if crowd.len() > 1 { format!("v{last} +{}", crowd.len() - 1) } else { format!("v{last}") };
             let style = text.pos(Pos::new(HPos::Right, VPos::Bottom));
             chart.draw_series([EmptyElement::at((x(newest), high)) + Text::new(label, (4, -7), style)])?;
         }
@@ -121,8 +121,13 @@ impl Chart {
                 let points = run.iter().filter_map(|&(time, value)| Some((x(time), value?)));
                 match run.len() {
                     0 => continue,
+                    1 => {
+                        chart
+                            .draw_series(points.map(|point| {
+                                Circle::new(point, if line.dashed { 1 } else { 2 }, line.colour.filled())
+                            }))?
+                    }
                     _ if line.dashed => chart.draw_series(LineSeries::new(points, line.colour.stroke_width(1)))?,
-                    1 => chart.draw_series(points.map(|point| Circle::new(point, 2, line.colour.filled())))?,
                     _ => chart.draw_series(LineSeries::new(points, line.colour.stroke_width(2)))?,
                 };
             }

@@ -112,16 +112,16 @@ fn card(results: &Results, run: i64, is_admin: bool) -> Markup {
                 @if let Some(adopted) = &results.adopted { " “" (adopted) "” was adopted." }
             }
             p.notice.answer.(tone) { (answer) }
-            table.results {
+            table.results.stacking {
                 thead { tr { th { "Variant" } @for name in ["Users", "Reached the goal", "Revenue a user", "Lift"] { th.number { (name) } } } }
                 tbody {
                     @for (place, variant) in results.variants.iter().enumerate() {
                         tr {
                             th scope="row" { (variant.name) }
-                            td.number { (words::count(variant.users as usize)) }
-                            td.number { @if variant.users > 0 { (format!("{:.1}%", 100.0 * variant.converted as f64 / variant.users as f64)) } @else { (NONE) } }
-                            td.number { (words::fixed(variant.value_per_user, 2)) }
-                            td.number {
+                            td.number data-label="Users" { (words::count(variant.users as usize)) }
+                            td.number data-label="Reached the goal" { @if variant.users > 0 { (format!("{:.1}%", 100.0 * variant.converted as f64 / variant.users as f64)) } @else { (NONE) } }
+                            td.number data-label="Revenue a user" { (words::fixed(variant.value_per_user, 2)) }
+                            td.number data-label="Lift" {
                                 @if place == 0 { "control" } @else { (variant.lift.map_or(NONE.into(), signed)) }
                                 @if let Some(interval) = variant.lift_interval { br; small { (between(interval)) } }
                             }

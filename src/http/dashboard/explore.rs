@@ -186,7 +186,7 @@ impl Explorer<'_> {
                 section.card {
                     h2 { "Item " (id) }
                     ul.pairs {
-                        li { span.muted { "has had" } span { (words::rows(item.raters.len(), (item.audience.len(), "user"))) } }
+                        li { span.muted { "has had" } span { (words::rows(item.raters.len(), (item.audience.len(), "interacting user"))) } }
                         @for (name, value) in item.attributes.to_map() { li { span.muted { (name) } span { (describe([&value], VALUE_LETTERS)) } } }
                     }
                 }

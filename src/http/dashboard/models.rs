@@ -76,7 +76,7 @@ fn versions(runs: &[Version], serving: Option<i64>, may_act: bool) -> Markup {
             "The lists' NDCG@10 in validation"
             @if has_ratings { ", and each model's RMSE with its weight in the blend" } "."
         }
-        table.versions {
+        table.versions.stacking {
             thead { tr {
                 th { "Version" } th { "Started" } th.number { "Took" } th.number { "Lists" }
                 @for name in models { th.number { (name) } }

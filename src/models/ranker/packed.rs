@@ -97,8 +97,8 @@ impl Packed {
         all.filter(|link| link.weight != 0.0).map(move |link| Link::new(link.to, unit * link.weight))
     }
 
-    /// Adds the links of each weighted item to `scores`.
-    pub fn add_to(&self, scores: &mut [f32], items: &[Link]) {
+    /// Adds the links of each weighted item to `scores`, which must hold the dense parts. The others go to `beyond`.
+    pub fn add_to(&self, scores: &mut [f32], items: &[Link], mut beyond: impl FnMut(Link)) {
         vectorized(
             #[inline(always)]
             || {
@@ -119,7 +119,10 @@ impl Packed {
                         one_block_at_a_time();
                     }
                     for link in unlisted(listed) {
-                        scores[link.to as usize] += scale * link.weight;
+                        match scores.get_mut(link.to as usize) {
+                            Some(score) => *score += scale * link.weight,
+                            None => beyond(Link::new(link.to, scale * link.weight)),
+                        }
                     }
                 }
             },
@@ -166,7 +169,7 @@ mod tests {
         for item in 0..=items {
             let (mut plain, mut added) = (vec![0.0; items as usize], vec![0.0; items as usize]);
             links[item as usize].iter().for_each(|link| plain[link.to as usize] = link.weight);
-            packed.add_to(&mut added, &[Link::new(item, 1.0)]);
+            packed.add_to(&mut added, &[Link::new(item, 1.0)], |link| panic!("{link:?} is out of reach"));
             assert!(plain.iter().zip(&added).all(|(plain, added)| (plain - added).abs() < 0.004));
             assert!(
                 packed

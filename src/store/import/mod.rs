@@ -21,7 +21,8 @@ use self::{
 };
 use super::{
     Result, Store,
-    connection::{Purpose, Tx, int},
+    connection::{Tx, int},
+    transaction::Purpose,
     write::Writing,
 };
 use crate::{

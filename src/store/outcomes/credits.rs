@@ -9,8 +9,8 @@ use crate::{
     outcomes::{ListId, Settings, Totals},
     store::{
         Result, Store,
-        connection::{Purpose, Tx, int, rows, text},
-        transaction::ALL_TABLES,
+        connection::{Tx, int, rows, text},
+        transaction::{ALL_TABLES, Purpose},
     },
 };
 

@@ -10,8 +10,8 @@ use crate::{
     outcomes::{Impression, Participant},
     store::{
         Result, Store,
-        connection::{Purpose, Tx, int, rows, text},
-        transaction::ALL_TABLES,
+        connection::{Tx, int, rows, text},
+        transaction::{ALL_TABLES, Purpose},
     },
 };
 

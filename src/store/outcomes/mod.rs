@@ -9,8 +9,8 @@ pub use impressions::{Batch, Shown};
 
 use super::{
     Result, Store,
-    connection::{Purpose, Tx, int, text},
-    transaction::ALL_TABLES,
+    connection::{Tx, int, text},
+    transaction::{ALL_TABLES, Purpose},
 };
 use crate::{
     domain::{Id, Time},

@@ -7,7 +7,8 @@ use crate::{
     steering::Experiment,
     store::{
         Result, Store,
-        connection::{Purpose, Tx, int, patiently, rows, text},
+        connection::{Tx, int, patiently, rows, text},
+        transaction::Purpose,
     },
 };
 

@@ -72,13 +72,13 @@ async fn every_title_can_be_found_and_the_filter_box_says_what_it_takes() {
 async fn the_api_viewer_starts_with_a_call_that_works_once_it_has_a_key() {
     const KEY: &str = "read-key-of-the-tests";
     let (_database, app) = trained(&[&format!("access.read_key={KEY}")]).await;
-    let browser = Browser::open(&format!("{}/docs#/data/get_item", app.url)).await;
+    let browser = Browser::open(&format!("{}/docs#/lists/together", app.url)).await;
     browser.until(".try-out__btn", "Try it out").await;
     browser.enter("button.authorize", "").await;
     browser.enter(".modal-ux input", KEY).await;
     browser.enter(".modal-ux .btn-done", "").await;
     browser.enter(".try-out__btn", "").await;
     browser.enter(".execute", "").await;
-    browser.until(".live-responses-table", "attributes").await;
+    browser.until(".live-responses-table", "basis").await;
     browser.close_without_console_errors().await;
 }

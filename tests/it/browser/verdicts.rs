@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 use tastemaker::{
     domain::{Edit, Time},
     monitor::{Monitor, Scored, Standard},
+    sample::Sample,
     store::ImportOptions,
 };
 
 use super::Browser;
 use crate::{
-    app::{App, eventually, sample, trained},
+    app::{App, eventually, trained},
     database::Database,
 };
 
@@ -66,7 +67,10 @@ async fn in_a_store_of_purchases_the_scores_of_lists_lead() {
     let database = Database::new().await;
     let store = database.open().await;
     let mut import = store.import().await.unwrap();
-    import.add(&Vec::from_iter(sample().purchases(Time::now()).into_iter().map(Edit::Interact))).await.unwrap();
+    import
+        .add(&Vec::from_iter(Sample::new(900, 180, 1).purchases(Time::now()).into_iter().map(Edit::Interact)))
+        .await
+        .unwrap();
     import.commit(&ImportOptions::default()).await.unwrap();
     let app = database.serve(&[]).await;
     app.until_serving(1).await;
