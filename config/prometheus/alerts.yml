@@ -1,4 +1,4 @@
-# docs/operations.md says what to do about each alert. A restart leaves a gap in every series, which would start a rule's
+# docs/monitoring.md says what to do about each alert. A restart leaves a gap in every series, which would start a rule's
 # `for` anew, so the slow ones look back over it.
 groups:
   - name: tastemaker
