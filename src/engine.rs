@@ -24,7 +24,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(model: Model, tables: &Tables) -> Self {
-        let state = State::new(tables);
+        let (state, ()) = rayon::join(|| State::new(tables), || model.ranker.sequence.prepare());
         let (mut ratings, lists) = rayon::join(
             || *Binder::new(Ratings::new(model.ratings, &state).into()).finish(&state),
             || *Binder::new(Lists::new(model.ranker, &state).into()).finish(&state),

@@ -152,6 +152,9 @@ impl<'a> Cell<'a> {
 }
 
 pub(super) fn is_blank(text: &str) -> bool {
+    if text.starts_with(|sign: char| sign.is_ascii_digit()) {
+        return false;
+    }
     let text = text.trim();
     BLANKS.iter().chain(&SPREADSHEET_ERRORS).any(|blank| blank.eq_ignore_ascii_case(text))
 }

@@ -73,12 +73,15 @@ fn fill(record: &mut Record, json: &[u8], line: Option<u64>) {
     record.raw.extend_from_slice(json);
     // The parser counts lines within this one row.
     let place_in_row = |error: serde_json::Error| invalid(error.to_string().replace("line 1 column", "character"));
-    record.fault = push_fields(record, "", json).err().map(place_in_row);
+    record.fault = str::from_utf8(json)
+        .map_err(invalid)
+        .and_then(|json| push_fields(record, "", json).map_err(place_in_row))
+        .err();
 }
 
 /// Adds a cell for each field of an object. Those of an object inside it get names such as `user.id`.
-pub(super) fn push_fields(record: &mut Record, prefix: &str, json: &[u8]) -> serde_json::Result<()> {
-    let mut parser = Deserializer::from_slice(json);
+pub(super) fn push_fields(record: &mut Record, prefix: &str, json: &str) -> serde_json::Result<()> {
+    let mut parser = Deserializer::from_str(json);
     parser.deserialize_map(Fields { record, prefix }).and_then(|()| parser.end())
 }
 
@@ -130,14 +133,16 @@ impl<'de> Visitor<'de> for Fields<'_> {
             key.insert_str(0, prefix);
             let json = value.get();
             if json.starts_with('{') && key != "attributes" && key.matches('.').count() < DEEPEST {
-                push_fields(record, &(key + "."), json.as_bytes()).map_err(A::Error::custom)?;
+                push_fields(record, &(key + "."), json).map_err(A::Error::custom)?;
                 continue;
             }
             record.keys.push(key);
-            match json.starts_with('"') {
-                true => record
-                    .push(serde_json::from_str::<String>(json).map_err(A::Error::custom)?.as_str(), Form::JsonString),
-                false => record.push(json, Form::Json),
+            match json.strip_circumfix('"', '"') {
+                Some(text) if !text.contains('\\') => record.push(text, Form::JsonString),
+                Some(_) => {
+                    record.push(&serde_json::from_str::<String>(json).map_err(A::Error::custom)?, Form::JsonString)
+                }
+                None => record.push(json, Form::Json),
             }
         }
         Ok(())

@@ -56,7 +56,8 @@ impl Marks {
 pub(super) fn number(text: &str, decimal: char) -> Option<Number> {
     let thousands = [if decimal == '.' { ',' } else { '.' }, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
     let text = text.trim_matches(CURRENCIES).trim();
-    let unsigned = text.trim_prefix('-');
+    let unsigned = Some(text.trim_prefix('-'))
+        .filter(|rest| rest.starts_with(|sign: char| sign.is_ascii_digit() || sign == decimal))?;
     let whole = unsigned.split([decimal, 'e', 'E']).next()?;
     let mut groups = whole.split(thousands);
     let leading = groups.next()?;

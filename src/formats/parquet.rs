@@ -40,8 +40,7 @@ pub(super) fn read(file: &File, visit: Visit) -> Result<()> {
                     Value::Null => record.push("", Form::Bare),
                     Value::String(text) => record.push(&text, Form::JsonString),
                     object @ Value::Object(_) if name != "attributes" => {
-                        json::push_fields(&mut record, &(name + "."), object.to_string().as_bytes())
-                            .map_err(unreadable)?;
+                        json::push_fields(&mut record, &(name + "."), &object.to_string()).map_err(unreadable)?;
                         continue;
                     }
                     other => record.push(&other.to_string(), Form::Json),

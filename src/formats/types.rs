@@ -115,7 +115,9 @@ impl Column {
         self.has_prose |= text.split('|').any(|part| part.len() > MEMBER_BYTES);
         self.separators = std::array::from_fn(|place| self.separators[place] || text.contains(SEPARATORS[place]));
         self.calendar.add(text);
-        marks.add(text);
+        if with_point.is_some() != with_comma.is_some() {
+            marks.add(text);
+        }
         match (with_point, with_comma) {
             (Some(one), Some(other)) if one != other => drop(self.two_readings.get_or_insert_with(|| text.into())),
             (None, None) => drop(self.first_word.get_or_insert_with(|| text.into())),

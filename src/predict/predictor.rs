@@ -92,23 +92,22 @@ impl Predictor<'_> {
         self.ratings.steady(&self.taste.vectors[0], item) + self.session.offset + MOST_LIFT
     }
 
-    /// One member's stars apart from time and trust, which is cheap enough for every candidate of a list.
-    #[inline]
-    pub fn lasting_stars(&self, member: usize, item: ItemIx) -> f32 {
-        let (model, user) = (&self.ratings.model, &self.taste.vectors[member]);
-        let (factors, vector) = (&model.members[member], self.ratings.vector(member, Some(item)));
-        self.ratings.shift(item)
-            + match &factors.tensor {
-                None => factors.product(user, vector),
+    /// The odds that the person rates the item above [`LIKED`], by each of some members. It leaves time and trust out,
+    /// which makes it cheap enough for every candidate of a list.
+    #[inline(always)]
+    pub fn liking_odds<const N: usize>(&self, members: [usize; N], item: ItemIx) -> [f32; N] {
+        let (mut odds, shift) = ([0.0; N], self.ratings.shift(item));
+        for (odds, member) in odds.iter_mut().zip(members) {
+            let Some(factors) = self.ratings.model.members.get(member) else { continue };
+            let vector = self.ratings.vector(member, Some(item));
+            let stars = match &factors.tensor {
+                None => factors.product(&self.taste.vectors[member], vector),
                 Some(_) => factors.mean + self.taste.lasting.0 + dot(&self.taste.lasting.1, vector),
-            }
-    }
-
-    /// The odds that the person rates the item above [`LIKED`].
-    #[inline]
-    pub fn liking_odds(&self, member: usize, item: ItemIx) -> f32 {
-        let precision = self.ratings.model.members[member].learned.noise_precision.min(MOST_PRECISION);
-        approximate::exp(LOGISTIC_SLOPE * (self.lasting_stars(member, item) - LIKED) * precision.sqrt())
+            };
+            let precision = factors.learned.noise_precision.min(MOST_PRECISION);
+            *odds = approximate::exp(LOGISTIC_SLOPE * (shift + stars - LIKED) * precision.sqrt());
+        }
+        odds
     }
 
     /// An unknown item is taken for an average one.

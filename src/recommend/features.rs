@@ -241,7 +241,7 @@ impl Signals<'_> {
         let (Subject { lists, ratings, predictor, member, .. }, affinity) = (self.subject, &self.affinity);
         let (audiences, person, is_next) =
             (lists.popularity.now(&lists.ranker), self.person(), self.horizon == Horizon::Next);
-        let members = if ratings.model.has_ratings() { ratings.model.members.len() } else { 0 };
+        let has_ratings = ratings.model.has_ratings();
         let add = |(&slot, row): (&u32, &mut Features)| {
             let at = |scores: &[f32]| scores.get(slot as usize).copied().unwrap_or(0.0);
             let linked = |sums: &[Half]| 100.0 * f32::from(sums.get(slot as usize).copied().unwrap_or_default());
@@ -254,9 +254,11 @@ impl Signals<'_> {
                 row.users_lately = [HalfLife::Short, HalfLife::Long].map(|life| 3.0 * audiences.lately(slot, life));
             }
             (row.sequence, row.person) = (self.sequence(slot), Person { steps: row.person.steps, ..person });
-            (0..members).for_each(|member| row.liking[member] = predictor.liking_odds(member, lists.item(slot)));
+            if has_ratings {
+                row.liking = predictor.liking_odds([0, 1, 2], lists.item(slot));
+            }
             let odds = row.liking[member.unwrap_or(0)];
-            let liking = if members > 0 { odds / (1.0 + odds) } else { 1.0 };
+            let liking = if has_ratings { odds / (1.0 + odds) } else { 1.0 };
             row.liking = row.liking.map(|odds| 10.0 * odds);
             // In the prior, the latest items and the person's own count for something before anything has been learned.
             let [_, near, ..] = row.transitions;
@@ -267,17 +269,18 @@ impl Signals<'_> {
     }
 
     fn sequence(&self, slot: u32) -> Sequence {
-        let (model, foresight, place) = (&self.subject.lists.ranker.sequence, &self.foresight, slot as usize);
-        let Some(queries) = &foresight.queries else { return Sequence::zeroed() };
-        let (products, bias, unit) = match model.items.unit(place) {
-            Some(unit) => ([0, 1].map(|query| foresight.products[query][place]), model.items.biases[place], unit),
-            None => {
-                let vector = self.subject.vector(slot);
-                (queries.each_ref().map(|query| dot(query, &vector)), model.new_bias, 0.0)
-            }
+        let (model, forecast, place) = (&self.subject.lists.ranker.sequence, &self.foresight.forecast, slot as usize);
+        let Some(queries) = &self.foresight.queries else { return Sequence::zeroed() };
+        let (bias, unit) =
+            model.items.unit(place).map_or((model.new_bias, 0.0), |unit| (model.items.biases[place], unit));
+        let products = if unit > 0.0 && place < forecast.chances.len() {
+            forecast.products.each_ref().map(|products| products[place])
+        } else {
+            let vector = self.subject.vector(slot);
+            queries.each_ref().map(|query| dot(query, &vector))
         };
         Sequence {
-            chance: 1e5 * exp(products[0] + bias - foresight.log_total),
+            chance: 1e5 * exp(products[0] + bias - forecast.log_total),
             products: products.map(|product| 10.0 * exp(product)),
             size: 127.0 * unit,
         }

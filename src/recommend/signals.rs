@@ -12,11 +12,10 @@ use super::{
 };
 use crate::{
     dataset::{Link, Seconds},
-    math::{approximate, padded, vectorized},
     models::{
         Tally,
         ranker::{
-            sequence::Vector,
+            sequence::{Forecast, Vector},
             transitions::{AFTER, BEFORE, BESIDE},
         },
     },
@@ -74,17 +73,12 @@ pub(super) struct Signals<'a> {
     pub foresight: Foresight,
 }
 
-/// What the sequence model expects. Its arrays are by slot, as far as items have vectors.
+/// What the sequence model expects.
 #[derive(Default)]
 pub(super) struct Foresight {
     /// The vectors of the whole history and of its last item.
     pub queries: Option<[Vector; 2]>,
-    /// In proportion to the chance that the item is next.
-    pub chances: Vec<f32>,
-    /// The logarithm of their sum.
-    pub log_total: f32,
-    /// Each item's products with the two queries.
-    pub products: [Vec<f32>; 2],
+    pub forecast: Forecast,
 }
 
 impl<'a> Signals<'a> {
@@ -130,7 +124,9 @@ impl<'a> Signals<'a> {
         let total = slots.len() + quotas.total;
         take(&mut slots, quotas.transitions, &|eligible, best| self.offer_sums(Self::add_next_items, eligible, best));
         take(&mut slots, quotas.sequence, &|eligible, best| {
-            search(lists, &self.foresight.chances[..], eligible, Scoring::BOUNDS, best);
+            let Forecast { chances, in_tail, .. } = &self.foresight.forecast;
+            search(lists, &chances[..], eligible, Scoring::BOUNDS, best);
+            in_tail.iter().for_each(|&likely| self.offer(likely, eligible, best));
         });
         take(&mut slots, quotas.trend, &|eligible, best| {
             let trend = Sums::default().with_popularity(audiences.mixed(0.0, 1.0));
@@ -207,19 +203,7 @@ impl Foresight {
             return Self::default();
         }
         let vectors: Vec<Vector> = latest.iter().map(|recent| subject.vector(recent.past.slot)).collect();
-        let (queries, count) = ([model.encode(&vectors), vectors[0]], model.items.count());
-        let (products, mut chances) = (model.items.multiply(&queries), vec![0.0; padded(count)]);
-        let total = vectorized(
-            #[inline(always)]
-            || {
-                let logits = products[0].iter().zip(&model.items.biases);
-                for (chance, (product, bias)) in chances.iter_mut().zip(logits) {
-                    *chance = approximate::exp(product + bias);
-                }
-                crate::math::sum(&chances)
-            },
-        );
-        chances.truncate(count);
-        Self { queries: Some(queries), chances, log_total: total.max(f32::MIN_POSITIVE).ln(), products }
+        let queries = [model.encode(&vectors), vectors[0]];
+        Self { queries: Some(queries), forecast: model.forecast(&queries) }
     }
 }

@@ -54,6 +54,7 @@ impl Swap {
     }
 
     fn ranker(&self, ranker: Arc<Ranker>, report: Report) -> bool {
+        ranker.sequence.prepare();
         self.replace(
             |state| Box::new(Lists::new(ranker, state)),
             |live| {

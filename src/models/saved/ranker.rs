@@ -50,6 +50,7 @@ pub fn read(source: &mut dyn Read) -> Result<Ranker, Unreadable> {
         sections::read(source, "segments", VERSION, |section| Some((section.vocabulary()?, section.rows("items")?)))?;
     let sequence = sections::read(source, "sequence", VERSION, |section| {
         Some(SequenceModel {
+            index: Default::default(),
             items: ItemVectors {
                 lines: section.array("lines")?,
                 units: section.array("units")?,

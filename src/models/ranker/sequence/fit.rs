@@ -329,7 +329,13 @@ impl<'a> SequenceFit<'a> {
         // The rarest items come last.
         let rare = &self.biases[self.biases.len() * 9 / 10..];
         let new_bias = rare.iter().sum::<f32>() / rare.len().max(1) as f32;
-        SequenceModel { items, gates: self.gates.to_vec().into(), values: self.values.vectors.clone().into(), new_bias }
+        SequenceModel {
+            index: Default::default(),
+            items,
+            gates: self.gates.to_vec().into(),
+            values: self.values.vectors.clone().into(),
+            new_bias,
+        }
     }
 }
 

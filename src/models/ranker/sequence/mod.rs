@@ -1,17 +1,27 @@
 //! The sequence model. A history is the sum of its latest items' vectors, with a learned weight for each dimension at each
 //! distance from the end. An item's vector includes those of its attributes.
 
+mod clusters;
 mod fit;
+
+use std::{ops::Range, sync::OnceLock};
 
 pub use fit::SequenceFit;
 
-use crate::math::{LANES, Matrix, MatrixRows, add_scaled, multiply_bytes, padded, vectorized};
+use crate::{
+    dataset::Link,
+    math::{LANES, Matrix, MatrixRows, add_scaled, approximate, multiply_bytes, padded, sum, vectorized},
+};
+use clusters::{Clusters, Likeliest};
 
 pub const DIMENSIONS: usize = 64;
 /// How many of a history's items are read.
 pub const LENGTH: usize = 32;
 /// Of an item's attribute values.
 const MOST_VALUES: usize = 32;
+/// A history is compared with every vector if there are at most this many. Of more, the first are the head.
+const ALL_COMPARED: usize = 16_384;
+const HEAD: usize = 4096;
 
 pub type Vector = [f32; DIMENSIONS];
 
@@ -25,6 +35,24 @@ pub struct SequenceModel {
     pub values: Matrix,
     /// That of an item which nobody has had yet.
     pub new_bias: f32,
+    /// Follows from `items`, and is not saved.
+    pub index: Index,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Index(OnceLock<Clusters>);
+
+/// What the model expects next, in proportion to each item's chance.
+#[derive(Default)]
+pub struct Forecast {
+    /// By item, as far as the head goes.
+    pub chances: Vec<f32>,
+    /// The products of those items with the two queries.
+    pub products: [Vec<f32>; 2],
+    /// The likeliest of the other items.
+    pub in_tail: Vec<Link>,
+    /// The logarithm of the sum over all items.
+    pub log_total: f32,
 }
 
 /// A byte for each number, laid out so that vector instructions score sixteen items at once.
@@ -63,19 +91,34 @@ impl ItemVectors {
         Some(std::array::from_fn(|dimension| unit * f32::from(lines[dimension][item % LANES])))
     }
 
-    /// For each of `queries`, every item's product with it, padded to whole blocks.
-    pub fn multiply(&self, queries: &[Vector; 2]) -> [Vec<f32>; 2] {
-        let mut products = [(); 2].map(|()| vec![0.0; padded(self.count())]);
-        multiply_bytes(products.each_mut().map(|sums| sums.as_chunks_mut().0), queries, self.lines.as_chunks().0);
+    /// For each of `queries`, its products with some `items`, padded to whole blocks. Those start on a whole block.
+    fn multiply(&self, queries: &[Vector; 2], items: Range<usize>) -> [Vec<f32>; 2] {
+        let mut products = [(); 2].map(|()| vec![0.0; padded(items.len())]);
+        let blocks = &self.lines.as_chunks().0[items.start / LANES..items.end.div_ceil(LANES)];
+        multiply_bytes(products.each_mut().map(|sums| sums.as_chunks_mut().0), queries, blocks);
         vectorized(
             #[inline(always)]
             || {
                 for products in &mut products {
-                    products.iter_mut().zip(&self.units).for_each(|(product, unit)| *product *= unit);
+                    products.iter_mut().zip(&self.units[items.clone()]).for_each(|(product, unit)| *product *= unit);
                 }
             },
         );
         products
+    }
+
+    /// From the items' `products` with a history, and padded as those are.
+    fn chances(&self, products: &[f32], items: Range<usize>) -> Vec<f32> {
+        let (mut chances, biases) = (vec![0.0; products.len()], &self.biases[items]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (chance, (product, bias)) in chances.iter_mut().zip(products.iter().zip(biases)) {
+                    *chance = approximate::exp(product + bias);
+                }
+            },
+        );
+        chances
     }
 }
 
@@ -102,6 +145,27 @@ fn counted(values: &[u32]) -> (&[u32], f32) {
 impl SequenceModel {
     pub fn is_empty(&self) -> bool {
         self.gates.is_empty()
+    }
+
+    fn clusters(&self) -> Option<&Clusters> {
+        (self.items.count() > ALL_COMPARED).then(|| self.index.0.get_or_init(|| Clusters::new(&self.items, HEAD)))
+    }
+
+    /// Builds the index now, which the first forecast would otherwise wait for.
+    pub fn prepare(&self) {
+        self.clusters();
+    }
+
+    /// `queries` are the vectors of a history and of its last item.
+    pub fn forecast(&self, queries: &[Vector; 2]) -> Forecast {
+        let head = 0..self.clusters().map_or(self.items.count(), |_| HEAD);
+        let mut products = self.items.multiply(queries, head.clone());
+        let mut chances = self.items.chances(&products[0], head.clone());
+        let Likeliest { chances: in_tail, unsearched } =
+            self.clusters().map(|clusters| clusters.likeliest(queries)).unwrap_or_default();
+        let total = sum(&chances) + in_tail.iter().map(|item| item.weight).sum::<f32>() + unsearched;
+        products.iter_mut().chain([&mut chances]).for_each(|numbers| numbers.truncate(head.end));
+        Forecast { chances, products, in_tail, log_total: total.max(f32::MIN_POSITIVE).ln() }
     }
 
     /// The vector of an item that is known only by its attributes.
@@ -141,7 +205,7 @@ mod tests {
         let (mut random, mut items) = (Seed::new(1).random(), ItemVectors::default());
         let vectors: Vec<Vector> = (0..39).map(|_| std::array::from_fn(|_| random.normal())).collect();
         vectors.iter().enumerate().for_each(|(item, vector)| items.set(item, vector, 0.0));
-        let [first, second] = items.multiply(&[vectors[0], vectors[1]]);
+        let [first, second] = items.multiply(&[vectors[0], vectors[1]], 0..39);
         for (item, vector) in vectors.iter().enumerate() {
             assert!((first[item] - dot(vector, &vectors[0])).abs() < 0.3);
             assert!((second[item] - dot(&items.get(item).unwrap(), &vectors[1])).abs() < 1e-3);
