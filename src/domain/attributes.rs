@@ -85,7 +85,7 @@ impl Attributes {
         let embedded = embedding_of(&map).map_or(0, |numbers| numbers.len() - 1);
         let values = map.values().map(|value| values_of(value).len().max(1)).sum::<usize>() - embedded;
         Limits::check("attribute values", values, "attribute_values", limits.attribute_values)?;
-        let json = Value::Object(map).to_string();
+        let json = serde_json::to_string(&map).unwrap_or_default();
         Limits::check("bytes of attributes", json.len(), "attribute_bytes", limits.attribute_bytes)?;
         Ok(Self::trusted(&json))
     }

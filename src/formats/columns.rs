@@ -18,7 +18,11 @@ const MAKERS: [Maker; 5] = [
     // Shopify's orders, and its products in the older and the newer layout.
     Maker(Interactions, "lineitemquantity", &[("order", "name")]),
     Maker(Items, "handle variantsku", &[("item", "handle"), ("hidden", "status"), (DESCRIPTION, "bodyhtml")]),
-    Maker(Items, "urlhandle", &[("item", "urlhandle"), ("hidden", "status"), (VARIANT_SKU, "sku")]),
+    Maker(
+        Items,
+        "urlhandle",
+        &[("item", "urlhandle"), ("hidden", "status"), (VARIANT_SKU, "sku"), (DESCRIPTION, "description")],
+    ),
     // Gorse's feedback, whose value is no revenue, and its items.
     Maker(Interactions, "feedbacktype", &[("-", "value")]),
     Maker(Items, "ishidden", &[(EMBEDDING, "labelsembedding")]),
@@ -53,6 +57,7 @@ pub(super) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Strin
 fn could_hold<'a>(role: Role, cells: impl Iterator<Item = Cell<'a>>) -> bool {
     match role {
         Role::Time => cells.filter_map(Cell::figure).any(|text| dates::looks_like_time(&text)),
+        Role::Clock => cells.filter_map(Cell::figure).any(|text| text.contains(':') && !dates::is_date(&text)),
         Role::Price | Role::Quantity => {
             cells.filter_map(Cell::figure).any(|text| Marks::default().amount(&text) != Err("is not a number"))
         }
@@ -130,7 +135,7 @@ impl Layout {
                     fit => fit?,
                 };
                 let is_doubtful = !is_renamed && !could_hold(role, rows.iter().map(|row| row.cell(column)));
-                let is_guess = fit >= Fit::ByWords || role == Role::Price;
+                let is_guess = fit >= Fit::ByWords || matches!(role, Role::Price | Role::Clock);
                 (!(is_doubtful && is_guess)).then_some((!is_renamed || fit >= Fit::ByWords, is_doubtful, fit))
             };
             let free = (0..names.len()).filter(|&column| !layout.places.contains(&Some(column)));

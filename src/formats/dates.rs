@@ -80,11 +80,15 @@ pub(super) fn looks_like_time(text: &str) -> bool {
     text.parse().map_or_else(|_| is_date(text), |number: f64| number >= 1e8 || COMPACT_DATES.contains(&number))
 }
 
-/// Short ones such as 1.2.10 are likelier versions or sizes.
 pub(super) fn is_date(text: &str) -> bool {
     let could_be = text.contains(|sign: char| sign.is_ascii_digit()) && text.len() < 50 && text.parse::<f64>().is_err();
-    let is_long = text.len() >= "14.03.21".len() || text.contains('/');
-    could_be && is_long && Calendar::default().read(text).err().is_none_or(|error| error.code == "ambiguous_date")
+    could_be && Calendar::default().read(text).err().is_none_or(|error| error.code == "ambiguous_date")
+}
+
+/// Unlike a version such as 1.2.10, or sizes such as 10-12-14.
+pub(super) fn is_surely_date(text: &str) -> bool {
+    let is_short = text.len() < "14.03.21".len() + usize::from(text.contains('-'));
+    (!is_short || text.contains(|sign: char| sign == '/' || sign.is_alphabetic())) && is_date(text)
 }
 
 fn both_readings(text: &str) -> [Option<Time>; 2] {

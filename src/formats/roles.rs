@@ -38,6 +38,8 @@ pub(super) enum Role {
     Attributes,
     /// Only files have the roles from here on. This is the price of one unit.
     Price,
+    /// The time of day, where it stands apart from the date.
+    Clock,
     Order,
     Cancelled,
     /// An order line's text, by which a product without a SKU is found.
@@ -130,6 +132,7 @@ impl Role {
                 "value revenue linetotal linevalue lineamount itemrevenue eventvalue salesvalue sales amount"
             }
             Self::Price => "price unitprice",
+            Self::Clock => "time",
             Self::Order => "orderid ordernumber orderno invoiceno invoice",
             Self::Cancelled => "cancelledat canceledat iscancelled iscanceled",
             Self::Line => "lineitemname",
@@ -191,9 +194,9 @@ impl Content {
     pub(super) fn roles(self) -> (&'static [Role], &'static [Role]) {
         use Role::*;
         match self {
-            Self::Ratings => (&[User, Item, Rating], &[Time]),
+            Self::Ratings => (&[User, Item, Rating], &[Time, Clock]),
             Self::Interactions => {
-                (&[User, Item], &[Kind, Time, Quantity, Value, Recommendation, Price, Order, Cancelled, Line])
+                (&[User, Item], &[Kind, Time, Quantity, Value, Recommendation, Price, Clock, Order, Cancelled, Line])
             }
             Self::Trust => (&[Truster, Trustee], &[Weight]),
             Self::Items => (&[Item], &[Attributes, Hidden]),

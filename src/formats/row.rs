@@ -162,7 +162,11 @@ impl Cells<'_> {
                 _ if self.table.is_strict && !cell.is_blank() => cell.text.parse(),
                 // Programs in Go, such as Gorse, write this for a time that was never set.
                 Some(text) if self.table.hints.is_export || !text.starts_with("0001-01-01") => {
-                    self.table.survey.calendar.read(&text)
+                    let clock = self.cell(Role::Clock).figure().filter(|_| !text.contains(':'));
+                    self.table
+                        .survey
+                        .calendar
+                        .read(&clock.map_or(text.clone(), |clock| format!("{text} {clock}").into()))
                 }
                 _ => return Ok(None),
             };

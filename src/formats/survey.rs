@@ -15,15 +15,15 @@ use super::{
     row::kind_name,
     types::Column,
 };
-use crate::domain::quoted;
+use crate::domain::{Time, quoted};
 
 /// A column with more values than this, or longer ones, holds something other than kinds of interaction.
 const MOST_KINDS: usize = 100;
 const KIND_BYTES: usize = 64;
 /// The rows in which unused columns are looked at.
 const WATCHED_ROWS: u64 = 1000;
-const EVENTS: &str = "view viewed pageview pv click clicked cart addtocart add_to_cart buy bought purchase purchased \
-                      transaction dismiss dismissed like liked dislike disliked skip skipped fav favorite wishlist";
+const EVENTS: &str = "view viewed seen pageview pv click clicked cart addtocart buy bought purchase purchased \
+                      transaction dismiss dismissed hide hidden like liked dislike disliked skip skipped fav favorite wishlist";
 
 #[derive(Default)]
 pub(super) struct Survey {
@@ -100,11 +100,12 @@ impl Survey {
         for (column, header) in layout.others.iter().filter(|_| lacks_time || lacks_kind) {
             let Some(text) = record.cell(*column).figure() else { continue };
             let (name, unused) = (Name::new(header), self.unused.entry(header.clone()).or_default());
-            let is_code = name.joined.ends_with("id") || name.has("code number no phone sku ean upc isbn barcode");
+            let is_code =
+                name.joined.ends_with("id") || name.has("code number no ref key phone sku ean upc isbn barcode");
             let is_named_a_kind = name.has("type kind label clicked") && !name.is_aside();
             unused.filled += 1;
-            unused.times += u64::from(lacks_time && !is_code && dates::looks_like_time(&text));
-            unused.kinds += u64::from(lacks_kind && (is_named_a_kind || has_word(EVENTS, &text)));
+            unused.times += u64::from(lacks_time && !is_code && dates::looks_like_time(&text) && !is_future(&text));
+            unused.kinds += u64::from(lacks_kind && (is_named_a_kind || has_word(EVENTS, &Name::new(&text).joined)));
         }
     }
 
@@ -120,4 +121,9 @@ impl Survey {
         });
         doubt.map_or(Ok(()), Err)
     }
+}
+
+/// Long codes such as barcodes read as times that have yet to come.
+fn is_future(text: &str) -> bool {
+    Calendar::default().read(text).is_ok_and(|time| time > Time::now())
 }

@@ -6,7 +6,7 @@ use super::{
     Hints, Result,
     cell::{Cell, is_blank},
     columns::Layout,
-    dates::{Calendar, is_date},
+    dates::{Calendar, is_date, is_surely_date},
     has_word,
     numbers::{CURRENCIES, Marks, number},
     products::VARIANT_SKU,
@@ -110,7 +110,7 @@ impl Column {
         self.with_points += u64::from(with_point.is_some());
         self.with_commas += u64::from(with_comma.is_some());
         // Dates are slow to tell, so a column that began with a hundred other things is given up.
-        self.dates += u64::from((self.dates > 0 || self.cells < 100) && is_date(text));
+        self.dates += u64::from((self.dates > 0 || self.cells < 100) && is_surely_date(text));
         self.bracketed += u64::from(bracketed(text).is_some());
         self.has_prose |= text.split('|').any(|part| part.len() > MEMBER_BYTES);
         self.separators = std::array::from_fn(|place| self.separators[place] || text.contains(SEPARATORS[place]));
@@ -269,8 +269,8 @@ mod tests {
 
     #[test]
     fn codes_stay_text() {
-        for code in ["007", "+4917012", "12E4", "12345678901234567890", "1.2.10", "inf"] {
-            assert_eq!(column("code", &[code, "12"]), Ok(json!([code, "12"])));
+        for code in ["007", "+4917012", "12E4", "12345678901234567890", "1.2.10", "10-12-14", "inf"] {
+            assert_eq!(column("code", &[code, code, "12"]), Ok(json!([code, code, "12"])));
         }
     }
 

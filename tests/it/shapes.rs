@@ -39,6 +39,9 @@ async fn columns_are_found_by_their_words() {
         let rows = imported("--ratings", format!("{header},watch_time\na,x,4,2021-03-14,35\n"), "rating").await;
         assert_eq!(rows, Ok(vec![format!("rating a x 4 {MARCH_14}")]), "{header}");
     }
+    let apart =
+        imported("--interactions", "user,item,Date,Time,EAN13\na,x,14.03.2021,0:01,4006381333931\n", "purchase").await;
+    assert_eq!(apart.unwrap(), ["purchase a x 1615680060000"]);
     let nested = r#"{"user": {"id": 7.0}, "product": {"sku": "x"}, "event": {"type": "view", "at": 1615680000000000}}"#;
     assert_eq!(imported("--interactions", nested, "view").await.unwrap(), [format!("view 7 x {MARCH_14}")]);
 }
