@@ -53,16 +53,15 @@ pub(super) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Strin
     shown.join(", ") + if names.next().is_some() { ", ..." } else { "" }
 }
 
-/// Whether any of the cells could be the role's. A column `watch_time` of durations holds no timestamps.
-fn could_hold<'a>(role: Role, cells: impl Iterator<Item = Cell<'a>>) -> bool {
-    match role {
-        Role::Time => cells.filter_map(Cell::figure).any(|text| dates::looks_like_time(&text)),
-        Role::Clock => cells.filter_map(Cell::figure).any(|text| text.contains(':') && !dates::is_date(&text)),
-        Role::Price | Role::Quantity => {
-            cells.filter_map(Cell::figure).any(|text| Marks::default().amount(&text) != Err("is not a number"))
-        }
-        _ => true,
-    }
+/// Whether any of the cells could be the role's, unless all are empty. A column `watch_time` of durations holds no timestamps.
+fn could_hold<'a>(role: Role, cells: impl Iterator<Item = Cell<'a>>) -> Option<bool> {
+    let fits: fn(&str) -> bool = match role {
+        Role::Time => dates::looks_like_time,
+        Role::Clock => |text| text.contains(':') && !dates::is_date(text),
+        Role::Price | Role::Quantity => |text| Marks::default().amount(text) != Err("is not a number"),
+        _ => return Some(true),
+    };
+    cells.filter_map(Cell::figure).map(|text| fits(&text)).max()
 }
 
 impl Layout {
@@ -134,9 +133,11 @@ impl Layout {
                     Some(Fit::SomeId) if is_entity && column > 0 => return None,
                     fit => fit?,
                 };
-                let is_doubtful = !is_renamed && !could_hold(role, rows.iter().map(|row| row.cell(column)));
+                let cells_fit =
+                    if is_renamed { Some(true) } else { could_hold(role, rows.iter().map(|row| row.cell(column))) };
                 let is_guess = fit >= Fit::ByWords || matches!(role, Role::Price | Role::Clock);
-                (!(is_doubtful && is_guess)).then_some((!is_renamed || fit >= Fit::ByWords, is_doubtful, fit))
+                let rank = (!is_renamed || fit >= Fit::ByWords, cells_fit == Some(false), fit);
+                (!is_guess || cells_fit == Some(true)).then_some(rank)
             };
             let free = (0..names.len()).filter(|&column| !layout.places.contains(&Some(column)));
             let mut fitting: Vec<_> = free.filter_map(|column| Some((rank(column)?, column))).collect();

@@ -148,11 +148,8 @@ impl Cells<'_> {
     fn id(&self, role: Role) -> Result<Id, Fault> {
         let has_floats = self.table.survey.has_float_ids[role as usize] == Some(true);
         self.take(role, |cell| {
-            has_floats
-                .then(|| cell.without_zero_fraction())
-                .flatten()
-                .unwrap_or(cell)
-                .id(role.into(), self.rules.limits)
+            let whole = if has_floats { cell.without_zero_fraction() } else { None };
+            whole.unwrap_or(cell).id(role.into(), self.rules.limits)
         })
     }
 
@@ -163,10 +160,8 @@ impl Cells<'_> {
                 // Programs in Go, such as Gorse, write this for a time that was never set.
                 Some(text) if self.table.hints.is_export || !text.starts_with("0001-01-01") => {
                     let clock = self.cell(Role::Clock).figure().filter(|_| !text.contains(':'));
-                    self.table
-                        .survey
-                        .calendar
-                        .read(&clock.map_or(text.clone(), |clock| format!("{text} {clock}").into()))
+                    let joined = clock.map(|clock| format!("{text} {clock}"));
+                    self.table.survey.calendar.read(joined.as_deref().unwrap_or(&text))
                 }
                 _ => return Ok(None),
             };

@@ -208,7 +208,11 @@ impl<'a> Table<'a> {
                 {
                     opening = record.clone();
                 }
-                let opening = if order.is_missing() { record } else { &opening };
+                // A line with a time of its own is another event, whatever its order is called.
+                let time = layout.cell(Role::Time, record).text;
+                let continues =
+                    !order.is_missing() && (time.is_empty() || time == layout.cell(Role::Time, &opening).text);
+                let opening = if continues { &opening } else { record };
                 let cells = Cells { table: self, types, layout, record, opening, rules };
                 cells.row().map_err(|(column, error)| bad(column.map(|column| layout.names[column].clone()), error))
             }))

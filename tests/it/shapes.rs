@@ -77,6 +77,14 @@ async fn a_folder_of_daily_orders_loads_with_a_summary() {
 }
 
 #[tokio::test]
+async fn a_guest_is_not_taken_for_the_user_above_and_an_empty_time_for_no_column() {
+    let contents = "order_id,user,item,created_at\n0,a,x,1615680000\n0,,y,1615680009\n";
+    assert_eq!(imported("--interactions", contents, "purchase").await.unwrap(), [format!("purchase a x {MARCH_14}")]);
+    let contents = "user,item,created_at,updated_at\na,x,,1615680000\n";
+    assert_eq!(imported("--interactions", contents, "purchase").await.unwrap(), ["purchase a x undated"]);
+}
+
+#[tokio::test]
 async fn only_a_whole_column_of_floats_means_whole_ids() {
     assert_eq!(imported("--interactions", "7,x\n7.0,x\n", "user").await.unwrap(), ["user 7 {}", "user 7.0 {}"]);
     let (old, new) = (Database::new().await, Database::new().await);
