@@ -221,11 +221,10 @@ impl Service {
         met.then_some(()).ok_or(Error::Busy("the change is stored, but cannot be read back yet; it is safe to repeat"))
     }
 
-    /// Takes in what other replicas have committed, unless that takes longer than `patience`.
-    pub async fn catch_up(&self, patience: Duration) {
-        if self.status().database_up {
-            _ = tokio::time::timeout(patience, self.until_served(self.ask_follower())).await;
-        }
+    /// Takes in what other replicas have committed. False if the database is down, or that takes longer than `patience`.
+    pub async fn catch_up(&self, patience: Duration) -> bool {
+        self.status().database_up
+            && matches!(tokio::time::timeout(patience, self.until_served(self.ask_follower())).await, Ok(Ok(())))
     }
 
     /// Pins a version or releases it, and returns once the right model is serving. False if there was nothing to do it to.

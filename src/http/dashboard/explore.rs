@@ -1,5 +1,7 @@
 //! The Explore page: one user's list with what lies behind it, or one item's neighbours.
 
+use std::time::Duration;
+
 use axum::{extract::State, http::HeaderMap, response::IntoResponse};
 use maud::{Markup, html};
 
@@ -30,6 +32,8 @@ use crate::{
 const SHOWN: usize = 10;
 /// Of each value on an item's own page.
 const VALUE_LETTERS: usize = 400;
+/// How long the page after a rating waits for it, since another replica may have taken it.
+const RATING_PATIENCE: Duration = Duration::from_secs(10);
 
 struct Explorer<'a> {
     app: &'a App,
@@ -102,6 +106,7 @@ impl Explorer<'_> {
 
     async fn user(&self, receipt: Option<&Receipt>) -> Result<Markup> {
         let (view, id) = (self.view, Id::new(&self.view.user, self.app.limits())?);
+        let has_learned = receipt.is_some() && self.app.service.catch_up(RATING_PATIENCE).await;
         let list = self.list(Listing { user: Some(id.clone()), ..Listing::default() }).await;
         let ballot = {
             let state = &self.app.service.read().engine.state;
@@ -142,7 +147,11 @@ impl Explorer<'_> {
                             }
                         }
                         (terms.draw(view))
-                        @if receipt.is_some() { p.notice.good role="status" { "The rating is stored, and the list has learned from it." } }
+                        @if has_learned {
+                            p.notice.good role="status" { "The rating is stored, and the list has learned from it." }
+                        } @else if receipt.is_some() {
+                            p.notice.plain role="status" { "The rating is stored, but this page may not show it yet." }
+                        }
                         @match &list {
                             Ok(list) => (rows.of(list)),
                             Err(error) => p.notice.bad role="alert" { (words::sentence(&error.message)) },

@@ -27,7 +27,9 @@ async fn a_chart_of_ninety_days_breaks_at_a_silence_marks_crowded_models_and_is_
     let browser = Browser::open(&format!("{}/?minutes=129600", app.url)).await;
     assert_eq!(browser.texts(r##"#error .on-wide polyline[stroke="#4F46E5"][stroke-width="2"]"##).await.len(), 2);
     assert!(browser.texts(r##"#error .on-wide polyline[stroke="#64748B"]"##).await.len() > 24);
-    browser.until("#error .on-wide text", "v0 +23").await;
+    // One label stands for the 24 rollbacks and the training.
+    let labels = browser.texts("#error .on-wide text").await;
+    assert!(labels.iter().any(|label| label.trim() == "v0 +24"), "{labels:?}");
     let smallest = "Math.min(...[...document.querySelectorAll(arguments[0])].filter((label) => label.checkVisibility())
                       .map((label) => parseFloat(getComputedStyle(label).fontSize) * label.getScreenCTM().a))";
     for width in [330, 390, 600, 660, 760, 870, 1000, 1060, 1300] {

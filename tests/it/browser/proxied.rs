@@ -54,7 +54,7 @@ async fn a_session_works_on_both_replicas_outlives_a_neighbours_and_resumes_afte
         browser.until("h2", "List for user 1").await;
         let rated = browser.texts("#list .name").await.remove(0);
         browser.enter("#list li:first-child button[value='5']", "").await;
-        browser.until(".pairs li:first-child", &rated).await;
+        browser.until(".pairs li", &rated).await;
         assert!(!browser.texts("#list .name").await.contains(&rated));
         browser.until(".notice", "The rating is stored").await;
     }

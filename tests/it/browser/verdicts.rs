@@ -68,7 +68,7 @@ async fn in_a_store_of_purchases_the_scores_of_lists_lead() {
     let store = database.open().await;
     let mut import = store.import().await.unwrap();
     import
-        .add(&Vec::from_iter(Sample::new(900, 180, 1).purchases(Time::now()).into_iter().map(Edit::Interact)))
+        .add(&Vec::from_iter(Sample::new(2500, 180, 1).purchases(Time::now()).into_iter().map(Edit::Interact)))
         .await
         .unwrap();
     import.commit(&ImportOptions::default()).await.unwrap();
