@@ -10,6 +10,7 @@ use crate::{
     app::{eventually, ratings},
     database::Database,
     process::Process,
+    shoppers::Shoppers,
 };
 
 impl Database {
@@ -41,6 +42,7 @@ impl Database {
 #[tokio::test(flavor = "multi_thread")]
 async fn every_acknowledged_write_survives_twenty_kills_during_writes_training_and_saves() {
     let (database, mut acknowledged) = (Database::with_sample().await, BTreeSet::new());
+    let shoppers = Shoppers::default();
     let newest_bytes =
         async || database.texts("SELECT CAST(max(version) AS TEXT) FROM tastemaker_models HAVING count(*) > 0").await;
     for round in 0..20 {
@@ -66,13 +68,14 @@ async fn every_acknowledged_write_survives_twenty_kills_during_writes_training_a
             }
             drop(server);
         };
-        acknowledged.extend(tokio::join!(join_all((0..4).map(write)), kill).0.concat());
+        acknowledged.extend(tokio::join!(join_all((0..4).map(write)), shoppers.visit(&client), kill).0.concat());
         if in_a_save {
             database.stall_saves(false).await;
         }
     }
     assert!(acknowledged.len() > 1000 && acknowledged.is_subset(&database.rated_pairs().await));
     let app = database.serve(&["database.lease=1ms"]).await;
+    shoppers.assert_each_counts_once(&app).await;
     assert_eq!(app.train().await["state"], "ready");
     let runs = app.get("/versions").await["versions"].take();
     let reasons: Vec<_> = runs.as_array().unwrap().iter().filter_map(|run| run["reason"].as_str()).collect();

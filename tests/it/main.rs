@@ -42,6 +42,7 @@ mod secrets;
 mod serving;
 mod shapes;
 mod shop;
+mod shoppers;
 mod small_imports;
 mod steering;
 mod stored;

@@ -19,10 +19,11 @@ use crate::{
     app::{Client, eventually, ratings},
     cluster::Cluster,
     database::Database,
+    shoppers::Shoppers,
 };
 
 /// A write that waited out the request's own time limit would fail the test's patience.
-const IMPATIENT: [&str; 3] = ["database.timeout=2s", "limits.request_time=1h", "training.schedule=off"];
+const SHORT_TIMEOUT: [&str; 3] = ["database.timeout=2s", "limits.request_time=1h", "training.schedule=off"];
 
 /// Readers, none of whom may fail, and writers.
 #[derive(Default)]
@@ -89,7 +90,7 @@ async fn while_postgres_is_stopped_reads_go_on_writes_get_503_and_all_recovers()
     let cluster = Cluster::new(&temp_dir());
     cluster.start();
     let (database, load) = (cluster.database().filled().await, Load::default());
-    let app = database.process(&IMPATIENT).await;
+    let app = database.process(&SHORT_TIMEOUT).await;
     let faults = async {
         for mode in ["fast", "immediate"] {
             load.until_writes_work().await;
@@ -99,8 +100,10 @@ async fn while_postgres_is_stopped_reads_go_on_writes_get_503_and_all_recovers()
         }
         load.until_writes_work().await;
     };
-    load.during(&app, faults).await;
+    let shoppers = Shoppers::default();
+    load.during(&app, shoppers.during(&app, faults)).await;
     load.assert_nothing_is_lost(&database, &app).await;
+    shoppers.assert_each_counts_once(&app).await;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -145,7 +148,7 @@ async fn while_the_link_is_cut_or_hung_reads_go_on_writes_get_503_and_all_recove
         .replace(&cluster.port.to_string(), &proxy(watch::channel(cluster.port).1, watched).await.to_string());
     let proxied = Database { url, ..Database::sqlite() };
     // Few enough that connections which stayed hung would take them all.
-    let app = proxied.process(&[&IMPATIENT[..], &["database.connections=3"]].concat()).await;
+    let app = proxied.process(&[&SHORT_TIMEOUT[..], &["database.connections=3"]].concat()).await;
     let faults = async {
         for fault in [Link::Cut, Link::Hung, Link::Hung, Link::Hung] {
             load.until_writes_work().await;
@@ -155,8 +158,10 @@ async fn while_the_link_is_cut_or_hung_reads_go_on_writes_get_503_and_all_recove
         }
         load.until_writes_work().await;
     };
-    load.during(&app, faults).await;
+    let shoppers = Shoppers::default();
+    load.during(&app, shoppers.during(&app, faults)).await;
     load.assert_nothing_is_lost(&database, &app).await;
+    shoppers.assert_each_counts_once(&app).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -168,11 +173,14 @@ async fn running_replicas_go_back_to_a_restored_dump_and_its_model() {
     let replicas = join_all((0..2).map(|_| database.process(&["training.schedule=off"]))).await;
     replicas[0].until_serving(1).await;
     replicas[0].put("/scenarios/home", json!({"n": 3, "record": true})).await;
+    let variants = json!([{"name": "usual"}, {"name": "longer", "parameters": {"n": 5}}]);
+    replicas[0].put("/experiments/length", json!({"scenario": "home", "goal": "purchase", "variants": variants})).await;
     replicas[0].get("/recommend/1?scenario=home").await;
     replicas[0].post("/users/1/merge", json!({"from": "guest"})).await;
     cluster.run("pg_dump --format=custom --table='tastemaker_*' --file=backup postgres");
     replicas[0].post("/ratings", ratings("later", ["1"], 5.0)).await;
     replicas[0].get("/recommend/2?scenario=home").await;
+    replicas[0].post("/experiments/length/stop", json!({})).await;
     replicas[0].delete("/scenarios/home").await;
     replicas[0].train().await;
     replicas[1].until_serving(2).await;
@@ -203,6 +211,7 @@ async fn running_replicas_go_back_to_a_restored_dump_and_its_model() {
         })
         .await;
         assert_eq!(replica.get("/scenarios/home/outcomes").await["total"]["impressions"], 1);
+        assert!(replica.get("/recommend/1?scenario=home&record=false").await["variant"].is_string());
         assert_eq!(replica.get("/users/1/export").await["merged"], json!(["guest"]));
     }
     replicas[1].post("/ratings", ratings("after", ["1"], 5.0)).await;
@@ -223,7 +232,7 @@ async fn a_failover_under_writes_loses_nothing_acknowledged_though_connections_f
         (primary.database().filled().await, watch::channel(primary.port), watch::channel(Link::Up));
     let url = database.url.replace(&primary.port.to_string(), &proxy(target, watched).await.to_string());
     let proxied = Database { url, ..Database::sqlite() };
-    let app = proxied.process(&IMPATIENT).await;
+    let app = proxied.process(&SHORT_TIMEOUT).await;
     let failover = async {
         load.until_writes_work().await;
         address.send_replace(other.port);
@@ -237,8 +246,10 @@ async fn a_failover_under_writes_loses_nothing_acknowledged_though_connections_f
         eventually("the metric has recovered", async || (app.metrics().await["database_up"] == true).then_some(()))
             .await;
     };
-    load.during(&app, failover).await;
+    let shoppers = Shoppers::default();
+    load.during(&app, shoppers.during(&app, failover)).await;
     load.assert_nothing_is_lost(&heir.database(), &app).await;
+    shoppers.assert_each_counts_once(&app).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -266,7 +277,7 @@ async fn replicas_and_commands_work_through_pgbouncer_in_transaction_mode() {
 
 /// Writes until the disk is full, calls `recover` once it has room again, and goes on.
 async fn fill_up(disk: &Path, database: &Database, recover: impl FnOnce()) {
-    let (app, mut acknowledged) = (database.process(&IMPATIENT).await, 0);
+    let (app, mut acknowledged) = (database.process(&SHORT_TIMEOUT).await, 0);
     app.until_serving(1).await;
     let before = database.rated_pairs().await.len();
     let mut ballast = tempfile::tempfile_in(disk).unwrap();

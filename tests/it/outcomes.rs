@@ -17,7 +17,7 @@ async fn totals(app: &Client) -> Value {
     app.get("/scenarios/home/outcomes").await["total"].take()
 }
 
-fn counted(impressions: i64, clicks: i64, conversions: i64, value: f64) -> Value {
+pub fn counted(impressions: i64, clicks: i64, conversions: i64, value: f64) -> Value {
     json!({"impressions": impressions, "clicks": clicks, "conversions": conversions, "value": value})
 }
 
