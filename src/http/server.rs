@@ -21,7 +21,7 @@ use tokio::{
 
 use super::{
     Access, App,
-    stream::{Impatient, Turns},
+    stream::{StallGuard, Turns},
 };
 
 /// The most that a request's line and headers may take.
@@ -88,7 +88,7 @@ pub async fn serve(mut listener: TcpListener, app: App, router: Router, stop: im
             let (stream, _) = Listener::accept(&mut listener).await;
             _ = stream.set_nodelay(true);
             let (turns, router) = (Turns::default(), TowerToHyperService::new(router.clone()));
-            let stream = Impatient::new(stream, app.server.stall_time.unsigned_abs(), turns.clone());
+            let stream = StallGuard::new(stream, app.server.stall_time.unsigned_abs(), turns.clone());
             let answer = service_fn(move |request| turns.clone().take(router.call(request)));
             let connection = connections.watch(http.serve_connection(TokioIo::new(stream), answer));
             tokio::spawn(async move { drop((connection.await, place)) });

@@ -32,7 +32,7 @@ impl Turns {
     }
 }
 
-pub struct Impatient {
+pub struct StallGuard {
     stream: TcpStream,
     patience: Duration,
     turns: Turns,
@@ -55,13 +55,13 @@ impl Deadline {
     }
 }
 
-impl Impatient {
+impl StallGuard {
     pub fn new(stream: TcpStream, patience: Duration, turns: Turns) -> Self {
         Self { stream, patience, turns, head: None, write: None }
     }
 }
 
-impl AsyncRead for Impatient {
+impl AsyncRead for StallGuard {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let this = &mut *self;
         let (read, turn) = (Pin::new(&mut this.stream).poll_read(context, buffer), this.turns.0.load(Relaxed));
@@ -77,7 +77,7 @@ impl AsyncRead for Impatient {
     }
 }
 
-impl AsyncWrite for Impatient {
+impl AsyncWrite for StallGuard {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }

@@ -46,8 +46,8 @@ impl Content {
             let old = std::mem::replace(&mut self.values_of[slot as usize], new);
             self.commonness.resize(self.index.places(), f32::INFINITY);
             for &value in old.iter().chain(&self.values_of[slot as usize]) {
-                let holders = self.index.postings(value).len();
-                self.commonness[value as usize] = if holders > 1 { (holders as f32).ln() } else { f32::INFINITY };
+                let frequency = self.index.postings(value).len();
+                self.commonness[value as usize] = if frequency > 1 { (frequency as f32).ln() } else { f32::INFINITY };
             }
             self.trained.resize(self.index.places(), NO_INDEX);
             for (&place, value) in self.values_of[slot as usize].iter().zip(&values) {

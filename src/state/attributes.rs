@@ -116,7 +116,7 @@ impl<I: Ord + Copy> AttributeIndex<I> {
 
     /// Every value that some item holds, with how many do.
     pub fn values(&self) -> impl Iterator<Item = (&AttributeValue, usize)> {
-        self.values.iter().zip(self.postings.iter().map(Vec::len)).filter(|&(_, holders)| holders > 0)
+        self.values.iter().zip(self.postings.iter().map(Vec::len)).filter(|&(_, frequency)| frequency > 0)
     }
 
     /// The places of an attribute's values within a range that is not empty.

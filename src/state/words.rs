@@ -73,9 +73,9 @@ impl Words {
     fn add(&mut self, item: ItemIx, word: &SmolStr) -> u32 {
         let place = self.words.add(word);
         self.postings.resize_with(self.words.len(), Vec::new);
-        let holders = self.postings[place as usize].len();
-        self.recount(place, holders, holders + 1);
-        self.items[item.get()].count(commonness(holders + 1), 1);
+        let frequency = self.postings[place as usize].len();
+        self.recount(place, frequency, frequency + 1);
+        self.items[item.get()].count(commonness(frequency + 1), 1);
         let postings = &mut self.postings[place as usize];
         postings.insert(postings.partition_point(|&other| other < item), item);
         place
@@ -84,15 +84,15 @@ impl Words {
     fn remove(&mut self, item: ItemIx, place: u32) {
         let postings = &mut self.postings[place as usize];
         postings.remove(postings.partition_point(|&other| other < item));
-        let holders = postings.len();
-        self.recount(place, holders + 1, holders);
-        if holders == 0 {
+        let frequency = postings.len();
+        self.recount(place, frequency + 1, frequency);
+        if frequency == 0 {
             self.words.remove(place);
         }
     }
 
-    fn recount(&mut self, place: u32, holders_before: usize, holders: usize) {
-        let (before, now) = (commonness(holders_before), commonness(holders));
+    fn recount(&mut self, place: u32, frequency_before: usize, frequency: usize) {
+        let (before, now) = (commonness(frequency_before), commonness(frequency));
         for other in self.postings[place as usize].iter().take_while(|_| before != now) {
             self.items[other.get()].count(before, -1);
             self.items[other.get()].count(now, 1);

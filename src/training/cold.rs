@@ -27,7 +27,7 @@ pub(super) fn train(job: &Job, holdout: Option<&Holdout>) -> Result<Candidate, S
         return Ok(Candidate { model: Model::new(ratings, ranker), validation: None });
     };
     let (tuned, ranker, biases) = {
-        let (tables, origin) = (&holdout.train, Origin::Scratch { validation: &holdout.scattered.ratings });
+        let (tables, origin) = (&holdout.train, Origin::Scratch { validation: &holdout.random.ratings });
         let data = Dataset::new(tables, job.described.each_ref());
         let fit = Fit::new(job, tables, &data, origin, job.seed.named("validation")).lasting(VALIDATION_LENGTH);
         job.progress.plan(2 * (fit.steps() + sources::STEPS) + lessons::STEPS);

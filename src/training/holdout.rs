@@ -20,14 +20,14 @@ const MOST_WARM: usize = 6000;
 
 struct Sizes {
     newest: usize,
-    scattered: usize,
+    random: usize,
 }
 
 /// Two sets, since a service is asked both about the future and about what its history lacks.
 pub struct Holdout {
     pub train: Tables,
     /// A random sample of the pairs, with all of their rows but the newest.
-    pub scattered: Tables,
+    pub random: Tables,
     /// The latest rows. Empty if times cannot tell them.
     pub newest: Tables,
 }
@@ -37,10 +37,10 @@ impl Holdout {
     pub fn of_all(tables: &Tables, seed: Seed) -> Option<Self> {
         let percent = |percent: usize| (tables.rows() * percent / 100).min(MOST_IN_PART);
         let sizes = match tables.ratings.is_empty() {
-            false => Sizes { newest: percent(10), scattered: percent(8) },
+            false => Sizes { newest: percent(10), random: percent(8) },
             // A pair that is held out whole cannot be a repeat, and so would teach that nobody wants one.
-            true if often_repeated(tables, 0, |_| true) => Sizes { newest: percent(12), scattered: 0 },
-            true => Sizes { newest: percent(12), scattered: percent(4) },
+            true if often_repeated(tables, 0, |_| true) => Sizes { newest: percent(12), random: 0 },
+            true => Sizes { newest: percent(12), random: percent(4) },
         };
         (tables.rows() >= FEWEST_ROWS).then(|| Self::pick(tables, |_, _| true, sizes, seed))
     }
@@ -48,7 +48,7 @@ impl Holdout {
     /// For a warm run, whose model will lack it: at most half of the pairs that the earlier model has not seen.
     pub fn among(tables: &Tables, unseen: &HashSet<(UserIx, ItemIx)>, seed: Seed) -> Option<Self> {
         let size = (unseen.len() / 2).min(tables.ratings.len() / 50).min(MOST_WARM);
-        let sizes = Sizes { newest: size / 3, scattered: size - size / 3 };
+        let sizes = Sizes { newest: size / 3, random: size - size / 3 };
         (size >= FEWEST_WARM).then(|| Self::pick(tables, |user, item| unseen.contains(&(user, item)), sizes, seed))
     }
 
@@ -56,21 +56,21 @@ impl Holdout {
         let rows =
             tables.activity().filter(|&(user, item, _)| eligible(user, item)).map(|(user, _, time)| (user, time));
         let (share, is_late) =
-            (sizes.scattered as f64 / rows.clone().count() as f64, newest_rows(rows, sizes.newest, seed));
+            (sizes.random as f64 / rows.clone().count() as f64, newest_rows(rows, sizes.newest, seed));
         let is_newest = |user, item, time| is_late(user, time) && eligible(user, item);
-        let is_scattered = |user, item, time| {
+        let is_random = |user, item, time| {
             pair_fraction(seed, user, item) < share && eligible(user, item) && !is_newest(user, item, time)
         };
         Self {
-            train: tables.filtered(|user, item, time| !is_newest(user, item, time) && !is_scattered(user, item, time)),
-            scattered: tables.filtered(is_scattered),
+            train: tables.filtered(|user, item, time| !is_newest(user, item, time) && !is_random(user, item, time)),
+            random: tables.filtered(is_random),
             newest: tables.filtered(is_newest),
         }
     }
 
     /// Whether it takes so little that a model of the rest is nearly one of everything.
     pub fn is_slight(&self) -> bool {
-        30 * (self.scattered.ratings.len() + self.newest.ratings.len()) < self.train.ratings.len()
+        30 * (self.random.ratings.len() + self.newest.ratings.len()) < self.train.ratings.len()
     }
 }
 

@@ -38,7 +38,7 @@ const WINDOW: usize = 128;
 
 /// The engine serves a model of `holdout.train`. It ends up with the networks, and with all of the held-out rows.
 pub(super) fn teach(job: &Job, engine: &mut Engine, holdout: &Holdout) -> Result<ListValidation, Stopped> {
-    let [scattered, newest] = steps_of(job, engine, holdout);
+    let [random, newest] = steps_of(job, engine, holdout);
     let (most_lessons, most_batches) = match job.settings.effort {
         Effort::Fast => (4000, 300),
         Effort::Normal => (25_000, 2000),
@@ -55,14 +55,14 @@ pub(super) fn teach(job: &Job, engine: &mut Engine, holdout: &Holdout) -> Result
         engine.recommender().lesson(&step.request(), horizon, &step.wanted_in(&engine.state))
     };
 
-    let (taught, kept) = scattered.split_at(scattered.len() - (scattered.len() / VALIDATED).min(MOST_VALIDATED));
+    let (taught, kept) = random.split_at(random.len() - (random.len() / VALIDATED).min(MOST_VALIDATED));
     let asked =
         taught.par_iter().filter(|step| !step.wanted.is_empty()).collect::<Vec<_>>().into_par_iter().take(most_lessons);
     let lessons: Vec<_> = asked.filter_map(|step| lesson(engine, step, Horizon::Lasting)).collect();
     job.progress.step()?;
     networks(engine).lasting = fit(lessons.iter().collect(), "lasting")?;
     drop(lessons);
-    let ranking = score_lasting(engine, kept, &scattered);
+    let ranking = score_lasting(engine, kept, &random);
 
     let (taught, kept) = newest.split_at(newest.len() - (newest.len() / VALIDATED).min(MOST_VALIDATED));
     let lessons = replay_steps(engine, taught, Pace { window: WINDOW, most: most_lessons }, |engine, step| {
@@ -81,17 +81,17 @@ pub(super) fn teach(job: &Job, engine: &mut Engine, holdout: &Holdout) -> Result
 
 /// Only the validation, for an engine that has its networks.
 pub(super) fn validate(job: &Job, engine: &mut Engine, holdout: &Holdout) -> ListValidation {
-    let [scattered, newest] = steps_of(job, engine, holdout);
-    let ranking = score_lasting(engine, &scattered[..scattered.len().min(MOST_VALIDATED)], &scattered);
+    let [random, newest] = steps_of(job, engine, holdout);
+    let ranking = score_lasting(engine, &random[..random.len().min(MOST_VALIDATED)], &random);
     ListValidation { ranking, next_items: score_next(engine, &newest) }
 }
 
-/// Those of the scattered rows and of the newest. A crowd of new accounts teaches nothing, and judges nothing.
+/// Those of the random rows and of the newest. A crowd of new accounts teaches nothing, and judges nothing.
 fn steps_of(job: &Job, engine: &Engine, holdout: &Holdout) -> [Vec<Step>; 2] {
     let standings = Standings::of(job.tables, seconds(Some(job.now)));
     let rows =
         |part: &Tables| part.filtered(|user, _, _| standings.is_believed(user)).changes().collect::<Vec<Change>>();
-    [Step::by_user(rows(&holdout.scattered), &engine.state), Step::all_of(rows(&holdout.newest), &engine.state)]
+    [Step::by_user(rows(&holdout.random), &engine.state), Step::all_of(rows(&holdout.newest), &engine.state)]
 }
 
 fn networks(engine: &mut Engine) -> &mut Networks {

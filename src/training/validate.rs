@@ -13,7 +13,7 @@ use crate::{
 const FEWEST_SCORED: usize = 100;
 const FEWEST_REPLAYED: usize = 500;
 const MOST_REPLAYED: usize = 8000;
-/// Every this many of the scattered ratings is also predicted without its time.
+/// Every this many of the random ratings is also predicted without its time.
 const UNTOLD_STEP: usize = 4;
 
 /// What a model would predict the held-out ratings from, each with its true stars.
@@ -30,7 +30,7 @@ impl HeldOut {
     /// The engine serves a model of `holdout.train`. It ends up as it was.
     pub fn predict(engine: &mut Engine, holdout: &Holdout, biases: &Biases) -> Self {
         let ratings = |rows: &[RatingRow]| rows.iter().map(|row| holdout.train.rating(row)).collect::<Vec<Rating>>();
-        let (scattered, mut newest) = (ratings(&holdout.scattered.ratings), ratings(&holdout.newest.ratings));
+        let (random, mut newest) = (ratings(&holdout.random.ratings), ratings(&holdout.newest.ratings));
         newest.sort_by_key(|rating| rating.time);
         newest.truncate(MOST_REPLAYED);
         let replayed = replay(engine, &newest, |_, _| {});
@@ -39,13 +39,13 @@ impl HeldOut {
             .rev()
             .for_each(|Rating { user, item, .. }| _ = engine.apply(&Change::Unrated { user, item }));
         let by_biases =
-            holdout.scattered.ratings.iter().map(|row| (biases.predict(row.user.get(), row.item.get()), row.stars));
+            holdout.random.ratings.iter().map(|row| (biases.predict(row.user.get(), row.item.get()), row.stars));
         let scale = holdout.train.scale;
         Self {
             scale,
             biases: Accuracy::between(by_biases, scale),
-            told: inputs_for(engine, &scattered, true),
-            untold: inputs_for(engine, &scattered.iter().step_by(UNTOLD_STEP).cloned().collect::<Vec<_>>(), false),
+            told: inputs_for(engine, &random, true),
+            untold: inputs_for(engine, &random.iter().step_by(UNTOLD_STEP).cloned().collect::<Vec<_>>(), false),
             replayed,
         }
     }
