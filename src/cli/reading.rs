@@ -125,7 +125,7 @@ impl Reading {
 
     /// Whether order lines must be matched to products.
     pub fn needs_products(&self) -> bool {
-        self.tables.iter().any(|(input, table)| input.content == Content::Interactions && table.names_variants())
+        self.tables.iter().any(|(_, table)| table.needs_products())
     }
 
     /// Adds the files' products to the stored ones. Their bad rows are reported when they are read again.

@@ -42,6 +42,10 @@ pub(super) fn unclear(message: String) -> Invalid {
     Invalid::new("invalid_columns", message)
 }
 
+pub(super) fn no_column(wanted: &str, names: &[String]) -> Invalid {
+    unclear(format!("no column {} among {}", quoted(wanted), listed(names)))
+}
+
 /// No row is at fault, so skipping rows is no answer.
 pub(super) fn question(message: String) -> Invalid {
     Invalid::new("ambiguous_columns", message)

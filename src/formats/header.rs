@@ -5,7 +5,7 @@ use strum::VariantArray;
 use super::{
     Content, Hints, Result, Source,
     cell::{Cell, Record},
-    columns::{Layout, listed, unclear},
+    columns::{Layout, no_column, unclear},
     dates,
     delimited::{Records, Separator},
     source::start_of,
@@ -57,7 +57,7 @@ pub(super) fn find(source: &Source, content: Content, hints: &Hints, line_bytes:
     };
     let is_found = |old: &str| shape.layout.names.iter().any(|name| name.eq_ignore_ascii_case(old));
     match hints.renames().iter().find(|(_, old)| !is_found(old)) {
-        Some((_, old)) => Err(unclear(format!("no column {} among {}", quoted(old), listed(&shape.layout.names)))),
+        Some((_, old)) => Err(no_column(old, &shape.layout.names)),
         None => Ok(Some(shape)),
     }
 }

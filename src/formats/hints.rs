@@ -4,13 +4,7 @@ use std::{convert::Infallible, str::FromStr};
 
 use smol_str::SmolStr;
 
-use super::{
-    DateOrder, Result,
-    cell::Cell,
-    columns::{listed, unclear},
-    types::Type,
-};
-use crate::domain::quoted;
+use super::{DateOrder, Result, cell::Cell, columns::no_column, types::Type};
 
 #[derive(Debug, Clone, Default)]
 pub struct Hints {
@@ -103,8 +97,7 @@ impl Group {
     /// A file that has none of the group's names is not meant. One that has only some is refused.
     pub(super) fn holds(&self, column: usize, names: &[String]) -> Result<bool> {
         let place = |wanted: &String| names.iter().position(|name| name.eq_ignore_ascii_case(wanted));
-        let found =
-            |name| place(name).ok_or_else(|| unclear(format!("no column {} among {}", quoted(name), listed(names))));
+        let found = |name: &String| place(name).ok_or_else(|| no_column(name, names));
         let is_meant = self.runs.iter().any(|(first, last)| place(first).or(place(last)).is_some());
         self.runs.iter().filter(|_| is_meant).try_fold(false, |holds, (first, last)| {
             let (first, last) = (found(first)?, found(last)?);

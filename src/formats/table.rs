@@ -13,7 +13,6 @@ use super::{
     delimited::{Records, Separator},
     header::{self, Shape, is_value},
     json, parquet,
-    products::VARIANT_SKU,
     roles::Role,
     row::Cells,
     source::Bytes,
@@ -139,10 +138,9 @@ impl<'a> Table<'a> {
         self.survey.attributes.iter().any(|column| column.attribute.eq_ignore_ascii_case(name))
     }
 
-    /// Whether these are order lines that need [`super::Products`], or products that give it SKUs.
-    pub fn names_variants(&self) -> bool {
-        self.has_attribute(VARIANT_SKU)
-            || self.survey.layout.as_ref().is_some_and(|layout| layout.place(Role::Line).is_some())
+    /// Whether these are order lines, which name variants and need [`super::Products`].
+    pub fn needs_products(&self) -> bool {
+        self.survey.layout.as_ref().is_some_and(|layout| layout.place(Role::Line).is_some())
     }
 
     /// Visits each row of data with its columns, or with the reason that it has none.

@@ -133,7 +133,7 @@ impl Exposure {
         let (state, seen) = (subject.state, self.read());
         let chance = |item: ItemIx| {
             let (stored, id) = (state.item(item), state.item_id(item));
-            let users = SHOWINGS_PER_USER * (stored.raters.len() + stored.audience.len()).min(TRIAL as usize) as u32;
+            let users = SHOWINGS_PER_USER * stored.users().min(TRIAL as usize) as u32;
             let shown = || users + seen.showings.get(id).copied().unwrap_or(0);
             let shown = (users < TRIAL).then(shown).filter(|&shown| shown < TRIAL);
             let draw =

@@ -99,9 +99,7 @@ fn add_cooccurrence(Subject { state, lists, .. }: Subject, item: ItemIx, scores:
         welcome.for_each(|pair| scores.add(lists.slot(pair.item), stride as f32));
     }
     let count = |item| match state.item(item) {
-        stored if stored.raters.is_empty() || stored.audience.is_empty() => {
-            (stored.raters.len() + stored.audience.len()) as f32
-        }
+        stored if stored.raters.is_empty() || stored.audience.is_empty() => stored.users() as f32,
         _ => users(item).count() as f32,
     };
     let own = count(item);

@@ -24,6 +24,13 @@ pub struct Item {
     pub audience: Vec<UserIx>,
 }
 
+impl Item {
+    /// Its raters and its audience. Someone who is in both counts twice.
+    pub fn users(&self) -> usize {
+        self.raters.len() + self.audience.len()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Catalogue {
     pub ids: Register,

@@ -49,11 +49,7 @@ impl State {
                 Some(_) => Closeness::SameStart,
                 None => words.iter().all(|word| title.contains(word)).then_some(Closeness::HasTheWords)?,
             };
-            item.exists.then(|| Found {
-                closeness,
-                users: Reverse(item.raters.len() + item.audience.len()),
-                item: id.clone(),
-            })
+            item.exists.then(|| Found { closeness, users: Reverse(item.users()), item: id.clone() })
         };
         found.extend((first as u32..next as u32).map(ItemIx).filter_map(matching));
         (next < self.item_slots()).then_some(next)

@@ -26,7 +26,7 @@ use axum::{
     http::{HeaderValue, StatusCode, Uri, header},
     middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::{MethodRouter, get, post},
 };
 
 use tower_http::{csrf::CsrfLayer, set_header::SetResponseHeaderLayer};
@@ -46,7 +46,6 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub fn router(app: &App) -> Router<App> {
-    let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
     Router::new()
         .route(HEALTH, get(health::page))
@@ -74,6 +73,11 @@ pub fn router(app: &App) -> Router<App> {
         // Under a stricter policy, forms would be sent with no Origin to check.
         .route_layer(always(header::REFERRER_POLICY, "same-origin"))
         .route_layer(always(header::CACHE_CONTROL, "no-store"))
+}
+
+/// A file that is built into the binary.
+pub fn asset(content_type: &'static str, text: &'static str) -> MethodRouter<App> {
+    get(async move || ([(header::CONTENT_TYPE, content_type)], text))
 }
 
 pub fn owns(route: &str) -> bool {

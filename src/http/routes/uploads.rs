@@ -93,8 +93,7 @@ async fn store(app: &App, caller: &Caller, content: Content, upload: Upload) -> 
     if let Some(entity) = content.entity() {
         table.adopt_types(&app.service.store.attribute_types(entity, &table.untyped_attributes()).await?);
     }
-    let are_orders = content == Content::Interactions && table.names_variants();
-    let products = &if are_orders { app.service.store.products().await? } else { Default::default() };
+    let products = &if table.needs_products() { app.service.store.products().await? } else { Default::default() };
     let (scale, kinds) = {
         let state = &app.service.read().engine.state;
         (state.scale, state.kinds.clone())

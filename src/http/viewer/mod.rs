@@ -19,7 +19,7 @@ use utoipa_swagger_ui::SwaggerUi;
 use super::{
     App, Result,
     access::{ReadKey, Role},
-    dashboard,
+    dashboard::{self, asset},
 };
 use crate::{dataset::ItemIx, domain::Id, service::Live};
 
@@ -33,7 +33,6 @@ pub fn router(spec: OpenApi) -> Router<App> {
         let text = with_examples(&spec, may_read.then(|| app.service.read()).as_deref());
         ([(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")], text)
     };
-    let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
     let page = get(async || Html(include_str!("page.html")));
     Router::from(SwaggerUi::new("/docs/swagger"))
         .route("/openapi.json", get(document))
@@ -69,8 +68,7 @@ fn with_examples(spec: &Value, live: Option<&Live>) -> String {
 fn real_ids(Live { engine, .. }: &Live) -> [Option<&Id>; 4] {
     let (state, steering) = (&engine.state, &engine.steering);
     let items = (0..state.item_slots() as u32).map(ItemIx).filter(|item| state.available()[item.get()]);
-    let item =
-        items.take(ITEMS_TRIED).max_by_key(|&item| state.item(item).raters.len() + state.item(item).audience.len());
+    let item = items.take(ITEMS_TRIED).max_by_key(|&item| state.item(item).users());
     [
         state.users().next().map(|user| state.user_id(user)),
         item.map(|item| state.item_id(item)),
