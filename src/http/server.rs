@@ -87,9 +87,12 @@ pub async fn serve(mut listener: TcpListener, app: App, router: Router, stop: im
         while let Ok(place) = room.clone().acquire_owned().await {
             let (stream, _) = Listener::accept(&mut listener).await;
             _ = stream.set_nodelay(true);
-            let (turns, router) = (Turns::default(), TowerToHyperService::new(router.clone()));
+            let (turns, router) = (Arc::<Turns>::default(), TowerToHyperService::new(router.clone()));
             let stream = StallGuard::new(stream, app.server.stall_time.unsigned_abs(), turns.clone());
-            let answer = service_fn(move |request| turns.clone().take(router.call(request)));
+            let answer = service_fn(move |request| {
+                let router = router.clone();
+                turns.clone().take(request, move |request| router.call(request))
+            });
             let connection = connections.watch(http.serve_connection(TokioIo::new(stream), answer));
             tokio::spawn(async move { drop((connection.await, place)) });
         }

@@ -1,6 +1,6 @@
-//! Bodies in other character sets, and gzipped ones.
+//! Bodies in other character sets, gzipped ones, and those that are refused before their end.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
@@ -43,4 +43,24 @@ async fn a_body_is_read_in_its_charset_and_inflated_within_the_limit() {
         assert_eq!(send(kind, coding, body).await, outcome, "{kind} {coding}");
     }
     assert_eq!(database.rows("item").await, ["a", "b", "c"].map(|item| format!(r#"item {item} {{"title":"Café"}}"#)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_that_sends_all_of_a_refused_body_before_it_reads_gets_the_refusal() {
+    let database = Database::new().await;
+    let app = database.serve(&["limits.body_bytes=100000"]).await;
+    // Far more than the sockets' buffers hold.
+    let body = vec![b' '; 30_000_000];
+    for (path, status) in [("/items", 413), ("/nowhere", 404)] {
+        let (mut stream, mut answer) =
+            (std::net::TcpStream::connect(app.url.trim_prefix("http://")).unwrap(), String::new());
+        write!(stream, "POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
+        stream.write_all(&body).unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")) && answer.contains("connection: close"), "{answer}");
+    }
+    for (coding, body) in [("identity", b"{}".to_vec()), ("gzip", gzipped(b"{}"))] {
+        let answer = app.request("POST /items").header("content-encoding", coding).body(body).send().await.unwrap();
+        assert_eq!((answer.status().as_u16(), answer.headers().get("connection")), (400, None), "{coding}");
+    }
 }
