@@ -163,6 +163,16 @@ CREATE TABLE tastemaker_participants (
 ) /*sqlite: WITHOUT ROWID*/;
 CREATE INDEX tastemaker_participants_user ON tastemaker_participants (user_id);
 
+-- When a server last said that it is running. Beside one, a large import is queued here and merged part by part.
+ALTER TABLE tastemaker_drift ADD COLUMN served_at BIGINT NOT NULL DEFAULT 0;
+CREATE TABLE tastemaker_parts (
+    queued_at BIGINT NOT NULL,
+    part BIGINT NOT NULL,
+    -- Gzipped JSON.
+    body BYTEA NOT NULL,
+    PRIMARY KEY (queued_at, part)
+);
+
 -- A table without a key cannot be updated once a publication covers it. SQLite has no publications.
 /*postgres:*/
 ALTER TABLE tastemaker_state ADD COLUMN id BIGINT PRIMARY KEY DEFAULT 0;

@@ -22,7 +22,7 @@ pub struct Spool {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span {
     start: u64,
-    length: usize,
+    pub length: usize,
 }
 
 impl Spool {

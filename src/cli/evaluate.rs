@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use foldhash::HashSet;
 
-use super::{Settings, files::Files, open_store};
+use super::{Settings, files::Files, open_whole_store};
 use crate::{
     dataset::{Tables, seconds},
     domain::Change,
@@ -75,7 +75,7 @@ impl Evaluate {
             .collect::<Result<Vec<ModelName>, _>>()?;
         let (mut tables, test) = if self.train.is_none() && self.files.is_empty() {
             ensure!(self.test.is_none(), "--test needs --train, or another file to train on");
-            (open_store(settings).await?.snapshot(None).await?.tables, Vec::new())
+            (open_whole_store(settings).await?.snapshot(None).await?.tables, Vec::new())
         } else {
             self.files.read_tables(settings, self.train.as_deref(), self.test.as_deref())?
         };

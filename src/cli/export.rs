@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::Args;
 
-use super::{Settings, import::say, mailing::Mailing, open_store};
+use super::{Settings, import::say, mailing::Mailing, open_whole_store};
 use crate::{
     formats::{ExportFolder, Manifest},
     store::Exported,
@@ -22,7 +22,7 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self, settings: &Settings) -> anyhow::Result<()> {
-        let store = open_store(settings).await?;
+        let store = open_whole_store(settings).await?;
         if let Some(n) = self.mailing.recommendations {
             return self.mailing.write(&store, settings, &self.folder, n.get()).await;
         }

@@ -7,7 +7,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish};
 use tokio::sync::mpsc;
 
-use super::{Settings, files::Files, open_store, reading::Reading};
+use super::{Settings, files::Files, open_whole_store, reading::Reading};
 use crate::{
     domain::{Edit, Invalid, Scale, Time, quoted},
     store::{self, Carried, Dumped, ImportOptions, Mark, Replace, Store, Tally},
@@ -54,7 +54,7 @@ impl Import {
             bail!("there are no rows to import");
         }
         let replace = self.replace.then(|| self.replacement(&reading)).transpose()?;
-        let store = open_store(settings).await?;
+        let store = open_whole_store(settings).await?;
         let stored = self.store(&store, reading, replace).await;
         store.close().await;
         stored
@@ -151,7 +151,7 @@ impl Import {
 
         if let Some(import) = import {
             let imported = import.commit(&options).await.map_err(|error| match error {
-                store::Error::OutcomeUnknown => error.into(),
+                store::Error::OutcomeUnknown | store::Error::Unfinished(_) => error.into(),
                 store::Error::Invalid(Invalid { code: "too_many_deletions", message }) => {
                     anyhow::anyhow!("nothing was stored: {message}. If the dump is whole, raise --max-delete")
                 }

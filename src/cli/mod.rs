@@ -104,6 +104,13 @@ async fn open_store(settings: &Settings) -> anyhow::Result<Store> {
     Ok(store)
 }
 
+/// The same, once it holds no half of an import.
+async fn open_whole_store(settings: &Settings) -> anyhow::Result<Store> {
+    let store = open_store(settings).await?;
+    store.finish_imports().await.context("cannot finish an earlier import")?;
+    Ok(store)
+}
+
 async fn store_kinds(settings: &Settings) -> anyhow::Result<()> {
     if !settings.interactions.is_empty() {
         let store = open_store(settings).await?;

@@ -99,7 +99,8 @@ pub(super) async fn follow(service: Arc<Service>, loaded: Head) {
         service.status.send_modify(|status| {
             status.database_up = stepped.is_ok();
             match stepped {
-                Ok(()) if is_stale => status.served = ticket,
+                // Half an import is not meant to be served.
+                Ok(()) if is_stale && !status.head.is_importing => status.served = ticket,
                 Ok(()) => (status.served, status.caught_up) = (ticket, started),
                 Err(_) => status.failed = ticket,
             }
@@ -139,7 +140,7 @@ impl Follower {
             let task = tasks.spawn(async move { swap(service, head, token).await.map(Done::Swapped) });
             return Some(Job { aim: Aim::Swap(head), task, cancelled });
         }
-        self.is_stale().then(|| {
+        (self.is_stale() && !head.is_importing).then(|| {
             let backlog = Backlog::default();
             let reloading = reload(service, backlog.clone(), token);
             let task = tasks.spawn(async { Ok(Done::Reloaded(reloading.await?.into())) });

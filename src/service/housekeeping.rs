@@ -1,4 +1,4 @@
-//! Shares live scores with the other replicas through the store, checks that it takes writes, and prunes it.
+//! Shares live scores with the other replicas through the store, checks that it takes writes, prunes it, and finishes imports.
 
 use std::{
     future::pending,
@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use super::{Service, locked};
+use super::{Service, Status, locked};
 use crate::{
     domain::Time,
     monitor::{Monitor, Scored, ScoredStep, Standard},
-    store::Error,
+    store::{Error, Head},
 };
 
 const SHARE_EVERY: Duration = Duration::from_secs(1);
@@ -60,14 +60,15 @@ impl Service {
         self.last_monitor()
     }
 
-    /// Tries a write if there is reason to think that it would fail.
-    async fn check_writes(&self) {
+    /// Tries a write when one `is_due`, or if there is reason to think that it would fail.
+    async fn check_writes(&self, is_due: bool) {
         if !self.doubts_writes.swap(false, Ordering::Relaxed)
+            && !is_due
             && self.store.is_read_only().await.is_ok_and(|is_read_only| !is_read_only)
         {
             return;
         }
-        let tried = self.store.try_writing().await;
+        let tried = self.store.note_serving().await;
         match (&tried, self.status().takes_writes) {
             (Err(error), true) => tracing::error!("writes are refused: {error}"),
             (Ok(()), false) => tracing::info!("writes work again"),
@@ -133,7 +134,7 @@ pub(super) async fn keep_house(service: Arc<Service>) {
         }
         if service.status().database_up {
             service.share().await;
-            service.stopping.run_until_cancelled(service.check_writes()).await;
+            service.stopping.run_until_cancelled(service.check_writes(round % PRUNE_EVERY == 0)).await;
             if running && round % PRUNE_EVERY == 0 {
                 let store = &service.store;
                 let tidying = async {
@@ -146,6 +147,20 @@ pub(super) async fn keep_house(service: Arc<Service>) {
         }
         if !running {
             break;
+        }
+    }
+}
+
+/// Merges the rest of an import whose own process has stopped.
+pub(super) async fn finish_imports(service: Arc<Service>) {
+    while service.rest(pending::<()>(), SHARE_EVERY).await {
+        let Status { database_up: true, takes_writes: true, head: Head { is_importing: true, .. }, .. } =
+            service.status()
+        else {
+            continue;
+        };
+        if let Some(Err(error)) = service.stopping.run_until_cancelled(service.store.finish_imports()).await {
+            tracing::warn!("cannot finish an import: {error}");
         }
     }
 }

@@ -131,7 +131,7 @@ impl Service {
             settings,
             metrics: metrics::Counters::default(),
             requested: AtomicU64::new(0),
-            doubts_writes: AtomicBool::new(true),
+            doubts_writes: AtomicBool::new(false),
             wake_follower: Notify::new(),
             wake_trainer: Notify::new(),
             handed: Mutex::default(),
@@ -147,6 +147,7 @@ impl Service {
         service.start_apart("recorder", recorder::record(service.clone()))?;
         service.tasks.spawn(service.clone().supervise("follower", follower::follow(service.clone(), head)));
         service.tasks.spawn(service.clone().supervise("monitor", housekeeping::keep_house(service.clone())));
+        service.tasks.spawn(service.clone().supervise("importer", housekeeping::finish_imports(service.clone())));
         if service.settings.trains {
             service.tasks.spawn(service.clone().supervise("trainer", schedule::train_when_due(service.clone())));
         }

@@ -96,6 +96,7 @@ impl Trainer<'_> {
     }
 
     async fn attempt(&self, progress: Arc<Progress>, priority: Priority) -> Result<Ending> {
+        self.store.finish_imports().await?;
         let (_, earlier) = active_model(self.store, &self.settings.training).await?;
         let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.ratings.position)).await?;
         let (mut tables, settings) = (snapshot.tables, self.settings.clone());

@@ -19,6 +19,8 @@ pub enum Error {
     Busy(&'static str),
     #[error("the database did not confirm the commit, so the write may or may not be stored; it is safe to repeat")]
     OutcomeUnknown,
+    #[error("the import is saved, but only partly merged: {0}. A running server or the next command merges the rest")]
+    Unfinished(String),
     #[error("the database failed: {0}")]
     Failed(String),
     #[error("stored data is damaged: {0}")]

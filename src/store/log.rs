@@ -49,6 +49,8 @@ pub struct Head {
     pub last_trained: Option<Time>,
     /// When a run last failed, lost its trainer, or had a part refused.
     pub last_failed: Option<Time>,
+    /// Whether parts of an import have yet to be merged.
+    pub is_importing: bool,
 }
 
 /// The locked counter. Its holder stamps the rows it changes with `position`, then calls [`Store::append`].
@@ -84,9 +86,20 @@ impl Counter {
 impl Tx {
     /// Every write starts here: sequence values would commit out of order, and locking last would deadlock.
     pub(super) async fn lock_counter(&mut self) -> Result<Counter> {
-        let sql = "SELECT position, (SELECT token FROM tastemaker_log l WHERE l.position = s.position), scale
-                   FROM tastemaker_state s {lock}";
-        let (position, last_token, scale): (i64, _, Option<String>) = self.one(sql, &[]).await?;
+        self.counter("{lock}").await
+    }
+
+    /// For work that only reads, before the counter is locked.
+    pub(super) async fn read_counter(&mut self) -> Result<Counter> {
+        self.counter("").await
+    }
+
+    async fn counter(&mut self, lock: &str) -> Result<Counter> {
+        let sql = format!(
+            "SELECT position, (SELECT token FROM tastemaker_log l WHERE l.position = s.position), scale
+             FROM tastemaker_state s {lock}"
+        );
+        let (position, last_token, scale): (i64, _, Option<String>) = self.one(&sql, &[]).await?;
         let scale = scale.map(|text| text.parse()).transpose()?;
         Ok(Counter { position: position + 1, token: rand::random(), last_token, now: Time::now(), scale })
     }
@@ -143,6 +156,7 @@ impl Store {
             trained_changes,
             last_trained: trained.map(Time),
             last_failed: failed.max(abandoned).map(Time),
+            is_importing: self.next_part().await?.is_some(),
         })
     }
 
@@ -211,6 +225,7 @@ impl Store {
         if self.scale().await? == Some(scale) {
             return Ok(());
         }
+        self.finish_imports().await?;
         let mut tx = self.begin(Purpose::Bulk).await?;
         let mut counter = tx.lock_counter().await?;
         let rescaled = tx.rescale(&mut counter, scale).await?;

@@ -11,13 +11,15 @@ use super::{
 
 /// Tables, without their prefix: all of them, and those that the most frequent writes need.
 pub(super) const ALL_TABLES: &str = "attributes credits definitions drift erasures history impressions interactions items \
-    kinds log mentions merges models outcomes participants ratings removals state totals \
+    kinds log mentions merges models outcomes participants parts ratings removals state totals \
     trainer trials trust users versions";
 pub(super) const EVENT_TABLES: &str = "erasures interactions items log mentions merges ratings removals state users";
 pub(super) const TRAINER_TABLES: &str = "models trainer versions";
 pub(super) const DRIFT_TABLES: &str = "drift";
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
+/// A server notes every half minute that it is running.
+const SERVED_WITHIN_MILLISECONDS: i64 = 75_000;
 const BACK_OFF: Duration = Duration::from_millis(100);
 /// A role's or a database's limits are meant for other programs' queries. The second is new in Postgres 17.
 const NO_TIME_LIMITS: &str = "SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;
@@ -99,13 +101,21 @@ impl Store {
         Ok(matches!(self.pool, Pool::Postgres(_)) && self.fetch::<(String,)>(sql, &[]).await? == [("on".into(),)])
     }
 
-    /// Writes a row as it is, to see whether that works.
-    pub async fn try_writing(&self) -> Result<()> {
+    /// Notes that a server is running, which also shows whether writes work.
+    pub async fn note_serving(&self) -> Result<()> {
         self.promptly(async {
             let mut tx = self.begin(Purpose::Write(DRIFT_TABLES)).await?;
-            tx.execute("UPDATE tastemaker_drift SET monitor = monitor", &[]).await?;
+            tx.execute("UPDATE tastemaker_drift SET served_at = {now}", &[]).await?;
             tx.commit().await
         })
         .await
+    }
+}
+
+impl Tx {
+    /// Whether a server is running, whose writes a long transaction would hold up.
+    pub(super) async fn is_served(&mut self) -> Result<bool> {
+        let (silence,): (i64,) = self.one("SELECT {now} - served_at FROM tastemaker_drift", &[]).await?;
+        Ok(silence < SERVED_WITHIN_MILLISECONDS)
     }
 }

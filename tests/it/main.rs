@@ -26,6 +26,7 @@ mod hostile;
 mod import;
 mod invariants;
 mod kinds;
+mod large_imports;
 mod live;
 mod machine;
 mod merges;

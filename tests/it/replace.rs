@@ -49,15 +49,18 @@ impl Site {
 
 #[tokio::test]
 async fn after_random_changes_to_a_source_one_replace_leaves_the_store_equal_to_it() {
-    let (mut random, mut site, synced) = (StdRng::seed_from_u64(1), Site::default(), Database::new().await);
+    let (mut random, mut site, synced) =
+        (StdRng::seed_from_u64(1), Site::default(), [Database::new().await, Database::new().await.served().await]);
     for _ in 0..8 {
         (0..80).for_each(|_| site.change(&mut random));
         let fresh = Database::new().await;
         site.dump(&fresh);
         fresh.run("import . --scale 1..5").unwrap();
-        site.dump(&synced);
-        synced.run("import . --scale 1..5 --replace --dumped-at now --max-delete 100").unwrap();
-        assert_eq!(synced.rows("").await, fresh.rows("").await);
+        for synced in &synced {
+            site.dump(synced);
+            synced.run("import . --scale 1..5 --replace --dumped-at now --max-delete 100").unwrap();
+            assert_eq!(synced.rows("").await, fresh.rows("").await);
+        }
     }
 }
 

@@ -5,8 +5,7 @@ use crate::{
     domain::Change,
     store::{
         Result,
-        connection::{Row, Tx, int},
-        rows,
+        connection::{Tx, int},
     },
 };
 
@@ -56,31 +55,15 @@ impl Journal {
     /// Adds the ratings, interactions and edges that were written at `position`. They imply the ids that they name.
     pub async fn add_written(&mut self, tx: &mut Tx, staged: &[Staged; 3], position: i64) -> Result<()> {
         if self.make_room(staged.iter().map(|staged| staged.tally.written).sum()) {
-            let [ratings, interactions, trust] = staged;
-            self.extend(ratings.written(tx, position).await?.map(rows::rating).map(Change::Rated));
-            self.extend(
-                interactions.written(tx, position).await?.map(rows::interaction::<String>).map(Change::Interacted),
-            );
-            self.extend(trust.written(tx, position).await?.map(rows::edge).map(Change::Trusted));
+            for Staged { shape, name, .. } in staged.iter().filter(|staged| staged.tally.written > 0) {
+                // No index leads from a position to its rows, so the given keys do.
+                let (columns, table, same_key) = (shape.selection(), shape.table(), shape.same_key());
+                let sql = format!(
+                    "SELECT DISTINCT {columns} FROM {name} s CROSS JOIN {table} t WHERE {same_key} AND t.position = $1"
+                );
+                self.extend(shape.read(tx, &sql, &[int(position)]).await?);
+            }
         }
         Ok(())
-    }
-}
-
-impl Staged {
-    /// No index leads from a position to its rows, so the given keys do.
-    async fn written<T: Row>(&self, tx: &mut Tx, position: i64) -> Result<std::vec::IntoIter<T>> {
-        if self.tally.written == 0 {
-            return Ok(Default::default());
-        }
-        let columns: Vec<_> = self.shape.columns().map(|column| format!("t.{column}")).collect();
-        let sql = format!(
-            "SELECT DISTINCT {} FROM {} s CROSS JOIN {} t WHERE {} AND t.position = $1",
-            columns.join(", "),
-            self.name,
-            self.shape.table(),
-            self.shape.same_key()
-        );
-        Ok(tx.all(&sql, &[int(position)]).await?.into_iter())
     }
 }

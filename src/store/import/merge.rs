@@ -1,13 +1,14 @@
 //! Moves an import's waiting rows into the real tables.
 
 use super::{
-    Merging, Side,
+    Merging, Side, Terms,
     journal::Journal,
-    stage::{FILE_SHIFT, Staged, TimeColumn},
+    shape::TimeColumn,
+    stage::{FILE_SHIFT, Staged},
     unspooled,
 };
 use crate::{
-    domain::Patch,
+    domain::{Id, Limits, Patch},
     store::{
         Result,
         connection::{Tx, int, text},
@@ -17,26 +18,36 @@ use crate::{
 };
 
 /// Users or items described in one statement.
-const BATCH: usize = 2000;
+pub(super) const BATCH: usize = 2000;
 /// From this many rows into an empty table, building its indexes afterwards is worth keeping its readers waiting.
 const REBUILD_ROWS: u64 = 100_000;
 
 impl Merging<'_> {
+    /// Drops the rows that would undo a deletion, and gives those of merged ids to their users.
+    pub(super) async fn leave_out_deleted(&mut self) -> Result<()> {
+        self.redirect_merged().await?;
+        self.leave_out_erased().await?;
+        self.leave_out_older_than_removals().await?;
+        self.leave_out_removed_since_dump().await
+    }
+
     pub(super) async fn merge(&mut self) -> Result<()> {
+        self.delete_missing_rows().await?;
+        self.leave_out_described_since_dump().await?;
         for side in &mut self.sides {
-            side.describe(&mut self.writing, &mut self.journal, false).await?;
+            side.describe(&mut self.writing, &mut self.journal, &self.terms).await?;
         }
         self.create_named().await?;
         for staged in &mut self.staged {
-            staged.upsert(&mut self.writing, &staged.is_newer(">=")).await?;
+            staged.upsert(&mut self.writing, &self.terms).await?;
         }
-        Ok(())
+        self.delete_unlisted().await
     }
 
     /// A rating, an interaction or an edge creates the users and items that it names.
-    pub(super) async fn create_named(&mut self) -> Result<()> {
+    async fn create_named(&mut self) -> Result<()> {
         for side in &mut self.sides {
-            for staged in &self.staged {
+            for staged in self.staged.iter().filter(|staged| staged.waiting > 0) {
                 for column in staged.shape.naming(side.entity) {
                     let sql = format!(
                         "INSERT INTO {} (id, attributes, position) SELECT id, '{{}}', $1
@@ -53,19 +64,19 @@ impl Merging<'_> {
 }
 
 impl Side {
-    pub(super) async fn describe(
-        &mut self,
-        writing: &mut Writing<'_>,
-        journal: &mut Journal,
-        replace: bool,
-    ) -> Result<()> {
-        let patches = Vec::from_iter(&self.patches);
-        for batch in patches.chunks(BATCH) {
-            let parse =
-                |(_, span): &(_, &_)| Patch::new(self.spool.get(**span).map_err(unspooled)?, &writing.store.limits);
-            let parsed: Vec<Patch> = batch.iter().map(parse).collect::<Result<_, _>>()?;
-            let batch: Vec<_> = batch.iter().map(|(id, _)| *id).zip(&parsed).collect();
-            let changes = writing.describe(self.entity, replace, &batch).await?;
+    pub(super) fn ids(&self) -> Vec<Id> {
+        self.patches.keys().cloned().collect()
+    }
+
+    pub(super) fn patches_of(&mut self, ids: &[Id], limits: &Limits) -> Result<Vec<Patch>> {
+        ids.iter().map(|id| Ok(Patch::new(self.spool.get(self.patches[id]).map_err(unspooled)?, limits)?)).collect()
+    }
+
+    async fn describe(&mut self, writing: &mut Writing<'_>, journal: &mut Journal, terms: &Terms) -> Result<()> {
+        let replace = terms.replacing(self.name()).is_some();
+        for ids in self.ids().chunks(BATCH) {
+            let patches = self.patches_of(ids, &writing.store.limits)?;
+            let changes = writing.describe(self.entity, replace, &Vec::from_iter(ids.iter().zip(&patches))).await?;
             self.tally.written += changes.iter().flatten().count() as u64;
             journal.extend(changes.into_iter().flatten());
         }
@@ -74,16 +85,27 @@ impl Side {
 }
 
 impl Staged {
-    /// SQL for whether the given row's time, or its lack of one, compares so with that of the stored row `t`.
-    pub(super) fn is_newer(&self, comparison: &str) -> String {
-        match self.shape.version() {
+    /// SQL for whether the given row, `excluded`, differs from the stored row `t` and wins over it.
+    pub(super) fn overwrites(&self, terms: &Terms) -> String {
+        let shape = self.shape;
+        let is_newer = |comparison| match shape.version() {
             Some(time) => format!("coalesce(excluded.{time}, {UNDATED}) {comparison} coalesce(t.{time}, {UNDATED})"),
             None => format!("0 {comparison} 0"),
-        }
+        };
+        let wins = match terms.replacing(shape.name) {
+            Some(dump) => format!("NOT {} OR {}", dump.is_late("t"), is_newer(">")),
+            None => is_newer(">="),
+        };
+        let differs = shape.values.iter().map(|column| format!("excluded.{column} IS DISTINCT FROM t.{column}"));
+        // The same value without a time is no news.
+        let differs = differs.chain(
+            shape.version().map(|time| format!("coalesce(excluded.{time} <> t.{time}, excluded.{time} IS NOT NULL)")),
+        );
+        format!("({}) AND ({wins})", differs.collect::<Vec<_>>().join(" OR "))
     }
 
     /// A query for each key's latest row, or for the sum of an event's lines as `Interaction::sum_of` makes it.
-    fn one_for_each_key(&self, tx: &Tx) -> String {
+    pub(super) fn one_for_each_key(&self, tx: &Tx) -> String {
         let (name, keys) = (&self.name, self.shape.keys.join(", "));
         let order = match self.shape.time {
             TimeColumn::Key(_) => {
@@ -115,9 +137,9 @@ impl Staged {
         }
     }
 
-    /// Writes each key's one row, if it is new, or differs from the stored row `t` and `wins` over it.
-    pub(super) async fn upsert(&mut self, writing: &mut Writing<'_>, wins: &str) -> Result<()> {
-        if self.tally.given == 0 {
+    /// Writes each key's one row, if it is new or overwrites the stored one.
+    async fn upsert(&mut self, writing: &mut Writing<'_>, terms: &Terms) -> Result<()> {
+        if self.waiting == 0 {
             return Ok(());
         }
         let (Writing { tx, counter, .. }, has_repeats) = (writing, self.began_with_repeats());
@@ -128,7 +150,7 @@ impl Staged {
             |from: &str| format!("INSERT INTO {table} AS t ({columns}, position) SELECT {columns}, $1 FROM {from}");
         let (sorted, unsorted) = (insert(&format!("({}) merged", self.one_for_each_key(tx))), insert(name));
         let position = [int(counter.position)];
-        if self.tally.given >= REBUILD_ROWS
+        if self.waiting >= REBUILD_ROWS
             && let Some(rebuild) = tx.drop_indexes_if_empty(&table).await?
         {
             let mut fill = async |tx: &mut Tx, sql| {
@@ -151,14 +173,9 @@ impl Staged {
         }
         let assignments: String =
             shape.columns().skip(shape.keys.len()).map(|column| format!("{column} = excluded.{column}, ")).collect();
-        let differs = shape.values.iter().map(|column| format!("excluded.{column} IS DISTINCT FROM t.{column}"));
-        // The same value without a time is no news.
-        let differs = differs.chain(
-            shape.version().map(|time| format!("coalesce(excluded.{time} <> t.{time}, excluded.{time} IS NOT NULL)")),
-        );
         let sql = format!(
-            "{sorted} WHERE true ON CONFLICT ({keys}) DO UPDATE SET {assignments}position = $1 WHERE ({}) AND ({wins})",
-            differs.collect::<Vec<_>>().join(" OR ")
+            "{sorted} WHERE true ON CONFLICT ({keys}) DO UPDATE SET {assignments}position = $1 WHERE {}",
+            self.overwrites(terms)
         );
         self.tally.written = tx.execute(&sql, &position).await?;
         Ok(())

@@ -1,15 +1,21 @@
-//! Bulk import: rows wait in temporary tables, then one transaction takes the counter and merges them.
+//! Bulk import: rows wait in temporary tables, then one transaction takes the counter and merges them. Beside a server, that
+//! transaction only queues a large import, whose parts then take turns with the requests.
 
 mod carried;
+mod commit;
 mod erased;
 mod journal;
 mod merge;
+mod parts;
 mod removed;
 mod replace;
+mod shape;
 mod stage;
+mod unchanged;
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 pub use carried::Carried;
@@ -17,14 +23,11 @@ pub use replace::{Dumped, Replace};
 
 use self::{
     journal::Journal,
-    stage::{INTERACTIONS, RATINGS, Staged, TRUST},
+    replace::Dump,
+    shape::{INTERACTIONS, RATINGS, TRUST},
+    stage::Staged,
 };
-use super::{
-    Result, Store,
-    connection::{Tx, int},
-    transaction::Purpose,
-    write::Writing,
-};
+use super::{Result, Store, connection::Tx, transaction::Purpose, write::Writing};
 use crate::{
     domain::{AttributeMap, Edit, Entity, Erasure, Id, Invalid, Kind, Removal, Scale, Time},
     spool::{Span, Spool},
@@ -91,12 +94,22 @@ impl Imported {
     }
 }
 
-/// An import that holds the counter. Every step is a whole statement, so the idle timeout frees a frozen one.
+/// An import that has all of its rows. Every step is a whole statement, so the idle timeout frees a frozen one.
 struct Merging<'a> {
     writing: Writing<'a>,
     staged: [Staged; 3],
+    /// The stored rows that a dump lacks.
+    missing: Vec<Staged>,
     sides: [Side; 2],
+    terms: Terms,
     journal: Journal,
+}
+
+/// What decides between an import's rows and the stored ones.
+#[derive(Clone, Serialize, Deserialize)]
+struct Terms {
+    exported_at: Option<Time>,
+    dump: Option<Dump>,
 }
 
 /// The users or the items of an import.
@@ -105,7 +118,21 @@ struct Side {
     /// Where the spool has each id's attributes.
     patches: BTreeMap<Id, Span>,
     spool: Spool,
+    /// The stored ids that a dump lacks.
+    unlisted: Vec<Id>,
     tally: Tally,
+}
+
+impl Side {
+    fn new(entity: Entity) -> Self {
+        Self {
+            entity,
+            patches: BTreeMap::new(),
+            spool: Spool::default(),
+            unlisted: Vec::new(),
+            tally: Tally::default(),
+        }
+    }
 }
 
 impl Store {
@@ -116,12 +143,11 @@ impl Store {
             if matches!(self.pool, super::connection::Pool::Sqlite(_)) { Purpose::Read } else { Purpose::Bulk };
         let mut tx = self.begin(purpose).await?;
         let staged = [
-            Staged::create(&mut tx, &RATINGS).await?,
-            Staged::create(&mut tx, &INTERACTIONS).await?,
-            Staged::create(&mut tx, &TRUST).await?,
+            Staged::create(&mut tx, "given", &RATINGS).await?,
+            Staged::create(&mut tx, "given", &INTERACTIONS).await?,
+            Staged::create(&mut tx, "given", &TRUST).await?,
         ];
-        let side = |entity| Side { entity, patches: BTreeMap::new(), spool: Spool::default(), tally: Tally::default() };
-        Ok(Import { store: self, tx, staged, sides: [Entity::User, Entity::Item].map(side), range: None })
+        Ok(Import { store: self, tx, staged, sides: [Entity::User, Entity::Item].map(Side::new), range: None })
     }
 }
 
@@ -159,74 +185,6 @@ impl Import<'_> {
     /// The rows from here on are another file's. Its lines replace those of the same event, where one file's add up.
     pub fn next_file(&mut self) {
         self.staged.iter_mut().for_each(Staged::next_file);
-    }
-
-    /// Stores everything or nothing. Running servers follow a few changes through the log, and reload after many.
-    pub async fn commit(self, options: &ImportOptions) -> Result<Imported> {
-        let Self { store, mut tx, staged, sides, range } = self;
-        if tx.is_postgres() {
-            // Sorts and joins of millions of rows, in temporary tables that nothing else analyses.
-            let settings =
-                "SELECT set_config('work_mem', '128MB', true), set_config('maintenance_work_mem', '256MB', true),
-                            set_config('jit', 'off', true)";
-            tx.execute(settings, &[]).await?;
-            for staged in &staged {
-                tx.execute(&format!("ANALYZE {}", staged.name), &[]).await?;
-            }
-        } else {
-            // A transaction that has read cannot write once another has. The temporary tables outlive it.
-            for sql in ["COMMIT", "BEGIN", "UPDATE tastemaker_state SET position = position"] {
-                tx.execute(sql, &[]).await?;
-            }
-        }
-        let counter = tx.lock_counter().await?;
-        let stored_scale = counter.scale;
-        let scale = options.scale.or(stored_scale).or(range.map(|_| Scale::STARS));
-        if let Some((scale, (low, high))) = scale.zip(range) {
-            scale.check(low).and(scale.check(high))?;
-        }
-        let mut merging = Merging { writing: Writing::new(store, tx, counter), staged, sides, journal: Journal::new() };
-        let mut carried = merging.adopt_merges(&options.carried.merges).await?;
-        merging.redirect_merged().await?;
-        merging.leave_out_erased().await?;
-        merging.leave_out_older_than_removals(options).await?;
-        match &options.replace {
-            Some(replace) => merging.replace(replace).await?,
-            None => merging.merge().await?,
-        }
-        // An earlier release took embeddings of any lengths, and its exports must open.
-        if options.exported_at.is_none() {
-            merging.writing.check_embeddings().await?;
-        }
-        carried += merging.adopt_the_rest(&options.carried).await?;
-        let erasures = merging.remember_erasures(&options.erasures).await?;
-        let remembered = carried + erasures + merging.remember_removals(&options.removals).await?;
-
-        let Merging { writing: Writing { mut tx, mut counter, .. }, staged, sides: [users, items], mut journal } =
-            merging;
-        let [ratings, interactions, trust] = staged.each_ref().map(|staged| staged.tally);
-        let imported = Imported { ratings, interactions, trust, users: users.tally, items: items.tally };
-        let mut count: u64 = imported.tallies().iter().map(|(_, tally)| tally.written + tally.deleted).sum();
-        if let Some(scale) = scale {
-            count += u64::from(tx.rescale(&mut counter, scale).await?);
-        }
-        let kinds = tx.change_kinds(|kinds| kinds.extend(options.kinds.clone())).await?;
-        count += kinds;
-        if options.dry_run || (count + remembered == 0 && scale == stored_scale) {
-            return Ok(imported);
-        }
-        // Another store's erasure deletes nobody here, as one in the log would.
-        if scale != stored_scale || kinds + erasures + carried > 0 {
-            journal.require_reload();
-        }
-        journal.add_written(&mut tx, &staged, counter.position).await?;
-        store.append(&mut tx, &counter, count, journal.changes(), &[]).await?;
-        tx.execute("INSERT INTO tastemaker_history VALUES ($1, {now}, 1)", &[int(counter.position)]).await?;
-        for staged in &staged {
-            tx.execute(&format!("DROP TABLE {}", staged.name), &[]).await?;
-        }
-        tx.commit().await?;
-        Ok(imported)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{ImportOptions, Merging};
+use super::Merging;
 use crate::{
     domain::{Entity, Id, Removal},
     store::{
@@ -17,7 +17,7 @@ const BATCH: usize = 50_000;
 impl Merging<'_> {
     /// Drops the rows from before the deletion of their pair or their item. A row without a time counts as one of those,
     /// unless its item is listed again, or it is in a dump, which has a time of its own.
-    pub(super) async fn leave_out_older_than_removals(&mut self, options: &ImportOptions) -> Result<()> {
+    pub(super) async fn leave_out_older_than_removals(&mut self) -> Result<()> {
         let (tx, [_, items]) = (&mut self.writing.tx, &mut self.sides);
         if tx.is_empty("tastemaker_removals").await? {
             return Ok(());
@@ -36,13 +36,13 @@ impl Merging<'_> {
         }
         for (id, removed_at, stored) in found {
             let id = Id::trusted(&id);
-            if stored == 0 && options.exported_at.is_some_and(|exported| exported.0 <= removed_at) {
+            if stored == 0 && self.terms.exported_at.is_some_and(|exported| exported.0 <= removed_at) {
                 items.tally.erased += u64::from(items.patches.remove(&id).is_some());
             }
             let is_gone = stored == 0 && !items.patches.contains_key(&id);
             deleted_items.push((id, removed_at, i64::from(is_gone)));
         }
-        let (deleted_items, is_merge) = (rows(deleted_items)?, options.replace.is_none());
+        let (deleted_items, is_merge) = (rows(deleted_items)?, self.terms.dump.is_none());
         for staged in self.staged.iter_mut().filter(|staged| staged.shape.second == Entity::Item) {
             let (shape, name, time) = (staged.shape, &staged.name, staged.shape.given_time());
             // A row that was stored since the deletion holds its own against this one.

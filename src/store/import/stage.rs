@@ -1,17 +1,21 @@
 //! The temporary tables in which an import's rows wait.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
-use serde::Serialize;
 
-use super::Tally;
+use super::{
+    Tally,
+    shape::{
+        Cell::{self, Int, Real, Text},
+        Shape, TimeColumn,
+    },
+};
 use crate::{
-    domain::{Change, Edit, Entity, Id},
+    domain::{Edit, Id},
     store::{
         Result,
         connection::{Tx, rows, text},
-        rows::{UNDATED, time_key},
     },
 };
 
@@ -23,132 +27,13 @@ const FINGERPRINTS: usize = 1 << 20;
 pub(super) const FILE_SHIFT: u32 = 40;
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 
-/// The columns of ratings, interactions or edges, so that one query text serves all three.
-pub(super) struct Shape {
-    pub name: &'static str,
-    /// The first two are ids.
-    pub keys: &'static [&'static str],
-    pub second: Entity,
-    pub values: &'static [&'static str],
-    pub time: TimeColumn,
-    /// The change that deletes one row by its two ids, if they are its whole key.
-    pub deletion: Option<fn(Id, Id) -> Change>,
-    /// Adds the edit's cells in the order of [`Self::columns`], if it is such a row.
-    cells: for<'a> fn(&'a Edit, &mut Vec<Cell<'a>>) -> Option<()>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum TimeColumn {
-    None,
-    /// It says which of a key's rows is the latest.
-    Version(&'static str),
-    /// It is the last of the keys, so each time has a row.
-    Key(&'static str),
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(untagged)]
-enum Cell<'a> {
-    Text(&'a str),
-    Real(Option<f64>),
-    Int(Option<i64>),
-}
-
-use Cell::{Int, Real, Text};
-
-impl Hash for Cell<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Text(text) => text.hash(state),
-            Real(number) => number.map(f64::to_bits).hash(state),
-            Int(number) => number.hash(state),
-        }
-    }
-}
-
-pub(super) const RATINGS: Shape = Shape {
-    name: "ratings",
-    keys: &["user_id", "item_id"],
-    second: Entity::Item,
-    values: &["rating"],
-    time: TimeColumn::Version("rated_at"),
-    deletion: Some(|user, item| Change::Unrated { user, item }),
-    cells: |edit, cells| {
-        let Edit::Rate(row) = edit else { return None };
-        cells.extend([Text(row.user.as_str()), Text(row.item.as_str())]);
-        cells.extend([Real(Some(row.value)), Int(row.time.map(|time| time.0))]);
-        Some(())
-    },
-};
-
-pub(super) const INTERACTIONS: Shape = Shape {
-    name: "interactions",
-    keys: &["user_id", "item_id", "kind", "happened_at"],
-    second: Entity::Item,
-    values: &["quantity", "revenue"],
-    time: TimeColumn::Key("happened_at"),
-    deletion: None,
-    cells: |edit, cells| {
-        let Edit::Interact(row) = edit else { return None };
-        cells.extend([Text(row.user.as_str()), Text(row.item.as_str()), Text(&row.kind)]);
-        cells.extend([Int(Some(time_key(row.time))), Real(row.quantity), Real(row.value)]);
-        Some(())
-    },
-};
-
-pub(super) const TRUST: Shape = Shape {
-    name: "trust",
-    keys: &["truster", "trustee"],
-    second: Entity::User,
-    values: &["weight"],
-    time: TimeColumn::None,
-    deletion: Some(|truster, trustee| Change::Untrusted { truster, trustee }),
-    cells: |edit, cells| {
-        let Edit::Trust(row) = edit else { return None };
-        cells.extend([Text(row.truster.as_str()), Text(row.trustee.as_str()), Real(Some(row.weight))]);
-        Some(())
-    },
-};
-
-impl Shape {
-    pub fn table(&self) -> String {
-        format!("tastemaker_{}", self.name)
-    }
-
-    pub fn columns(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.keys.iter().chain(self.values).copied().chain(self.version())
-    }
-
-    pub fn version(&self) -> Option<&'static str> {
-        if let TimeColumn::Version(column) = self.time { Some(column) } else { None }
-    }
-
-    /// SQL for the time of the given row `s`, which is NULL if it has none.
-    pub fn given_time(&self) -> String {
-        match self.time {
-            TimeColumn::None => "CAST(NULL AS BIGINT)".into(),
-            TimeColumn::Version(column) => format!("s.{column}"),
-            TimeColumn::Key(column) => format!("nullif(s.{column}, {UNDATED})"),
-        }
-    }
-
-    /// SQL for whether the given row `s` and the stored row `t` have one key.
-    pub fn same_key(&self) -> String {
-        self.keys.iter().map(|key| format!("t.{key} = s.{key}")).collect::<Vec<_>>().join(" AND ")
-    }
-
-    /// The columns that hold ids of users, or of items.
-    pub fn naming(&self, entity: Entity) -> impl Iterator<Item = &'static str> + use<> {
-        let sides = [(self.keys[0], Entity::User), (self.keys[1], self.second)];
-        sides.into_iter().filter(move |&(_, side)| side == entity).map(|(column, _)| column)
-    }
-}
-
 /// A temporary table with its target's columns, and each row's `turn`.
 pub(super) struct Staged {
     pub shape: &'static Shape,
     pub name: String,
     pub tally: Tally,
+    /// It holds no more rows than this.
+    pub waiting: u64,
     /// Counts from 0 the files that have given rows.
     pub file: u64,
     is_file_over: bool,
@@ -157,20 +42,31 @@ pub(super) struct Staged {
 }
 
 impl Staged {
-    pub async fn create(tx: &mut Tx, shape: &'static Shape) -> Result<Self> {
-        let name = format!("tastemaker_staged_{}", shape.name);
+    pub async fn create(tx: &mut Tx, role: &str, shape: &'static Shape) -> Result<Self> {
+        let name = format!("tastemaker_{role}_{}", shape.name);
         let type_of = |column| match shape.time {
             TimeColumn::Version(time) | TimeColumn::Key(time) if column == time => "BIGINT",
             _ if shape.values.contains(&column) => "DOUBLE PRECISION",
             _ => id_type(tx),
         };
         let columns: String = shape.columns().map(|column| format!("{column} {}, ", type_of(column))).collect();
-        if !tx.is_postgres() {
-            // An import that failed on this connection may have left it.
-            tx.execute(&format!("DROP TABLE IF EXISTS temp.{name}"), &[]).await?;
+        tx.create_temporary(&name, &format!("{columns}turn BIGINT")).await?;
+        let (tally, fingerprints) = Default::default();
+        Ok(Self { shape, name, tally, waiting: 0, file: 0, is_file_over: false, fingerprints })
+    }
+
+    /// Fills it from a query for its columns.
+    pub async fn fill(&mut self, tx: &mut Tx, query: &str) -> Result<()> {
+        self.waiting = tx.execute(&format!("INSERT INTO {} {query}", self.name), &[]).await?;
+        self.analyze(tx).await
+    }
+
+    /// Nothing else gathers statistics on a temporary table.
+    pub async fn analyze(&self, tx: &mut Tx) -> Result<()> {
+        if tx.is_postgres() && self.waiting > 0 {
+            tx.execute(&format!("ANALYZE {}", self.name), &[]).await?;
         }
-        tx.execute(&format!("CREATE TEMPORARY TABLE {name} ({columns}turn BIGINT)"), &[]).await?;
-        Ok(Self { shape, name, tally: Tally::default(), file: 0, is_file_over: false, fingerprints: Vec::new() })
+        Ok(())
     }
 
     pub fn began_with_repeats(&mut self) -> bool {
@@ -197,7 +93,7 @@ impl Staged {
                 if (self.shape.cells)(edit, &mut cells).is_some() {
                     self.file += u64::from(std::mem::take(&mut self.is_file_over));
                     cells.push(Int(Some((self.file << FILE_SHIFT | self.tally.given) as i64)));
-                    self.tally.given += 1;
+                    (self.tally.given, self.waiting) = (self.tally.given + 1, self.waiting + 1);
                 }
             }
             let batch: Vec<&[Cell]> = cells.chunks(width).collect();
@@ -222,6 +118,20 @@ impl Staged {
             }
         }
         Ok(())
+    }
+}
+
+impl Tx {
+    pub(super) async fn create_temporary(&mut self, name: &str, columns: &str) -> Result<()> {
+        if !self.is_postgres() {
+            // An import that failed on this connection may have left it.
+            self.execute(&format!("DROP TABLE IF EXISTS temp.{name}"), &[]).await?;
+        }
+        self.execute(&format!("CREATE TEMPORARY TABLE {name} ({columns})"), &[]).await.map(drop)
+    }
+
+    pub(super) async fn drop_temporary(&mut self, name: &str) -> Result<()> {
+        self.execute(&format!("DROP TABLE {name}"), &[]).await.map(drop)
     }
 }
 
