@@ -8,6 +8,7 @@ pub mod domain;
 
 pub mod math;
 
+pub mod cache;
 mod open_files;
 mod spool;
 

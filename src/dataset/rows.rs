@@ -4,10 +4,10 @@ use std::ops::{Index, Range};
 
 use rayon::prelude::*;
 
-/// A row past the end is empty.
+/// A row past the end is empty. It holds fewer than 2³² entries.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rows<T> {
-    ends: Vec<usize>,
+    ends: Vec<u32>,
     entries: Vec<T>,
 }
 
@@ -20,7 +20,7 @@ impl<T> Default for Rows<T> {
 impl<T> Rows<T> {
     pub fn push(&mut self, row: impl IntoIterator<Item = T>) {
         self.entries.extend(row);
-        self.ends.push(self.entries.len());
+        self.ends.push(self.entries.len().try_into().expect("a matrix holds fewer than 2³² entries"));
     }
 
     pub fn clear(&mut self) {
@@ -33,18 +33,18 @@ impl<T> Rows<T> {
     where
         T: Default + Clone,
     {
-        let mut ends = Vec::new();
+        let mut ends: Vec<u32> = Vec::new();
         for (row, _) in entries.clone() {
             ends.resize(ends.len().max(row + 1), 0);
             ends[row] += 1;
         }
-        let mut total = 0;
+        let mut total = 0_u32;
         for end in &mut ends {
-            total += std::mem::replace(end, total);
+            total = total.strict_add(std::mem::replace(end, total));
         }
-        let mut grouped = vec![T::default(); total];
+        let mut grouped = vec![T::default(); total as usize];
         for (row, entry) in entries {
-            grouped[ends[row]] = entry;
+            grouped[ends[row] as usize] = entry;
             ends[row] += 1;
         }
         Self { ends, entries: grouped }
@@ -88,7 +88,7 @@ impl<T> Rows<T> {
     #[inline(always)]
     pub fn span(&self, row: usize) -> Range<usize> {
         match self.ends.get(row) {
-            Some(&end) => (if row == 0 { 0 } else { self.ends[row - 1] })..end,
+            Some(&end) => (if row == 0 { 0 } else { self.ends[row - 1] as usize })..end as usize,
             None => 0..0,
         }
     }
@@ -108,14 +108,17 @@ impl<T> Rows<T> {
 
     pub fn rows_mut(&mut self) -> Vec<&mut [T]> {
         let (mut rest, mut start) = (self.entries.as_mut_slice(), 0);
-        self.ends.iter().filter_map(|&end| rest.split_off_mut(..end - std::mem::replace(&mut start, end))).collect()
+        self.ends
+            .iter()
+            .filter_map(|&end| rest.split_off_mut(..(end - std::mem::replace(&mut start, end)) as usize))
+            .collect()
     }
 
     /// Splits the rows into runs of about equal work. The split depends on the data alone, so that sums over runs do too.
     pub fn runs(&self) -> Vec<Range<usize>> {
         let (mut runs, mut first) = (Vec::new(), 0);
         for row in 0..self.len() {
-            if row + 1 == self.len() || self.ends[row] - self.span(first).start + 16 * (row - first) > 8192 {
+            if row + 1 == self.len() || self.span(row).end - self.span(first).start + 16 * (row - first) > 8192 {
                 runs.push(first..row + 1);
                 first = row + 1;
             }
@@ -124,13 +127,14 @@ impl<T> Rows<T> {
     }
 
     /// Where each row ends in [`Self::entries`].
-    pub fn ends(&self) -> &[usize] {
+    pub fn ends(&self) -> &[u32] {
         &self.ends
     }
 
     /// `None` unless the ends fit the entries.
-    pub fn from_parts(ends: Vec<usize>, entries: Vec<T>) -> Option<Self> {
-        (ends.is_sorted() && ends.last().copied().unwrap_or(0) == entries.len()).then_some(Self { ends, entries })
+    pub fn from_parts(ends: Vec<u32>, entries: Vec<T>) -> Option<Self> {
+        (ends.is_sorted() && ends.last().copied().unwrap_or(0) as usize == entries.len())
+            .then_some(Self { ends, entries })
     }
 }
 

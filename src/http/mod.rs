@@ -96,12 +96,12 @@ impl App {
             .method_not_allowed_fallback(async || {
                 Error::new("method_not_allowed", "this route does not take that method")
             })
-            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(SizeAbove::new(4096)))
-            .layer(RequestDecompressionLayer::new().pass_through_unaccepted(true))
-            .layer(axum::middleware::from_fn_with_state(self.clone(), middleware::around))
-            .layer(SetResponseHeaderLayer::overriding(
-                header::X_CONTENT_TYPE_OPTIONS,
-                HeaderValue::from_static("nosniff"),
+            // Outermost first. As one layer they are boxed once, and not once each.
+            .layer((
+                SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+                axum::middleware::from_fn_with_state(self.clone(), middleware::around),
+                RequestDecompressionLayer::new().pass_through_unaccepted(true),
+                CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(SizeAbove::new(4096)),
             ))
             .with_state(self.clone());
         if self.access.settings.origins.is_empty() { router } else { router.layer(self.cors()) }

@@ -1,8 +1,22 @@
-//! Products with vectors that take a byte for each number.
+//! Sums and products with vectors that take a byte for each number.
 
 use pulp::Simd;
 
-use super::{Block, LANES, vector::multiply_add};
+use super::{Block, LANES, one_block_at_a_time, vector::multiply_add};
+
+/// Of whole blocks.
+#[inline(always)]
+pub fn add_bytes(sum: &mut [f32], scale: f32, vector: &[i8]) {
+    let (sums, vector) = (sum.as_chunks_mut::<LANES>().0, vector.as_chunks::<LANES>().0);
+    for block in 0..vector.len().min(sums.len()) {
+        let (mut sum, bytes) = (sums[block], vector[block]);
+        for lane in 0..LANES {
+            sum[lane] += scale * f32::from(bytes[lane]);
+        }
+        sums[block] = sum;
+        one_block_at_a_time();
+    }
+}
 
 /// Each of `blocks` holds sixteen vectors, with a line for each dimension. Sets `products` to theirs with each of `queries`.
 pub fn multiply_bytes<const N: usize>(

@@ -16,7 +16,7 @@ mod tally;
 mod top;
 mod vector;
 
-pub use bytes::multiply_bytes;
+pub use bytes::{add_bytes, multiply_bytes};
 pub use errors::Errors;
 pub use least_squares::{LeastSquares, MAX_WIDTH};
 pub use link::Link;

@@ -41,33 +41,46 @@ impl<T, F: Fn(&T, &T) -> Ordering> Top<T, F> {
     #[inline]
     pub fn offer(&mut self, score: f32, value: T) {
         if score >= self.floor {
-            self.kept.push((score, value));
+            // Adding zero turns -0 into 0.
+            self.kept.push((score + 0.0, value));
             if self.kept.len() >= self.count.saturating_mul(2) {
-                let before = &self.before;
-                self.floor = self.kept.select_nth_unstable_by(self.count - 1, |a, b| order(a, b, before)).1.0;
-                self.kept.truncate(self.count);
+                self.cut();
             }
         }
     }
 
-    pub fn unordered(mut self) -> Vec<(f32, T)> {
-        if self.kept.len() > self.count {
-            self.kept.select_nth_unstable_by(self.count, |a, b| order(a, b, &self.before));
-            self.kept.truncate(self.count);
+    /// Scores alone compare without a branch, so `before` is asked only where they tie.
+    fn cut(&mut self) {
+        let (count, before) = (self.count, &self.before);
+        if self.kept.len() > count && count > 0 {
+            let (_, &mut (floor, _), rest) = self.kept.select_nth_unstable_by(count - 1, higher);
+            if rest.iter().any(|&(score, _)| score == floor) {
+                self.kept.select_nth_unstable_by(count - 1, |a, b| higher(a, b).then_with(|| before(&a.1, &b.1)));
+            }
+            self.floor = floor;
         }
+        self.kept.truncate(count);
+    }
+
+    pub fn unordered(mut self) -> Vec<(f32, T)> {
+        self.cut();
         self.kept
     }
 
     /// Best first.
     pub fn finish(mut self) -> Vec<(f32, T)> {
-        self.kept.sort_unstable_by(|a, b| order(a, b, &self.before));
-        self.kept.truncate(self.count);
+        self.cut();
+        self.kept.sort_unstable_by(higher);
+        for tied in self.kept.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+            tied.sort_unstable_by(|a, b| (self.before)(&a.1, &b.1));
+        }
         self.kept
     }
 }
 
-fn order<T>(a: &(f32, T), b: &(f32, T), before: impl Fn(&T, &T) -> Ordering) -> Ordering {
-    b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal).then_with(|| before(&a.1, &b.1))
+#[inline(always)]
+fn higher<T>(a: &(f32, T), b: &(f32, T)) -> Ordering {
+    b.0.total_cmp(&a.0)
 }
 
 #[cfg(test)]

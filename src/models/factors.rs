@@ -1,23 +1,25 @@
 //! What every trained model has in common: a vector for each user and item, and the way to update a user's.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 
 use super::{
-    ModelName, Placement, Tensor,
+    ModelName, Placement, Tensor, Vectors,
     factorization::sampler::Learned,
     offsets::{Bins, ITEM_SPANS, USER_SPANS},
 };
 use crate::{
     dataset::{Dataset, Entry, Link, RatingRow, Rows, Seconds, Side, UNDATED},
-    math::{
-        LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, approximate::Half, dot, prefetch, vectorized,
-    },
+    math::{LANES, LeastSquares, MAX_WIDTH, Matrix, MatrixRows, add_scaled, approximate::Half, dot, vectorized},
 };
 
 /// Trusted users pull a prior toward their mean as if this much trust were placed in the average user as well.
 const TRUST_IN_AVERAGE: f32 = 3.0;
 /// As many item vectors as the second-level cache surely holds.
 const PREFETCHED: usize = 1000;
+/// A smaller time offset of an item, in stars, is not worth its room.
+const LEAST_OFFSET: f32 = 0.005;
 
 /// Column 0 of a vector is its bias. Rows reach as far as the last user or item that had a rating.
 #[derive(Debug, Clone)]
@@ -25,7 +27,7 @@ pub struct Factors {
     pub name: ModelName,
     pub mean: f32,
     pub users: Matrix,
-    pub items: Matrix,
+    pub items: Vectors,
     pub user_placement: Placement,
     pub item_placement: Placement,
     pub learned: Learned,
@@ -76,29 +78,20 @@ pub struct Evidence<'a> {
 
 impl Factors {
     /// Completes trained vectors.
-    pub fn new(data: &Dataset, Fitted { name, mean, vectors: [users, items], learned, tensor }: Fitted) -> Self {
+    pub fn new(data: &Dataset, Fitted { name, mean, vectors: [users, mut items], learned, tensor }: Fitted) -> Self {
         let sides = &data.ratings;
         let weights =
             |side: &Side, weigh: fn(usize) -> f32| side.rows.iter().map(|row| weigh(row.len())).collect::<Vec<_>>();
-        let mut factors = Self {
-            name,
-            mean,
-            user_placement: Placement::fit(
-                &users,
-                &weights(&sides.users, |count| count.min(1) as f32),
-                &data.users.values,
-            ),
-            // The next new item to be rated is more like a much rated one than like an obscure one.
-            item_placement: Placement::fit(&items, &weights(&sides.items, |count| count as f32), &data.items.values),
-            users,
-            items,
-            learned,
-            tensor,
-            ..Self::untrained()
-        };
+        let user_placement =
+            Placement::fit(&users, &weights(&sides.users, |count| count.min(1) as f32), &data.users.values);
+        // The next new item to be rated is more like a much rated one than like an obscure one.
+        let item_placement = Placement::fit(&items, &weights(&sides.items, |count| count as f32), &data.items.values);
         for item in (0..sides.items.rows.len()).filter(|&item| sides.items.rows[item].is_empty()) {
-            factors.items.at_mut(item).copy_from_slice(&factors.item_placement.place(&data.items.values[item]));
+            items.at_mut(item).copy_from_slice(&item_placement.place(&data.items.values[item]));
         }
+        let items = Vectors::new(items);
+        let mut factors =
+            Self { name, mean, users, items, user_placement, item_placement, learned, tensor, ..Self::untrained() };
         factors.precision = factors.spread(data);
         factors.item_offsets = factors.estimate_item_offsets(&sides.items);
         factors.anchors = factors.find_anchors(data);
@@ -113,7 +106,7 @@ impl Factors {
             name: ModelName::Gab,
             mean: 3.0,
             users: nothing.clone(),
-            items: nothing.clone(),
+            items: Vectors::new(nothing.clone()),
             user_placement: placement.clone(),
             item_placement: placement,
             learned: Learned { noise_precision: 1.0, ..Learned::default() },
@@ -125,13 +118,13 @@ impl Factors {
     }
 
     pub fn width(&self) -> usize {
-        self.items.ncols()
+        self.items.width()
     }
 
     /// An item's vector as it was trained, or the average item's.
     #[inline(always)]
-    pub fn item(&self, item: u32) -> &[f32] {
-        if (item as usize) < self.items.nrows() { self.items.at(item as usize) } else { &self.item_placement.centre }
+    pub fn item(&self, item: u32) -> Cow<'_, [f32]> {
+        self.items.get(item).unwrap_or(Cow::Borrowed(&self.item_placement.centre))
     }
 
     /// `μ + b_u + b_i + p·q`, which is the whole of gAB and TG but for time offsets.
@@ -145,8 +138,8 @@ impl Factors {
         let has_vector = row.user.get() < self.users.nrows();
         let user = if has_vector { self.users.at(row.user.get()) } else { &self.user_placement.centre };
         match &self.tensor {
-            None => self.product(user, self.item(row.item.0)),
-            Some(tensor) => self.mean + tensor.product(user, self.item(row.item.0), tensor.context.cell(row.time, 0)),
+            None => self.product(user, &self.item(row.item.0)),
+            Some(tensor) => self.mean + tensor.product(user, &self.item(row.item.0), tensor.context.cell(row.time, 0)),
         }
     }
 
@@ -188,7 +181,7 @@ impl Factors {
     /// Fills in what a user's vector is multiplied by, and returns the rest of the prediction.
     #[inline(always)]
     fn design(&self, entry: &Entry, row: &mut [f32]) -> f32 {
-        let item = self.item(entry.other);
+        let item = &self.item(entry.other);
         match &self.tensor {
             Some(tensor) => self.mean + item[0] + tensor.design(item, tensor.context.cell(entry.time, 0), row),
             None => {
@@ -203,7 +196,7 @@ impl Factors {
     fn observe(&self, vector: &[f32], ratings: &[Entry]) -> LeastSquares {
         let (width, precisions) = (self.width(), &self.learned.offset_precisions[0]);
         let weight = self.learned.noise_precision;
-        ratings.iter().take(PREFETCHED).for_each(|entry| prefetch(self.item(entry.other)));
+        ratings.iter().take(PREFETCHED).for_each(|entry| self.items.prefetch(entry.other));
         let (mut system, mut residuals) = (LeastSquares::new(width), vec![0.0; ratings.len()]);
         system.add(
             ratings.len(),
@@ -226,7 +219,7 @@ impl Factors {
             #[inline(always)]
             || {
                 for (entry, owner) in tree.owning(ratings.iter()) {
-                    add_scaled(&mut flat[owner * width..], weight, self.item(entry.other));
+                    add_scaled(&mut flat[owner * width..], weight, &self.item(entry.other));
                 }
                 for (index, bin) in bins.iter().enumerate() {
                     let (own, later) = flat[index * width..].split_at_mut(width);
@@ -268,10 +261,10 @@ impl Factors {
     }
 
     fn estimate_item_offsets(&self, items: &Side) -> Rows<ItemOffset> {
-        Rows::build(items.rows.len(), Bins::default, |tree, item| {
-            let entries = &items.rows[item];
-            let residual =
-                |entry: &Entry| entry.stars - self.product(self.users.at(entry.other as usize), self.items.at(item));
+        let count = if self.learned.offset_precisions[1].is_empty() { 0 } else { items.rows.len() };
+        Rows::build(count, Bins::default, |tree, item| {
+            let (entries, vector) = (&items.rows[item], self.item(item as u32));
+            let residual = |entry: &Entry| entry.stars - self.product(self.users.at(entry.other as usize), &vector);
             let residuals: Vec<f32> = entries.iter().map(residual).collect();
             tree.estimate(
                 entries,
@@ -284,6 +277,7 @@ impl Factors {
             tree.all()
                 .iter()
                 .filter(|_| tree.all().len() > 1 || entries[0].time == UNDATED)
+                .filter(|bin| bin.total.abs() >= LEAST_OFFSET)
                 .map(|bin| ItemOffset::new(bin.number, bin.total))
                 .collect()
         })
@@ -312,23 +306,25 @@ impl Factors {
 
     /// Whether every number is finite.
     pub fn is_finite(&self) -> bool {
-        let matrices =
-            [&self.users, &self.items, &self.anchors, &self.user_placement.effects, &self.item_placement.effects];
+        let matrices = [&self.users, &self.anchors, &self.user_placement.effects, &self.item_placement.effects];
         let numbers =
             matrices.into_iter().flatten().chain(&self.precision).chain([&self.mean, &self.learned.noise_precision]);
-        numbers.into_iter().all(|number| number.is_finite()) && self.tensor.as_ref().is_none_or(Tensor::is_finite)
+        numbers.into_iter().all(|number| number.is_finite())
+            && self.items.is_finite()
+            && self.tensor.as_ref().is_none_or(Tensor::is_finite)
     }
 
     /// Whether the shapes fit each other and the counts of `users` and `items` that had ratings.
     pub(super) fn is_sound(&self, users: usize, items: usize) -> bool {
         let width = self.width();
-        let matrices = [&self.users, &self.items, &self.user_placement.effects, &self.item_placement.effects];
+        let matrices = [&self.users, &self.user_placement.effects, &self.item_placement.effects];
         let vectors = [&self.precision, &self.user_placement.centre, &self.item_placement.centre];
         width.is_multiple_of(LANES)
             && (LANES..=MAX_WIDTH).contains(&width)
             && matrices.iter().all(|matrix| matrix.ncols() == width)
             && vectors.iter().all(|vector| vector.len() == width)
-            && [self.users.nrows(), self.anchors.nrows(), self.items.nrows()] == [users, users, items]
+            && [self.users.nrows(), self.anchors.nrows(), self.items.count()] == [users, users, items]
+            && self.items.is_sound()
             && self.learned.offset_precisions[0].len() <= USER_SPANS.len()
             && self.tensor.as_ref().is_none_or(|tensor| tensor.is_sound(width))
     }

@@ -9,12 +9,14 @@ mod factors;
 mod name;
 mod neighbours;
 pub mod offsets;
+mod packed;
 mod placement;
 mod progress;
 pub mod ranker;
 mod ratings;
 pub mod saved;
 pub mod tensor;
+mod vectors;
 
 use std::sync::Arc;
 
@@ -27,11 +29,13 @@ pub use circles::Circles;
 pub use factors::{Evidence, Factors, Fitted};
 pub use name::ModelName;
 pub use neighbours::strongest;
+pub use packed::Packed;
 pub use placement::Placement;
 pub use progress::{Progress, Stopped};
 pub use ranker::Ranker;
 pub use ratings::{Known, RESIDUAL_UNIT, RatingModel};
 pub use tensor::Tensor;
+pub use vectors::Vectors;
 
 /// What a version serves. Each part has its own ids, so that a server can replace one after the other.
 #[derive(Debug, Clone)]
@@ -45,7 +49,7 @@ impl Model {
     /// Of freshly fitted parts.
     pub fn new(ratings: impl Into<Arc<RatingModel>>, ranker: Ranker) -> Self {
         let ratings = ratings.into();
-        Self { circles: Circles::of(&ratings).into(), ratings, ranker: ranker.into() }
+        Self { circles: Circles::of(&ratings).into(), ranker: ranker.sharing_ids(&ratings).into(), ratings }
     }
 
     /// What answers before the first training.

@@ -1,12 +1,14 @@
 //! The rating models of one training run, with the users and items that they knew.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
 use super::{Blend, Factors, Inputs, ModelName, Start};
 use crate::{
     dataset::{Dataset, Described, Entry, Register, Seconds, Tables},
     domain::{Invalid, Scale},
-    math::{Matrix, MatrixRows},
+    math::{Matrix, MatrixRows, prefetch},
 };
 
 /// Residuals are summed as whole numbers of this size, so that the order of adding and removing cannot matter.
@@ -15,7 +17,7 @@ pub const RESIDUAL_UNIT: f32 = 1.0 / 65_536.0;
 /// The users or the items that a model knew.
 #[derive(Debug, Clone, Default)]
 pub struct Known {
-    pub ids: Register,
+    pub ids: Arc<Register>,
     pub described: Described,
     /// Ratings at training, as far as the last entity that had any.
     pub counts: Vec<u32>,
@@ -69,7 +71,7 @@ impl RatingModel {
 
     pub fn new(tables: &Tables, data: &Dataset, members: Vec<Factors>) -> Self {
         let known = |ids: &Register, described: &Described, side: &crate::dataset::Side| Known {
-            ids: ids.clone(),
+            ids: ids.clone().into(),
             described: described.clone(),
             counts: side.rows.iter().map(|row| row.len() as u32).collect(),
         };
@@ -128,11 +130,17 @@ impl RatingModel {
         [ModelName::Blend].into_iter().chain(self.members.iter().map(|member| member.name))
     }
 
+    /// Starts loading an item's time offsets into the cache.
+    #[inline(always)]
+    pub fn prefetch_offsets(&self, item: u32) {
+        self.members.iter().for_each(|member| prefetch(&member.item_offsets[item as usize]));
+    }
+
     /// A rating's residual against the model as it was trained, in [`RESIDUAL_UNIT`]s.
     pub fn frozen_residual(&self, user: Option<usize>, item: u32, stars: f32) -> i64 {
         let lead = self.lead();
         let user = user.map_or(&lead.user_placement.centre[..], |user| lead.users.at(user));
-        ((stars - lead.product(user, lead.item(item))).clamp(-8.0, 8.0) / RESIDUAL_UNIT) as i64
+        ((stars - lead.product(user, &lead.item(item))).clamp(-8.0, 8.0) / RESIDUAL_UNIT) as i64
     }
 
     /// A member's vectors in the order of newer tables, to start training from. Newcomers are placed at the centre.
@@ -157,7 +165,7 @@ impl RatingModel {
                 &self.items,
                 &tables.items.ids,
                 data.ratings.items.rows.len(),
-                &factors.items,
+                &factors.items.to_matrix(),
                 &factors.item_placement.centre,
             ),
         ]

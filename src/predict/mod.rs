@@ -7,7 +7,10 @@ mod session;
 mod similar_users;
 mod taste;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 use foldhash::HashMap;
 
@@ -16,9 +19,10 @@ pub use similar_users::SimilarUsers;
 pub use taste::{Basis, ratings_per_taste};
 
 use crate::{
+    cache::Cache,
     dataset::{Entry, ItemIx, NO_INDEX, UserIx},
     domain::Scale,
-    math::{add_scaled, prefetch},
+    math::add_scaled,
     models::{Factors, RESIDUAL_UNIT, RatingModel},
     state::{Binding, IndexMap, Pair, State},
 };
@@ -28,6 +32,7 @@ use taste::Taste;
 const ATTRIBUTE_BELIEF: f32 = 10.0;
 /// New ratings move an item's bias as if it also had this many that agree with the model.
 const BIAS_BELIEF: f32 = 8.0;
+const TASTE_BYTES: usize = 24 << 20;
 
 /// Its answers are a function of the model and the rows alone, never of the order in which rows came.
 pub struct Ratings {
@@ -42,7 +47,7 @@ pub struct Ratings {
     /// For each user, the sum of [`Entry::checksum`] over their ratings as the model reads them.
     checksums: Vec<u32>,
     /// Worked out at the first read after a change, so that writes stay cheap.
-    tastes: Vec<OnceLock<Box<Taste>>>,
+    tastes: Cache<UserIx, Taste>,
     /// For each item, and for all of them.
     residuals: Vec<Residuals>,
     all_residuals: Residuals,
@@ -71,7 +76,7 @@ impl Ratings {
             users: IndexMap::new(model.users.counts.len()),
             items: IndexMap::new(0),
             checksums: Vec::with_capacity(state.user_slots()),
-            tastes: Vec::with_capacity(state.user_slots()),
+            tastes: Cache::new(TASTE_BYTES),
             residuals: Vec::with_capacity(state.item_slots()),
             all_residuals: Residuals::default(),
             moved: HashMap::default(),
@@ -98,11 +103,11 @@ impl Ratings {
 
     /// An item's vector in one member, without its shift. An unknown item is taken for an average one.
     #[inline(always)]
-    pub fn vector(&self, member: usize, item: Option<ItemIx>) -> &[f32] {
+    pub fn vector(&self, member: usize, item: Option<ItemIx>) -> Cow<'_, [f32]> {
         let members = &self.model.members;
         match item {
             Some(item) if self.residuals[item.get()].is_moved => {
-                &self.moved(item)[members[..member].iter().map(Factors::width).sum()..][..members[member].width()]
+                self.moved(item)[members[..member].iter().map(Factors::width).sum()..][..members[member].width()].into()
             }
             _ => members[member].item(item.map_or(NO_INDEX, |item| self.items.in_model(item.0))),
         }
@@ -112,7 +117,7 @@ impl Ratings {
     #[inline]
     pub fn prefetch(&self, item: ItemIx) {
         let known = self.items.in_model(item.0);
-        self.model.members.iter().for_each(|member| prefetch(member.item(known)));
+        self.model.members.iter().for_each(|member| member.items.prefetch(known));
     }
 
     /// An item's bias in the lead as it was trained.
@@ -141,7 +146,7 @@ impl Ratings {
         let items = &self.model.items;
         let share = ATTRIBUTE_BELIEF / (ATTRIBUTE_BELIEF + items.count(known) as f32);
         let vector = |factors: &Factors| {
-            let mut vector = factors.item(known).to_vec();
+            let mut vector = factors.item(known).into_owned();
             add_scaled(&mut vector, share, &factors.item_placement.place(now));
             add_scaled(&mut vector, -share, &factors.item_placement.place(then));
             vector
@@ -175,8 +180,7 @@ impl Binding for Ratings {
         let known = self.model.users.ids.find(state.user_id(user));
         self.users.set(user.0, known.filter(|&known| is_same_person && self.model.users.count(known) > 0));
         self.checksums.resize(self.checksums.len().max(user.get() + 1), 0);
-        self.tastes.resize_with(self.checksums.len(), OnceLock::new);
-        self.tastes[user.get()].take();
+        self.tastes.remove(&user);
     }
 
     fn count(&mut self, user: UserIx, pair: &Pair, sign: i32) {
@@ -188,6 +192,6 @@ impl Binding for Ratings {
         }
         let checksum = &mut self.checksums[user.get()];
         *checksum = checksum.wrapping_add(entry.checksum().wrapping_mul(sign.cast_unsigned()));
-        self.tastes[user.get()].take();
+        self.tastes.remove(&user);
     }
 }

@@ -1,13 +1,16 @@
 //! Users and items whose vectors are alike.
 
+use std::cmp::Ordering;
+
 use super::Ratings;
 use crate::{
     dataset::{ItemIx, UserIx},
+    domain::Id,
     math::{MatrixRows, Top, dot},
     state::State,
 };
 
-/// Users whose vectors are worked out under one hold of the lock.
+/// Users whose vectors are compared under one hold of the lock.
 const AT_A_TIME: usize = 256;
 
 /// Of the factors, leaving the biases out.
@@ -19,7 +22,7 @@ fn cosine(a: &[f32], b: &[f32]) -> f32 {
 impl Ratings {
     /// How much the same people like two items, from −1 to 1.
     pub fn agreement(&self, item: ItemIx, other: ItemIx) -> f32 {
-        cosine(self.vector(0, Some(item)), self.vector(0, Some(other)))
+        cosine(&self.vector(0, Some(item)), &self.vector(0, Some(other)))
     }
 
     /// The user's row in the model, if their ratings are the ones that it was trained on.
@@ -27,28 +30,27 @@ impl Ratings {
         self.trained(user).filter(|&row| self.model.checksums.get(row) == Some(&self.checksums[user.get()]))
     }
 
-    /// Works out the vectors that [`Self::nearest_users`] needs, for a few users from `first` on, and returns where to
-    /// go on.
-    pub fn prepare_users(&self, state: &State, first: usize) -> Option<usize> {
-        let next = state.user_slots().min(first + AT_A_TIME);
-        let is_stale = |user: &UserIx| !state.user(*user).ratings.is_empty() && self.unchanged(*user).is_none();
-        let stale = (first as u32..next as u32).map(UserIx).filter(is_stale);
-        stale.for_each(|user| self.prepare(&state.person_at(Some(user))));
-        (next < state.user_slots()).then_some(next)
-    }
-
-    /// The users with ratings whose tastes point most nearly the same way, by cosine.
-    pub fn nearest_users(&self, state: &State, user: UserIx, count: usize) -> Vec<(UserIx, f32)> {
+    /// Offers `nearest` a few users with ratings, from `first` on, by the cosine of their taste and this one's. Returns
+    /// where to go on.
+    pub fn offer_similar_users(
+        &self,
+        state: &State,
+        user: UserIx,
+        first: usize,
+        nearest: &mut Top<Id, impl Fn(&Id, &Id) -> Ordering>,
+    ) -> Option<usize> {
         let taste = |user| self.taste(&state.person_at(Some(user)));
-        let own = &taste(user).vectors[0];
-        let mut top = Top::new(count, |a: &UserIx, b: &UserIx| state.user_id(*a).cmp(state.user_id(*b)));
-        for other in state.users().filter(|&other| other != user && !state.user(other).ratings.is_empty()) {
+        let (own, next) = (&taste(user).vectors[0], state.user_slots().min(first + AT_A_TIME));
+        let others = (first as u32..next as u32).map(UserIx);
+        for other in others.filter(|&other| other != user && !state.user(other).ratings.is_empty()) {
             let score = match self.unchanged(other) {
                 Some(row) => cosine(own, self.model.lead().users.at(row)),
                 None => cosine(own, &taste(other).vectors[0]),
             };
-            top.offer(score, other);
+            if score >= nearest.floor() {
+                nearest.offer(score, state.user_id(other).clone());
+            }
         }
-        top.finish().into_iter().map(|(score, other)| (other, score)).collect()
+        (next < state.user_slots()).then_some(next)
     }
 }

@@ -1,6 +1,6 @@
 //! Predicts for one person at one moment.
 
-use std::borrow::Cow;
+use std::{cell::OnceCell, sync::Arc};
 
 use super::{
     BIAS_BELIEF, Ratings,
@@ -11,8 +11,8 @@ use super::{
 use crate::{
     dataset::{ItemIx, Link, NO_INDEX, Seconds, seconds},
     domain::Time,
-    math::{approximate, dot, vectorized},
-    models::{Inputs, RESIDUAL_UNIT, Tensor, Uncertainty, tensor::Opinion},
+    math::{approximate, dot, prefetch, vectorized},
+    models::{Inputs, RESIDUAL_UNIT, Uncertainty, tensor::Opinion},
     state::{Person, State},
 };
 
@@ -37,11 +37,27 @@ pub struct Predictor<'a> {
     ratings: &'a Ratings,
     state: &'a State,
     person: &'a Person<'a>,
-    taste: Cow<'a, Taste>,
-    /// For MCA-BTD: the similar users and the trusted ones, by their indexes in the state.
-    circle: Vec<Link>,
+    taste: Arc<Taste>,
     time: Seconds,
-    session: Session,
+    /// A lesson needs only the odds of a like, and those need neither of these.
+    session: OnceCell<Session>,
+    circle: OnceCell<Vec<Link>>,
+}
+
+/// One member's prediction for a person, as a linear function of an item's vector.
+struct Liking<'a> {
+    /// Over [`LIKED`], for a vector of zeros.
+    lead: f32,
+    weights: &'a [f32],
+    per_bias: f32,
+    slope: f32,
+}
+
+impl Liking<'_> {
+    #[inline(always)]
+    fn log_odds(&self, item: &[f32], shift: f32) -> f32 {
+        self.slope * (self.lead + shift + self.per_bias * item[0] + dot(self.weights, item))
+    }
 }
 
 impl Ratings {
@@ -54,17 +70,21 @@ impl Ratings {
         clock: Time,
     ) -> Predictor<'a> {
         let time = at.map_or_else(|| present(&person.rows.ratings, seconds(Some(clock))), |at| seconds(Some(at)));
-        let (taste, mut circle) =
-            (self.taste(person), person.index.map(|user| self.similar_users.of(user)).unwrap_or_default());
-        circle.extend(person.rows.trusted());
-        let session = self.session(&person.rows.ratings, &taste.vectors[0], time);
-        Predictor { ratings: self, state, person, taste, circle, time, session }
+        Predictor {
+            ratings: self,
+            state,
+            person,
+            taste: self.taste(person),
+            time,
+            session: OnceCell::new(),
+            circle: OnceCell::new(),
+        }
     }
 
     /// The lead's prediction apart from time and trust.
     #[inline(always)]
     pub(super) fn steady(&self, user: &[f32], item: ItemIx) -> f32 {
-        self.model.lead().product(user, self.vector(0, Some(item))) + self.shift(item)
+        self.model.lead().product(user, &self.vector(0, Some(item))) + self.shift(item)
     }
 
     /// On the store's scale, from the model's stars.
@@ -76,42 +96,81 @@ impl Ratings {
 impl Predictor<'_> {
     /// By `member`, or by the blend for `None`. There is none in a store without ratings.
     pub fn predict(&self, item: Option<ItemIx>, member: Option<usize>) -> Option<Prediction> {
-        (self.state.counts().ratings > 0).then(|| {
-            let (model, inputs) = (&self.ratings.model, self.inputs(item));
+        self.predict_each(&[item], member).pop()
+    }
+
+    /// The same for several items, which is quicker than one by one.
+    pub fn predict_each(&self, items: &[Option<ItemIx>], member: Option<usize>) -> Vec<Prediction> {
+        if self.state.counts().ratings == 0 {
+            return Vec::new();
+        }
+        let predict = |(&item, opinion)| {
+            let (model, inputs) = (&self.ratings.model, self.inputs_given(item, opinion));
             let (stars, half_width) = (model.stars(&inputs, member), model.blend.half_width(&inputs));
             Prediction {
                 rating: self.ratings.to_rating(stars),
                 interval: [stars - half_width, stars + half_width].map(|end| self.ratings.to_rating(end)),
             }
-        })
+        };
+        items.iter().zip(self.opinions(items)).map(predict).collect()
+    }
+
+    #[inline(always)]
+    fn session(&self) -> &Session {
+        self.session.get_or_init(|| self.ratings.session(&self.person.rows.ratings, &self.taste.vectors[0], self.time))
     }
 
     /// Cheap, and as high as the stars of any member or of the blend can be.
     #[inline(always)]
     pub fn most_stars(&self, item: ItemIx) -> f32 {
-        self.ratings.steady(&self.taste.vectors[0], item) + self.session.offset + MOST_LIFT
+        self.ratings.steady(&self.taste.vectors[0], item) + self.session().offset + MOST_LIFT
     }
 
-    /// The odds that the person rates the item above [`LIKED`], by each of some members. It leaves time and trust out,
-    /// which makes it cheap enough for every candidate of a list.
-    #[inline(always)]
-    pub fn liking_odds<const N: usize>(&self, members: [usize; N], item: ItemIx) -> [f32; N] {
-        let (mut odds, shift) = ([0.0; N], self.ratings.shift(item));
-        for (odds, member) in odds.iter_mut().zip(members) {
-            let Some(factors) = self.ratings.model.members.get(member) else { continue };
-            let vector = self.ratings.vector(member, Some(item));
-            let stars = match &factors.tensor {
-                None => factors.product(&self.taste.vectors[member], vector),
-                Some(_) => factors.mean + self.taste.lasting.0 + dot(&self.taste.lasting.1, vector),
-            };
-            let precision = factors.learned.noise_precision.min(MOST_PRECISION);
-            *odds = approximate::exp(LOGISTIC_SLOPE * (shift + stars - LIKED) * precision.sqrt());
-        }
+    /// The odds that the person rates the item above [`LIKED`]. It leaves time and trust out, which makes it cheap.
+    pub fn liking_odds(&self, member: usize, item: ItemIx) -> f32 {
+        approximate::exp(
+            self.liking(member).log_odds(&self.ratings.vector(member, Some(item)), self.ratings.shift(item)),
+        )
+    }
+
+    /// The same for all candidates of a list, by each member.
+    pub fn liking_odds_of(&self, items: &[ItemIx]) -> Vec<[f32; 3]> {
+        let mut odds = vec![[f32::MIN; 3]; items.len()];
+        let shifts = Vec::from_iter(items.iter().map(|&item| self.ratings.shift(item)));
+        vectorized(
+            #[inline(always)]
+            || {
+                for member in 0..self.ratings.model.members.len() {
+                    let liking = self.liking(member);
+                    for place in 0..items.len() {
+                        let vector = self.ratings.vector(member, Some(items[place]));
+                        odds[place][member] = liking.log_odds(&vector, shifts[place]);
+                    }
+                }
+                for odds in odds.as_flattened_mut() {
+                    *odds = approximate::exp(*odds);
+                }
+            },
+        );
         odds
+    }
+
+    fn liking(&self, member: usize) -> Liking<'_> {
+        let (factors, user) = (&self.ratings.model.members[member], &self.taste.vectors[member]);
+        let slope = LOGISTIC_SLOPE * factors.learned.noise_precision.min(MOST_PRECISION).sqrt();
+        let (own, weights, per_bias) = match factors.tensor {
+            None => (user[0], user, 1.0 - user[0]),
+            Some(_) => (self.taste.lasting.0, &self.taste.lasting.1, 0.0),
+        };
+        Liking { lead: factors.mean + own - LIKED, weights, per_bias, slope }
     }
 
     /// An unknown item is taken for an average one.
     pub fn inputs(&self, item: Option<ItemIx>) -> Inputs {
+        self.inputs_given(item, self.opinions(&[item])[0])
+    }
+
+    fn inputs_given(&self, item: Option<ItemIx>, opinion: Opinion) -> Inputs {
         let (ratings, model) = (self.ratings, &self.ratings.model);
         let known = item.map_or(NO_INDEX, |item| ratings.items.in_model(item.0));
         let (shift, raters) = item.map_or((0.0, 0), |item| (ratings.shift(item), self.state.item(item).raters.len()));
@@ -121,19 +180,21 @@ impl Predictor<'_> {
         }
         let (mut members, mut circle) = ([0.0; 3], 0.0);
         for (member, factors) in model.members.iter().enumerate() {
-            let (user, vector) = (&self.taste.vectors[member], ratings.vector(member, item));
+            let (user, vector) = (&self.taste.vectors[member], &ratings.vector(member, item));
             members[member] = shift
                 + match &factors.tensor {
-                    None => factors.product(user, vector) + factors.item_offset(known, self.time) + self.session.offset,
+                    None => {
+                        factors.product(user, vector) + factors.item_offset(known, self.time) + self.session().offset
+                    }
                     Some(tensor) => {
-                        let (context, opinion) = (&tensor.context, self.opinion(tensor, item));
+                        let context = &tensor.context;
                         circle = context.residual(opinion, known, None);
                         factors.mean
                             + tensor.product(user, vector, context.cell(self.time, context.level(opinion, circle)))
                     }
                 };
         }
-        let (lead, vector) = (model.lead(), ratings.vector(0, item));
+        let (lead, vector) = (model.lead(), &ratings.vector(0, item));
         let values = &model.items.described.values[known as usize];
         let mean_on = |value: &u32| {
             let means = &self.taste.by_value;
@@ -147,22 +208,40 @@ impl Predictor<'_> {
             circle,
             by_attribute: values.iter().filter_map(mean_on).sum::<f32>() / values.len().max(1) as f32,
         };
-        Inputs { members, features: terms.features(&self.session, &self.taste, lead.mean, &uncertainty), uncertainty }
+        Inputs { members, features: terms.features(self.session(), &self.taste, lead.mean, &uncertainty), uncertainty }
     }
 
-    fn opinion(&self, tensor: &Tensor, item: Option<ItemIx>) -> Opinion {
-        let mut opinion = Opinion::default();
-        if let Some(item) = item {
-            let hear = |member: Link, stars| {
-                let member = Link { to: self.ratings.users.in_model(member.to), ..member };
-                tensor.context.hear(&mut opinion, member, self.ratings.model_stars(stars));
-            };
-            vectorized(
-                #[inline(always)]
-                || self.state.item(item).raters.among(&self.circle, hear),
-            );
+    /// For MCA-BTD: what the similar users and the trusted ones have said of each item.
+    fn opinions(&self, items: &[Option<ItemIx>]) -> Vec<Opinion> {
+        let (ratings, mut opinions) = (self.ratings, vec![Opinion::default(); items.len()]);
+        let Some(tensor) = ratings.model.members.iter().find_map(|member| member.tensor.as_ref()) else {
+            return opinions;
+        };
+        let circle = self.circle.get_or_init(|| {
+            let mut circle = self.person.index.map(|user| ratings.similar_users.of(user)).unwrap_or_default();
+            circle.extend(self.person.rows.trusted());
+            circle
+        });
+        let mut heard = Vec::with_capacity(items.len().min(16) * circle.len());
+        // Most of the time goes in waiting for memory, so everything is asked for before anything is read.
+        vectorized(
+            #[inline(always)]
+            || {
+                for (place, item) in items.iter().enumerate() {
+                    let Some(item) = *item else { continue };
+                    ratings.model.prefetch_offsets(ratings.items.in_model(item.0));
+                    self.state.item(item).raters.among(circle, |member, rater| {
+                        prefetch(std::slice::from_ref(rater));
+                        heard.push((place, member, rater));
+                    });
+                }
+            },
+        );
+        for (place, member, rater) in heard {
+            let member = Link { to: ratings.users.in_model(member.to), ..member };
+            tensor.context.hear(&mut opinions[place], member, ratings.model_stars(rater.stars()));
         }
-        opinion
+        opinions
     }
 
     /// Until a model has been trained on ratings: the item's mean, shrunk toward that of the store.

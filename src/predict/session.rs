@@ -93,7 +93,7 @@ impl Ratings {
                             running.predictions += weight * predicted;
                         }
                         for (leaning, horizon) in session.leanings.iter_mut().zip(LEANINGS) {
-                            add_scaled(leaning, weights[horizon as usize] * residual, lead.item(read.other));
+                            add_scaled(leaning, weights[horizon as usize] * residual, &lead.item(read.other));
                         }
                     }
                 }

@@ -21,9 +21,10 @@ impl SimilarUsers {
 
     /// The users that MCA-BTD adds to those whom this one trusts. Whoever takes an erased user's id is not among them.
     pub fn of(&self, user: UserIx) -> Vec<Link> {
-        let in_state = |link: &Link| Link { to: self.users.in_state()[link.to as usize], ..*link };
-        let similar = &self.circles.similar[self.users.in_model(user.0) as usize];
-        similar.iter().map(in_state).filter(|link| link.to != NO_INDEX).collect()
+        let in_state = |link: Link| Link { to: self.users.in_state()[link.to as usize], ..link };
+        let (similar, mut found) = (self.circles.similar.of(self.users.in_model(user.0)), Vec::with_capacity(64));
+        similar.map(in_state).filter(|link| link.to != NO_INDEX).for_each(|link| found.push(link));
+        found
     }
 }
 

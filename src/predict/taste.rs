@@ -1,11 +1,12 @@
 //! What follows from a person's ratings, attributes and edges: their vectors, and how they use the scale.
 
-use std::{borrow::Cow, cell::RefCell};
+use std::{cell::RefCell, sync::Arc};
 
 use serde::Serialize;
 
 use super::Ratings;
 use crate::{
+    cache::Size,
     dataset::{Entry, Link, UserIx},
     models::{Evidence, Tally, strongest},
     state::{Person, State},
@@ -16,7 +17,7 @@ const HEAVY: usize = 5000;
 /// A person's statistics are shrunk as if they also had this many typical ratings.
 const TYPICAL_RATINGS: f32 = 5.0;
 const TYPICAL_TOP_SHARE: f32 = 0.25;
-/// Every user keeps these means, and a history of items with many attributes has thousands of values.
+/// A taste keeps these means, and a history of items with many attributes has thousands of values.
 const MOST_MEANS: usize = 128;
 const MEAN_BELIEF: f32 = 10.0;
 
@@ -24,7 +25,6 @@ thread_local! {
     static VALUE_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
 }
 
-#[derive(Clone)]
 pub(super) struct Taste {
     /// One for each member of the model.
     pub vectors: Vec<Vec<f32>>,
@@ -38,6 +38,13 @@ pub(super) struct Taste {
     pub top_excess: f32,
     /// Their mean residual on each value of an item's attribute.
     pub by_value: Vec<Link>,
+}
+
+impl Size for Taste {
+    fn heap_bytes(&self) -> usize {
+        let vectors = self.vectors.iter().chain([&self.lasting.1]).map(Size::heap_bytes).sum::<usize>();
+        vectors + self.vectors.heap_bytes() + self.by_value.heap_bytes()
+    }
 }
 
 /// What an answer rests on.
@@ -83,7 +90,7 @@ impl Ratings {
         self.taste(person);
     }
 
-    pub(super) fn taste(&self, person: &Person) -> Cow<'_, Taste> {
+    pub(super) fn taste(&self, person: &Person) -> Arc<Taste> {
         person.cached(&self.tastes, || self.work_out_taste(person))
     }
 
@@ -97,7 +104,7 @@ impl Ratings {
         let trained = person.index.and_then(|user| self.trained(user));
         let vectors: Vec<_> = self.model.members.iter().map(|member| member.user_now(trained, evidence)).collect();
 
-        let residual = |entry: &Entry| entry.stars - lead.product(&vectors[0], lead.item(entry.other));
+        let residual = |entry: &Entry| entry.stars - lead.product(&vectors[0], &lead.item(entry.other));
         let residuals: Vec<f32> = ratings.iter().map(residual).collect();
         let shrunk = |prior: f32, sum: f32| (sum + TYPICAL_RATINGS * prior) / (ratings.len() as f32 + TYPICAL_RATINGS);
         let stars = ratings.iter().map(|entry| entry.stars);

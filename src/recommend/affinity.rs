@@ -1,11 +1,11 @@
 //! How likely a person is to choose each item, by their whole history and their circle.
 
-use std::{borrow::Cow, cmp::Reverse};
+use std::{cmp::Reverse, sync::Arc};
 
 use super::{
     Lists,
-    binding::{Kept, Linked},
     history::Past,
+    kept::Linked,
     order::Subject,
     sums::{Joined, Scores, Sums, Tail},
 };
@@ -19,7 +19,7 @@ use crate::{
 
 /// How many of a trusted user's latest items are looked at.
 const LATEST_OF_TRUSTED: usize = 300;
-/// A history keeps the sums of its links if it has a row for this many items of the head. So they take about 100 bytes a row.
+/// A history is long if it has a row for this many items of the head.
 const LONG_HISTORY: usize = 24;
 /// Of the sums that such a history has in the tail, the strongest.
 const MOST_IN_TAIL: usize = 896;
@@ -43,11 +43,11 @@ const SEGMENTS: f32 = 0.3;
 pub(super) struct Affinity<'a> {
     /// Without the links into the tail.
     scores: Scores<'a>,
-    pub linked: Cow<'a, Linked>,
+    pub linked: Arc<Linked>,
     /// The share of the trusted users who liked the item.
     pub trusted: Sums,
     /// The attribute values that mark the history out.
-    pub profile: Vec<Link>,
+    pub profile: Arc<Vec<Link>>,
 }
 
 impl<'a> Affinity<'a> {
@@ -57,17 +57,19 @@ impl<'a> Affinity<'a> {
         let per_user = 1.0 / state.counts().users.max(1) as f32;
         let popularity = lists.popularity.now(ranker).mixed(mix.popularity * per_user, mix.trend * per_user);
         if !ranker.is_trained() {
-            let (scores, linked) = (Sums::default().with_popularity(popularity), Cow::Owned(Linked::default()));
-            return Self { scores, linked, trusted: Sums::default(), profile: Vec::new() };
+            let (linked, trusted, profile) = Default::default();
+            return Self { scores: Sums::default().with_popularity(popularity), linked, trusted, profile };
         }
         let items = std::cell::LazyCell::new(|| lists.weighted_items(rows));
-        let (kept, is_long) =
-            (person.cached(&lists.kept, Kept::default), rows.size() * LONG_HISTORY > lists.trained_head());
-        let linked = match kept {
-            Cow::Borrowed(kept) if is_long => Cow::Borrowed(kept.linked.get_or_init(|| lists.link(&items, is_long))),
-            _ => Cow::Owned(lists.link(&items, is_long)),
+        let is_long = rows.size() * LONG_HISTORY > lists.trained_head();
+        let link = || lists.link(&items, is_long);
+        let linked =
+            if is_long || lists.kept.holds_everyone { person.cached(&lists.kept.linked, link) } else { link().into() };
+        let profile = match lists.content.index.places() {
+            0 => Arc::default(),
+            _ => person.cached(&lists.kept.profiles, || lists.content.profile(&items, state.counts().items)),
         };
-        let (profile, trusted) = (lists.profile(state, &kept, || &items), lists.trusted(state, person));
+        let trusted = lists.trusted(state, person);
 
         let mut personal = Sums::new(lists.head(state));
         vectorized(
@@ -90,8 +92,9 @@ impl<'a> Affinity<'a> {
                 personal.add(link.to, SEGMENTS * link.weight / values.len() as f32);
             }
         }
-        let in_tail = |slot| linked.together_in_tail.get(&slot).map_or(0.0, |sum| TOGETHER * sum);
-        let inherited = lists.content.inherited(&profile, ranker, |slot| personal.get(slot) + in_tail(slot));
+        let in_tail = |slot| personal.get(slot) + linked.together_in_tail.get(&slot).map_or(0.0, |sum| TOGETHER * sum);
+        let score = |slot| personal.head.get(slot as usize).copied().unwrap_or_else(|| in_tail(slot));
+        let inherited = lists.content.inherited(&profile, ranker, score);
         lists.content.spread(&profile, CONTENT, &inherited, ranker, &mut personal);
         Self { scores: personal.with_popularity(popularity), linked, trusted, profile }
     }
@@ -118,7 +121,12 @@ impl Lists {
         let [linear, together] = [&ranker.linear, &ranker.together].map(|links| {
             let mut sums = vec![0.0; links.reach().min(head)];
             links.add_to(&mut sums, items, |link| *tail.entry(link.to).or_default() += link.weight);
-            sums.into_iter().map(Half::from).collect()
+            let mut halves = vec![Half::default(); sums.len()];
+            vectorized(
+                #[inline(always)]
+                || halves.iter_mut().zip(&sums).for_each(|(half, &sum)| *half = sum.into()),
+            );
+            halves
         });
         if is_long {
             let mut strongest = Top::new(MOST_IN_TAIL, |one: &(u32, f32), other| one.0.cmp(&other.0));
@@ -128,45 +136,31 @@ impl Lists {
         Linked { linear, together, together_in_tail: tail }
     }
 
-    fn profile<'a>(&self, state: &State, kept: &Kept, items: impl FnOnce() -> &'a [Link]) -> Vec<Link> {
-        let edition = self.content.edition;
-        if self.content.index.places() == 0 {
-            return Vec::new();
-        }
-        if let Some((_, profile)) =
-            kept.profile.lock().ok().and_then(|kept| kept.clone()).filter(|kept| kept.0 == edition)
-        {
-            return profile;
-        }
-        let profile = self.content.profile(items(), state.counts().items);
-        _ = kept.profile.lock().map(|mut kept| *kept = Some((edition, profile.clone())));
-        profile
-    }
-
     fn trusted(&self, state: &State, person: &Person) -> Sums {
         let edges = person.rows.trusted();
         let mut shares = Sums::new(if edges.is_empty() { 0 } else { self.head(state) });
-        if !edges.is_empty() && shares.head.len() < self.slots.in_state().len() {
-            shares.tail.reserve(edges.iter().map(|edge| self.lately_liked(state, UserIx(edge.to)).len()).sum());
+        let likes = Vec::from_iter(edges.iter().map(|edge| self.lately_liked(state, UserIx(edge.to))));
+        if shares.head.len() < self.slots.in_state().len() {
+            shares.tail.reserve(likes.iter().map(|liked| liked.len()).sum());
         }
-        for edge in edges {
+        for (edge, liked) in edges.iter().zip(likes) {
             let share = edge.weight / (edges.len() as f32 + 3.0);
-            self.lately_liked(state, UserIx(edge.to)).iter().for_each(|&slot| shares.add(slot, share));
+            liked.iter().for_each(|&slot| shares.add(slot, share));
         }
         shares
     }
 
     /// What a trusted user has liked or bought, of their latest items. Each counts once and alike, so that a score does
     /// not give a rating away.
-    pub(super) fn lately_liked(&self, state: &State, user: UserIx) -> &[u32] {
-        self.kept[user.get()].get_or_init(Box::default).liked.get_or_init(|| {
+    pub(super) fn lately_liked(&self, state: &State, user: UserIx) -> Arc<Vec<u32>> {
+        self.kept.liked.get_or(user, || {
             let mut latest = self.verdicts(state.user(user));
             if latest.len() > LATEST_OF_TRUSTED {
                 let age = |past: &Past| (Reverse(past.moment), state.item_id(self.item(past.slot)));
                 latest.select_nth_unstable_by_key(LATEST_OF_TRUSTED, age);
             }
             let is_like = |past: &Past| past.weight > Ranker::weight(LIKED) / self.ranker.typical_weight;
-            latest.into_iter().take(LATEST_OF_TRUSTED).filter(is_like).map(|past| past.slot).collect()
+            latest.iter().take(LATEST_OF_TRUSTED).filter(|past| is_like(past)).map(|past| past.slot).collect()
         })
     }
 }

@@ -1,12 +1,11 @@
 //! The ranker, bound to the live rows.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
-use super::{content::Content, matches::Matches, popularity::Popularity, sums::Tail};
+use super::{content::Content, kept::Kept, matches::Matches, popularity::Popularity};
 use crate::{
-    dataset::{ItemIx, Link, NO_INDEX, UserIx},
+    dataset::{ItemIx, NO_INDEX, UserIx},
     domain::Scale,
-    math::approximate::Half,
     models::{Ranker, ranker::Standing},
     state::{Binding, IndexMap, Pair, State},
 };
@@ -25,32 +24,7 @@ pub struct Lists {
     pub(super) matches: Matches,
     /// By user: what their pairs are counted as.
     standings: Vec<Standing>,
-    /// By user. It is worked out at the first read after a change, so that writes stay cheap.
-    pub(super) kept: Vec<OnceLock<Box<Kept>>>,
-}
-
-#[derive(Default)]
-pub(super) struct Kept {
-    /// The sums of a long history's links.
-    pub linked: OnceLock<Linked>,
-    /// What those who trust the user are shown.
-    pub liked: OnceLock<Box<[u32]>>,
-    /// With the edition of the content that it holds for.
-    pub profile: Mutex<Option<(u64, Vec<Link>)>>,
-}
-
-/// By slot, as far as links of each kind reach into the head.
-#[derive(Clone, Default)]
-pub(super) struct Linked {
-    pub linear: Vec<Half>,
-    pub together: Vec<Half>,
-    pub together_in_tail: Tail,
-}
-
-impl Clone for Kept {
-    fn clone(&self) -> Self {
-        Self::default()
-    }
+    pub(super) kept: Kept,
 }
 
 impl Lists {
@@ -65,7 +39,7 @@ impl Lists {
             content: Content::default(),
             matches: Matches::default(),
             standings: Vec::with_capacity(state.user_slots()),
-            kept: Vec::with_capacity(state.user_slots()),
+            kept: Kept::new(&ranker, state.counts().users),
             ranker,
         }
     }
@@ -89,10 +63,7 @@ impl Lists {
 
     /// How many of the ranker's items are in the [head](super::sums).
     pub(super) fn trained_head(&self) -> usize {
-        match self.ranker.items.len() {
-            items @ ..=SMALL_CATALOGUE => items,
-            _ => HEAD.max(self.ranker.linear.reach()),
-        }
+        trained_head(&self.ranker)
     }
 
     /// Newer items have other slots in each process, so either all of them are in the head or none is.
@@ -118,6 +89,13 @@ impl Lists {
     }
 }
 
+pub(super) fn trained_head(ranker: &Ranker) -> usize {
+    match ranker.items.len() {
+        items @ ..=SMALL_CATALOGUE => items,
+        _ => HEAD.max(ranker.linear.reach()),
+    }
+}
+
 impl Binding for Lists {
     fn bind_item(&mut self, state: &State, item: ItemIx) {
         let (stored, mut slot) = (state.item(item), self.slot(item));
@@ -127,19 +105,19 @@ impl Binding for Lists {
         self.slots.set(item.0, stored.exists.then_some(slot));
         self.popularity.reach(self.slots.in_state().len());
         self.matches.follow(state, item);
+        self.kept.forget_catalogue();
         let values = stored.values.iter().map(|&place| state.attribute_index().value(place));
         self.content.describe(slot, self.ranker.item_vocabulary.telling(values).collect(), &self.ranker);
     }
 
     fn bind_user(&mut self, state: &State, user: UserIx) {
-        self.kept.resize_with(self.kept.len().max(user.get() + 1), OnceLock::new);
-        self.standings.resize(self.kept.len(), Standing::default());
+        self.standings.resize(self.standings.len().max(user.get() + 1), Standing::default());
         self.review(state, user);
     }
 
     fn count(&mut self, user: UserIx, pair: &Pair, sign: i32) {
         self.popularity.count(&self.ranker, self.slot(pair.item), pair, self.standings[user.get()], sign);
-        self.kept[user.get()].take();
+        self.kept.forget_user(user);
     }
 
     fn after_pair(&mut self, state: &State, user: UserIx) {

@@ -2,10 +2,12 @@
 
 use std::cell::RefCell;
 
-use super::sums::Sums;
+use thin_vec::{ThinVec, thin_vec};
+
+use super::{binding::trained_head, sums::Sums};
 use crate::{
     dataset::{AttributeValue, Link, NO_INDEX},
-    math::Top,
+    math::{LANES, Top, add_bytes, vectorized},
     models::{Ranker, Tally},
     state::AttributeIndex,
 };
@@ -17,6 +19,8 @@ const PROFILE_STEPS: usize = 100_000;
 const MOST_SAMPLED: usize = 64;
 /// How many of a value's items it draws from each part of the tail.
 const MOST_DRAWN: usize = 32;
+/// A value gets a mask once one slot in this many has it.
+const DENSE: usize = 12;
 
 thread_local! {
     static VALUE_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
@@ -30,10 +34,11 @@ pub(super) struct Content {
     values_of: Vec<Box<[u32]>>,
     /// By place in the index: the logarithm of how many items have the value.
     commonness: Vec<f32>,
+    /// The same way, for a value that many of the first slots have: a byte for each of those, which is 1 if it does. Adding
+    /// these is several times quicker than going from item to item.
+    masks: Vec<ThinVec<i8>>,
     /// The same way: its place in the ranker's vocabulary, or `NO_INDEX`.
     trained: Vec<u32>,
-    /// Counts the changes to the items' values.
-    pub edition: u64,
 }
 
 impl Content {
@@ -49,6 +54,19 @@ impl Content {
                 let frequency = self.index.postings(value).len();
                 self.commonness[value as usize] = if frequency > 1 { (frequency as f32).ln() } else { f32::INFINITY };
             }
+            self.masks.resize(self.index.places(), ThinVec::new());
+            let masked = trained_head(ranker) / LANES * LANES;
+            for &value in old.iter().chain(&self.values_of[slot as usize]).filter(|_| (slot as usize) < masked) {
+                let (mask, slots) = (&mut self.masks[value as usize], split(self.index.postings(value), masked).0);
+                match mask.get_mut(slot as usize) {
+                    _ if slots.len() * DENSE < masked => *mask = ThinVec::new(),
+                    Some(byte) => *byte = slots.binary_search(&slot).is_ok().into(),
+                    None => {
+                        *mask = thin_vec![0; masked];
+                        slots.iter().for_each(|&slot| mask[slot as usize] = 1);
+                    }
+                }
+            }
             self.trained.resize(self.index.places(), NO_INDEX);
             for (&place, value) in self.values_of[slot as usize].iter().zip(&values) {
                 if self.index.postings(place).len() == 1 {
@@ -56,7 +74,6 @@ impl Content {
                 }
             }
         }
-        self.edition += 1;
     }
 
     #[inline(always)]
@@ -109,8 +126,11 @@ impl Content {
         let mean = |value: &Link| match split(self.index.postings(value.to), ranker.together.reach()) {
             (_, []) => 0.0,
             (linked, _) => {
-                let sample = linked.iter().step_by(1 + linked.len() / MOST_SAMPLED);
-                sample.clone().map(|&slot| score(slot)).sum::<f32>() / (sample.len() as f32 + 1.0)
+                let (stride, mut sum) = (1 + linked.len() / MOST_SAMPLED, 0.0);
+                for place in 0..linked.len().div_ceil(stride) {
+                    sum += score(linked[place * stride]);
+                }
+                sum / (linked.len().div_ceil(stride) as f32 + 1.0)
             }
         };
         profile.iter().map(mean).collect()
@@ -128,8 +148,16 @@ impl Content {
             // The most used come first. Newer items have no order that all processes share, so it is all of them or none.
             let [linked, unlinked] = [linked, unlinked].map(|slots| &slots[..slots.len().min(MOST_DRAWN)]);
             let newer = if newer.len() <= 8 * MOST_DRAWN { newer } else { &[] };
-            head.iter().for_each(|&slot| sums.head[slot as usize] += weight * value.weight);
-            [linked, unlinked, newer].into_iter().flatten().for_each(|&slot| sums.add(slot, weight * value.weight));
+            let (amount, in_head) = (weight * value.weight, &mut sums.head[..]);
+            let mask = &self.masks[value.to as usize][..];
+            vectorized(
+                #[inline(always)]
+                || add_bytes(in_head, amount, mask),
+            );
+            for &slot in split(head, mask.len()).1 {
+                in_head[slot as usize] += amount;
+            }
+            [linked, unlinked, newer].into_iter().flatten().for_each(|&slot| sums.add(slot, amount));
             if let Some(inherited) = inherited.get(place) {
                 let heirs = [split(head, ranker.together.reach()).1, unlinked, newer].into_iter().flatten();
                 heirs.for_each(|&slot| sums.add(slot, inherited / self.values_of(slot).len() as f32));

@@ -15,14 +15,14 @@ use super::{
 use crate::{
     dataset::Seconds,
     math::{
-        Matrix, MatrixRows,
+        Matrix,
         approximate::{Half, exp, signed_log},
         dot, vectorized,
     },
     models::ranker::{
         HalfLife,
         baskets::SESSION,
-        network::WIDTH,
+        network::{LASTING_WIDTH, WIDTH},
         transitions::{AFTER, BEFORE, BESIDE},
     },
 };
@@ -48,28 +48,32 @@ thread_local! {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Features {
-    /// From the latest items: by fading, then by the way in which they lead here.
-    transitions: [[f32; 4]; 4],
-    strongest_transition: f32,
-    linking_items: f32,
     affinity: f32,
     linear: f32,
     together: f32,
     trusted: f32,
-    sequence: Sequence,
     users: f32,
-    /// By [`HalfLife`].
-    users_lately: [f32; 2],
     revisits: f32,
     own: Own,
-    /// Attribute values shared with the latest items by three of the fadings, and with the whole history's profile.
-    shared: [f32; 4],
+    /// Attribute values shared with the whole history's profile, and how many the item has.
+    shared: f32,
     values: f32,
     /// The odds of a like by gAB, TG and MCA-BTD.
     liking: [f32; 3],
     person: Person,
     /// Rows are whole blocks of sixteen.
-    unused: [f32; 8],
+    unused: [f32; 3],
+    /// Those from here on are only for what comes next. These are from the latest items: by fading, then by the way in
+    /// which they lead here.
+    transitions: [[f32; 4]; 4],
+    strongest_transition: f32,
+    linking_items: f32,
+    sequence: Sequence,
+    /// By [`HalfLife`].
+    users_lately: [f32; 2],
+    /// Attribute values shared with the latest items, by three of the fadings.
+    shared_lately: [f32; 3],
+    also_unused: [f32; 5],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -114,6 +118,7 @@ struct Person {
 }
 
 const _: () = assert!(size_of::<Features>() == WIDTH * size_of::<f32>());
+const _: () = assert!(std::mem::offset_of!(Features, transitions) == LASTING_WIDTH * size_of::<f32>());
 
 /// The candidates' features, and the scores that they have before a network corrects them. Both are logarithms.
 pub(super) struct Described {
@@ -125,8 +130,7 @@ impl Signals<'_> {
     /// For at most 255 slots, and a person with some history.
     pub fn describe(&self, slots: &[u32]) -> Described {
         slots.iter().for_each(|&slot| self.subject.ratings.prefetch(self.subject.lists.item(slot)));
-        let mut features = Matrix::zeros((slots.len(), WIDTH));
-        let rows: &mut [Features] = bytemuck::cast_slice_mut(features.flat_mut());
+        let rows = &mut vec![Features::zeroed(); slots.len()][..];
         ROWS.with_borrow_mut(|row_of| {
             row_of.resize(row_of.len().max(self.subject.lists.slots.in_state().len()), NO_ROW);
             slots.iter().zip(0..NO_ROW).for_each(|(&slot, row)| row_of[slot as usize] = row);
@@ -138,14 +142,18 @@ impl Signals<'_> {
         });
         self.add_shared_values(slots, rows);
         let priors = self.add_sources(slots, rows);
+        let width = if self.horizon == Horizon::Next { WIDTH } else { LASTING_WIDTH };
+        let mut numbers = Vec::with_capacity(slots.len() * width);
+        rows.iter().for_each(|row| numbers.extend_from_slice(&bytemuck::cast_ref::<_, [f32; WIDTH]>(row)[..width]));
         vectorized(
             #[inline(always)]
             || {
-                for feature in features.flat_mut() {
+                for feature in &mut numbers {
                     *feature = signed_log(*feature);
                 }
             },
         );
+        let features = Matrix::from_shape_vec((slots.len(), width), numbers).expect("each slot has a row");
         Described { features, priors }
     }
 
@@ -223,12 +231,13 @@ impl Signals<'_> {
             }
             self.affinity.profile.iter().for_each(|value| tastes[value.to as usize][3] = 3.0 * value.weight);
             for (&slot, row) in slots.iter().zip(rows) {
-                let mut squares = 0.0;
+                let (mut shared, mut squares, mut count) = (f32x4::ZERO, 0.0, 0.0);
                 for (value, rarity) in values(slot) {
-                    (0..4).for_each(|pace| row.shared[pace] += tastes[value][pace] * rarity);
-                    (squares, row.values) = (squares + rarity * rarity, row.values + 1.0);
+                    shared += f32x4::from_array(tastes[value]) * rarity;
+                    (squares, count) = (squares + rarity * rarity, count + 1.0);
                 }
-                row.shared = row.shared.map(|shared| shared * per_length(squares));
+                let [lately @ .., with_profile] = (shared * per_length(squares)).to_array();
+                (row.shared_lately, row.shared, row.values) = (lately, with_profile, count);
             }
             let held = latest.iter().flat_map(|recent| content.values_of(recent.past.slot).iter().take(MOST_VALUES));
             held.chain(self.affinity.profile.iter().map(|value| &value.to))
@@ -242,6 +251,10 @@ impl Signals<'_> {
         let (audiences, person, is_next) =
             (lists.popularity.now(&lists.ranker), self.person(), self.horizon == Horizon::Next);
         let has_ratings = ratings.model.has_ratings();
+        if has_ratings {
+            let odds = predictor.liking_odds_of(&Vec::from_iter(slots.iter().map(|&slot| lists.item(slot))));
+            rows.iter_mut().zip(odds).for_each(|(row, odds)| row.liking = odds);
+        }
         let add = |(&slot, row): (&u32, &mut Features)| {
             let at = |scores: &[f32]| scores.get(slot as usize).copied().unwrap_or(0.0);
             let linked = |sums: &[Half]| 100.0 * f32::from(sums.get(slot as usize).copied().unwrap_or_default());
@@ -252,11 +265,9 @@ impl Signals<'_> {
             // What is wanted at no particular time has nothing to do with the trend, so a network would learn to cancel it.
             if is_next {
                 row.users_lately = [HalfLife::Short, HalfLife::Long].map(|life| 3.0 * audiences.lately(slot, life));
+                row.sequence = self.sequence(slot);
             }
-            (row.sequence, row.person) = (self.sequence(slot), Person { steps: row.person.steps, ..person });
-            if has_ratings {
-                row.liking = predictor.liking_odds([0, 1, 2], lists.item(slot));
-            }
+            row.person = Person { steps: row.person.steps, ..person };
             let odds = row.liking[member.unwrap_or(0)];
             let liking = if has_ratings { odds / (1.0 + odds) } else { 1.0 };
             row.liking = row.liking.map(|odds| 10.0 * odds);

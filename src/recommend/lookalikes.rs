@@ -32,12 +32,16 @@ impl Signals<'_> {
         };
         let mut found = Vec::new();
         for (own, steps_back) in latest() {
-            let is_new = lists.is_new(own);
-            let is_wanted = |other: ItemIx| (is_new || lists.is_new(other)) && eligible.has(other);
-            let alike =
-                state.resembling(own, (state.counts().items / 8).clamp(WORD_STEPS[0], WORD_STEPS[1]), is_wanted);
-            let strong = alike.into_iter().filter(|alike| lift * alike.weight >= LEAST_LIKENESS);
-            found.extend(strong.map(|alike| Link::new(alike.to, lift * alike.weight * FADING.powi(steps_back as i32))));
+            let search = |keep: &dyn Fn(ItemIx) -> bool| {
+                let alike = state.resembling(own, (state.counts().items / 8).clamp(WORD_STEPS[0], WORD_STEPS[1]), keep);
+                Vec::from_iter(alike.iter().copied().filter(|alike| lift * alike.weight >= LEAST_LIKENESS))
+            };
+            let alike = match lists.is_new(own) {
+                true => search(&|other| eligible.has(other)).into(),
+                false => lists.kept.lookalikes.get_or(own, || search(&|other| lists.is_new(other))),
+            };
+            let wanted = alike.iter().filter(|alike| eligible.has(ItemIx(alike.to)));
+            found.extend(wanted.map(|alike| Link::new(alike.to, lift * alike.weight * FADING.powi(steps_back as i32))));
         }
         found.sort_unstable_by(|a, b| a.to.cmp(&b.to).then(b.weight.total_cmp(&a.weight)));
         found.dedup_by_key(|alike| alike.to);

@@ -11,6 +11,7 @@ mod exposure;
 mod features;
 mod filter;
 mod history;
+mod kept;
 mod lookalikes;
 mod matches;
 mod order;

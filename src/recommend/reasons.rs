@@ -40,9 +40,9 @@ pub(super) fn personal(relevance: &Relevance, page: &[Scored]) -> Vec<Reasons> {
     let reasons = |&Scored { item, .. }: &Scored| {
         let liked = signals.affinity.profile.iter().filter(|value| value.weight > 0.0).map(|value| value.to);
         let (mut likes, mut private_likes) = (0, 0);
-        state.item(item).raters.among(person.rows.trusted(), |edge, stars| {
-            likes += usize::from(stars > LIKED);
-            private_likes += usize::from(stars > LIKED && !sharing.contains(&UserIx(edge.to)));
+        state.item(item).raters.among(person.rows.trusted(), |edge, rater| {
+            likes += usize::from(rater.stars() > LIKED);
+            private_likes += usize::from(rater.stars() > LIKED && !sharing.contains(&UserIx(edge.to)));
         });
         // Less the named friends, the count must not give one of the others away.
         let likes = if private_likes < FEWEST_TRUSTED { likes - private_likes } else { likes };

@@ -38,7 +38,7 @@ impl Signals<'_> {
 
     /// Affinity times the root of the chance of liking.
     fn cheap_score(&self, item: ItemIx, affinity: f32) -> f32 {
-        let [odds] = self.subject.predictor.liking_odds([self.subject.member.unwrap_or(0)], item);
+        let odds = self.subject.predictor.liking_odds(self.subject.member.unwrap_or(0), item);
         affinity * (odds / (1.0 + odds)).sqrt()
     }
 

@@ -29,7 +29,8 @@ pub(super) struct Search<'a, 'b> {
     eligible: &'a Eligible,
     /// By place. Missing where a place is an item.
     items: Option<&'a [u32]>,
-    scoring: Scoring<'a>,
+    score: &'a dyn Fn(ItemIx, f32) -> f32,
+    per_slack: f32,
 }
 
 /// From an item and its bound to its score, which exceeds the bound by no more than the factor `slack`.
@@ -55,7 +56,9 @@ pub(super) fn search<B: Bounds + ?Sized>(
     // Going down the bounds meets an eligible item at about every `items / most` places.
     let is_narrow =
         eligible.most().saturating_pow(2).saturating_mul(LOOKUP_COST) < best.count().min(items.len()) * items.len();
-    let mut search = Search { best, eligible, items: (!B::BY_ITEM).then_some(items), scoring };
+    // The margin covers rounding.
+    let per_slack = if scoring.slack == 1.0 { 1.0 } else { 0.999 / scoring.slack };
+    let mut search = Search { best, eligible, items: (!B::BY_ITEM).then_some(items), score: scoring.score, per_slack };
     if !is_narrow {
         return bounds.offer(&mut search);
     }
@@ -68,8 +71,7 @@ impl Search<'_, '_> {
     /// No smaller bound can matter any more.
     #[inline(always)]
     pub fn floor(&self) -> f32 {
-        // The margin covers rounding.
-        if self.scoring.slack == 1.0 { self.best.floor() } else { self.best.floor() / self.scoring.slack * 0.999 }
+        self.best.floor() * self.per_slack
     }
 
     #[inline(always)]
@@ -79,7 +81,7 @@ impl Search<'_, '_> {
             && let bound = bound()
             && bound >= self.floor()
         {
-            self.best.offer((self.scoring.score)(item, bound), item);
+            self.best.offer((self.score)(item, bound), item);
         }
     }
 

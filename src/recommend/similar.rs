@@ -89,8 +89,8 @@ impl<'a> Neighbours<'a> {
 fn add_cooccurrence(Subject { state, lists, .. }: Subject, item: ItemIx, scores: &mut Sums) {
     let users = |item| {
         let stored = state.item(item);
-        let others = stored.audience.iter().filter(|&&user| stored.raters.stars_of(user).is_none());
-        stored.raters.iter().map(|rater| rater.user).chain(others.copied())
+        let others = stored.audience.iter().filter(|&&user| !stored.raters.has(user));
+        stored.raters.iter().map(|rater| rater.user()).chain(others.copied())
     };
     let stride = 1 + users(item).map(|user| state.user(user).size()).sum::<usize>() / MOST_STEPS;
     for user in users(item).map(|user| state.user(user)).filter(|user| (user.digest.0 as usize).is_multiple_of(stride))

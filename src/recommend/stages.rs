@@ -111,10 +111,12 @@ impl Stages<'_> {
         let page = ranked.get(request.offset..).unwrap_or_default();
 
         let mut reasons = request.explain.then(|| explain(page).into_iter());
+        let listed = Vec::from_iter(page.iter().map(|listed| Some(listed.item)));
+        let mut predictions = subject.predictor.predict_each(&listed, subject.member).into_iter();
         let items = page.iter().map(|&Scored { item, score, placement }| Listed {
             item,
             score,
-            predicted_rating: subject.predictor.predict(Some(item), subject.member).map(|predicted| predicted.rating),
+            predicted_rating: predictions.next().map(|predicted| predicted.rating),
             placement,
             reasons: reasons.as_mut().and_then(Iterator::next).map(|reasons| match placement {
                 Placement::Ranked => {

@@ -29,9 +29,10 @@ pub(super) async fn swap(service: Arc<Service>, head: Head, cancelled: Cancellat
         .await;
     };
     let in_turn = move |mut saved, report, scale| {
-        let is_done = swap.ratings(decode_ratings(&mut saved, scale)?.into())
+        let ratings = Arc::new(decode_ratings(&mut saved, scale)?);
+        let is_done = swap.ratings(ratings.clone())
             && swap.circles(decode_circles(&mut saved)?.into())
-            && swap.ranker(decode_ranker(saved)?.into(), report);
+            && swap.ranker(decode_ranker(saved)?.sharing_ids(&ratings).into(), report);
         Ok::<_, Unreadable>(is_done)
     };
     Ok(with_saved(&service.store, &service.settings.training, key, cancelled, in_turn).await? == Some(true))

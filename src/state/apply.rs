@@ -1,5 +1,7 @@
 //! Applies one change from the log.
 
+use thin_vec::ThinVec;
+
 use super::{Event, State, Update, User};
 use crate::{
     dataset::{Entry, InteractionRow, ItemIx, Link, UserIx, seconds, strongest_first},
@@ -123,7 +125,7 @@ impl Applying<'_> {
     }
 
     fn change_pair(&mut self, user: UserIx, item: ItemIx, change: impl FnOnce(&mut State)) {
-        let pair = |state: &State| state.user(user).pair(item, state.item(item).raters.stars_of(user).is_some());
+        let pair = |state: &State| state.user(user).pair(item, state.item(item).raters.has(user));
         let (before, periods) = (pair(self.state), self.state.periods_holding(user, item));
         change(self.state);
         let periods_after = self.state.periods_holding(user, item);
@@ -151,7 +153,7 @@ impl Applying<'_> {
 
     fn delete_item(&mut self, item: ItemIx) {
         let last_user = |state: &State| {
-            state.item(item).raters.last().map(|rater| rater.user).max(state.item(item).audience.last().copied())
+            state.item(item).raters.last().map(|rater| rater.user()).max(state.item(item).audience.last().copied())
         };
         while let Some(user) = last_user(self.state) {
             self.change_pair(user, item, |state| {
@@ -220,11 +222,11 @@ impl State {
     }
 }
 
-fn insert_sorted(users: &mut Vec<UserIx>, user: UserIx) {
+fn insert_sorted(users: &mut ThinVec<UserIx>, user: UserIx) {
     _ = users.binary_search(&user).map_err(|place| users.insert(place, user));
 }
 
 /// Whether the user was there.
-fn remove_sorted(users: &mut Vec<UserIx>, user: UserIx) -> bool {
+fn remove_sorted(users: &mut ThinVec<UserIx>, user: UserIx) -> bool {
     users.binary_search(&user).map(|place| users.remove(place)).is_ok()
 }

@@ -130,6 +130,10 @@ impl<I: Ord + Copy> AttributeIndex<I> {
         self.numbers.range(ends).map(|number| number.place)
     }
 
+    pub fn shrink_to_fit(&mut self) {
+        self.postings.iter_mut().for_each(Vec::shrink_to_fit);
+    }
+
     /// Moves an item from its `old` places to those of its `new` values, which it returns in the same order.
     pub fn replace(&mut self, item: I, old: &[u32], new: &[AttributeValue]) -> Box<[u32]> {
         let places: Box<[u32]> = new.iter().map(|value| self.add(item, value)).collect();

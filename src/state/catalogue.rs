@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet;
 use smol_str::SmolStr;
+use thin_vec::ThinVec;
 
 use super::{AttributeIndex, embeddings::Embeddings, raters::Raters, words::Words};
 use crate::{
@@ -21,7 +22,7 @@ pub struct Item {
     pub values: Box<[u32]>,
     pub raters: Raters,
     /// The users who have interacted with it, in order of index.
-    pub audience: Vec<UserIx>,
+    pub audience: ThinVec<UserIx>,
 }
 
 impl Item {

@@ -1,6 +1,7 @@
 //! Builds the state from a store's tables.
 
 use rayon::prelude::*;
+use thin_vec::ThinVec;
 
 use super::{Counts, Event, Rater, State, User, catalogue::Catalogue, raters::Raters};
 use crate::dataset::{Entry, Link, Tables, UserIx, strongest_first};
@@ -74,17 +75,24 @@ impl State {
     /// The users' rows, as the items and the trusted users see them.
     fn fill_mirrors(&mut self, tables: &Tables) {
         let counts = counted(self.catalogue.items.len(), tables.ratings.iter().map(|row| row.item.get()));
-        let mut raters: Vec<Vec<Rater>> = counts.into_iter().map(Vec::with_capacity).collect();
-        let mut followers = vec![Vec::new(); self.users.len()];
+        let mut raters: Vec<_> = counts.into_iter().map(ThinVec::with_capacity).collect();
+        let counts = counted(self.users.len(), tables.trust.iter().map(|edge| edge.trustee.get()));
+        let mut followers: Vec<_> = counts.into_iter().map(ThinVec::with_capacity).collect();
         for (user, rows) in (0..).map(UserIx).zip(&self.users) {
-            rows.ratings.iter().for_each(|entry| raters[entry.other as usize].push(Rater { user, stars: entry.stars }));
+            rows.ratings.iter().for_each(|entry| raters[entry.other as usize].push(Rater::new(user, entry.stars)));
             rows.trusts.iter().for_each(|edge| followers[edge.to as usize].push(user));
             for event in &rows.events {
                 let audience = &mut self.catalogue.items[event.item.get()].audience;
-                audience.extend((audience.last() != Some(&user)).then_some(user));
+                if audience.last() != Some(&user) {
+                    audience.push(user);
+                }
             }
         }
-        self.catalogue.items.iter_mut().zip(raters).for_each(|(item, raters)| item.raters = Raters::new(raters));
+        for (item, raters) in self.catalogue.items.iter_mut().zip(raters) {
+            item.raters = Raters::new(raters);
+            item.audience.shrink_to_fit();
+        }
+        self.catalogue.index.shrink_to_fit();
         self.users.iter_mut().zip(followers).for_each(|(user, followers)| user.followers = followers);
     }
 }

@@ -130,7 +130,7 @@ impl State {
 
     pub fn has_rated(&self, user: &Id, item: &Id) -> bool {
         let pair = self.find_user(user).zip(self.find_item(item));
-        pair.is_some_and(|(user, item)| self.item(item).raters.stars_of(user).is_some())
+        pair.is_some_and(|(user, item)| self.item(item).raters.has(user))
     }
 
     /// When the user was last deleted, if ever.

@@ -1,9 +1,10 @@
 //! Whom an answer is for: a stored user, a visitor, or both.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::OnceLock};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{Event, State, User};
 use crate::{
+    cache::{Cache, Size},
     dataset::{Entry, ItemIx, UNDATED, UserIx},
     domain::{Attributes, Hides, Id, Kind, Time},
 };
@@ -48,11 +49,11 @@ impl Person<'_> {
         Self { index: self.index, rows: Cow::Owned(rows) }
     }
 
-    /// What `work_out` gives. For a stored user to whom the request adds nothing, it is kept in their place in `cache`.
-    pub fn cached<'c, T: Clone>(&self, cache: &'c [OnceLock<Box<T>>], work_out: impl FnOnce() -> T) -> Cow<'c, T> {
+    /// What `work_out` gives. For a stored user to whom the request adds nothing, it is kept in `cache`.
+    pub fn cached<T: Size>(&self, cache: &Cache<UserIx, T>, work_out: impl FnOnce() -> T) -> Arc<T> {
         match (self.index, &self.rows) {
-            (Some(user), Cow::Borrowed(_)) => Cow::Borrowed(cache[user.get()].get_or_init(|| Box::new(work_out()))),
-            _ => Cow::Owned(work_out()),
+            (Some(user), Cow::Borrowed(_)) => cache.get_or(user, work_out),
+            _ => Arc::new(work_out()),
         }
     }
 }

@@ -1,22 +1,43 @@
 //! Who rated one item, and how.
 
+use thin_vec::ThinVec;
+
 use crate::dataset::{Link, UserIx};
 
-/// An item that at least one user in this many has rated gets a bitmap, which then takes no more room than its list.
+/// An item that at least one user in this many has rated gets a bitmap, which then takes about as much room as its list.
 const WORD: u32 = u32::BITS;
+const STEPS_PER_STAR: f32 = 8192.0;
 
 #[derive(Default)]
 pub struct Raters {
     /// In order of user.
-    list: Vec<Rater>,
+    list: ThinVec<Rater>,
     /// Empty, or one for each [`WORD`] users.
-    bitmap: Vec<Word>,
+    bitmap: ThinVec<Word>,
 }
 
+/// There is one for each rating, so it is kept small.
 #[derive(Clone, Copy)]
+#[repr(C, packed(2))]
 pub struct Rater {
-    pub user: UserIx,
-    pub stars: f32,
+    user: UserIx,
+    steps: u16,
+}
+
+impl Rater {
+    pub(super) fn new(user: UserIx, stars: f32) -> Self {
+        Self { user, steps: (stars * STEPS_PER_STAR).round() as u16 }
+    }
+
+    #[inline(always)]
+    pub fn user(self) -> UserIx {
+        self.user
+    }
+
+    #[inline(always)]
+    pub fn stars(self) -> f32 {
+        f32::from(self.steps) / STEPS_PER_STAR
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -36,8 +57,8 @@ impl std::ops::Deref for Raters {
 
 impl Raters {
     /// `list` is in order of user.
-    pub(super) fn new(list: Vec<Rater>) -> Self {
-        let mut raters = Self { list, bitmap: Vec::new() };
+    pub(super) fn new(list: ThinVec<Rater>) -> Self {
+        let mut raters = Self { list, bitmap: ThinVec::new() };
         raters.map_if_dense();
         raters
     }
@@ -52,7 +73,7 @@ impl Raters {
         if words > self.len() {
             return;
         }
-        self.bitmap = vec![Word::default(); words];
+        self.bitmap = thin_vec::thin_vec![Word::default(); words];
         for &Rater { user: UserIx(user), .. } in &self.list {
             self.bitmap[(user / WORD) as usize].bits |= 1 << (user % WORD);
         }
@@ -64,19 +85,21 @@ impl Raters {
     /// `user` must not be among them yet.
     pub(super) fn insert(&mut self, user: UserIx, stars: f32) {
         let before = self.len() as u32;
-        self.list.insert(self.list.partition_point(|rater| rater.user < user), Rater { user, stars });
+        let place = self.list.partition_point(|rater| rater.user() < user);
+        self.list.insert(place, Rater::new(user, stars));
         if self.words() > 2 * self.len() {
-            self.bitmap = Vec::new();
+            self.bitmap = ThinVec::new();
         }
         if self.bitmap.is_empty() {
             return self.map_if_dense();
         }
-        self.bitmap.resize(self.words(), Word { bits: 0, before });
+        let words = self.words();
+        self.bitmap.resize(words, Word { bits: 0, before });
         self.flip(user, 1);
     }
 
-    pub fn stars_of(&self, user: UserIx) -> Option<f32> {
-        self.place(user).map(|place| self[place].stars)
+    pub fn has(&self, user: UserIx) -> bool {
+        self.place(user).is_some()
     }
 
     fn place(&self, user: UserIx) -> Option<usize> {
@@ -87,7 +110,8 @@ impl Raters {
     pub(super) fn remove(&mut self, user: UserIx) -> bool {
         let Some(place) = self.place(user) else { return false };
         self.list.remove(place);
-        self.bitmap.truncate(self.words());
+        let words = self.words();
+        self.bitmap.truncate(words);
         self.flip(user, -1);
         true
     }
@@ -99,36 +123,39 @@ impl Raters {
         }
     }
 
-    /// Shows `found` each of the weighted `users` who rated this item, with their stars.
+    /// Shows `found` each of the weighted `users` who rated this item, with their rating.
     /// The searches go in step, so that their cache misses overlap.
     #[inline(always)]
-    pub fn among(&self, users: &[Link], mut found: impl FnMut(Link, f32)) {
-        for users in users.chunks(64).filter(|_| !self.is_empty()) {
+    pub fn among<'a>(&'a self, users: &[Link], mut found: impl FnMut(Link, &'a Rater)) {
+        let (list, bitmap) = (&self.list[..], &self.bitmap[..]);
+        for users in users.chunks(64).filter(|_| !list.is_empty()) {
             let (mut hits, mut count) = ([(0, 0); 64], 0);
             let mut note = |which: usize, place: u32, is_hit: bool| {
                 hits[count] = (which as u32, place);
                 count += usize::from(is_hit);
             };
-            if self.bitmap.is_empty() {
-                let (mut places, mut size) = ([0; 64], self.len());
+            if bitmap.is_empty() {
+                let (mut places, mut size) = ([0; 64], list.len());
                 while size > 1 {
                     let half = size / 2;
                     for (place, user) in places.iter_mut().zip(users) {
-                        *place += half * usize::from(self[*place + half].user.0 <= user.to);
+                        *place += half * usize::from(list[*place + half].user().0 <= user.to);
                     }
                     size -= half;
                 }
                 for (which, (user, place)) in users.iter().zip(places).enumerate() {
-                    note(which, place as u32, self[place].user.0 == user.to);
+                    note(which, place as u32, list[place].user().0 == user.to);
                 }
             } else {
                 for (which, &Link { to: user, .. }) in users.iter().enumerate() {
                     let (Word { bits, before }, bit) =
-                        (self.bitmap.get((user / WORD) as usize).copied().unwrap_or_default(), 1 << (user % WORD));
+                        (bitmap.get((user / WORD) as usize).copied().unwrap_or_default(), 1 << (user % WORD));
                     note(which, before + (bits & (bit - 1)).count_ones(), bits & bit != 0);
                 }
             }
-            hits[..count].iter().for_each(|&(which, place)| found(users[which as usize], self[place as usize].stars));
+            for &(which, place) in &hits[..count] {
+                found(users[which as usize], &list[place as usize]);
+            }
         }
     }
 }
@@ -148,12 +175,12 @@ mod tests {
             let user = UserIx(300 + random.below(200 + step) as u32);
             if plain.remove(&user).is_none() {
                 assert!(!raters.remove(user));
-                raters.insert(user, *plain.entry(user).or_insert(step as f32));
+                raters.insert(user, *plain.entry(user).or_insert(step as f32 / 128.0));
             } else {
                 assert!(raters.remove(user));
             }
             let mut found = BTreeMap::new();
-            raters.among(&everyone, |user, stars| _ = found.insert(UserIx(user.to), stars));
+            raters.among(&everyone, |user, rater| _ = found.insert(UserIx(user.to), rater.stars()));
             assert_eq!(found, plain);
             mapped.push(!raters.bitmap.is_empty());
         }
@@ -162,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_far_user_does_not_stretch_the_bitmap() {
-        let mut raters = Raters::new([0, 40].map(|user| Rater { user: UserIx(user), stars: 5.0 }).into());
+        let mut raters = Raters::new([0, 40].map(|user| Rater::new(UserIx(user), 5.0)).into());
         assert!(raters.remove(UserIx(40)) && raters.bitmap.len() == 1);
         raters.insert(UserIx(1_000_000), 5.0);
         assert!(raters.bitmap.is_empty());

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use thin_vec::ThinVec;
+
 use crate::{
     dataset::{Entry, InteractionRow, ItemIx, Link, STRONGEST_EDGES, Seconds, UserIx, millis, seconds},
     domain::{Attributes, Digest, Kind, Time},
@@ -20,7 +22,7 @@ pub struct User {
     /// Strongest first.
     pub trusts: Vec<Link>,
     /// Who trusts this user, in order of index.
-    pub followers: Vec<UserIx>,
+    pub followers: ThinVec<UserIx>,
 }
 
 /// An interaction, seen from its user.

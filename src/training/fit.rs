@@ -178,7 +178,7 @@ impl<'a> Fit<'a> {
         let (mut vectors, learned) = sampler::fit(data, &plan, start, self.job.progress)?;
         if let (Origin::Tuned { kept, .. }, Some((model, factors))) = (self.origin, earlier) {
             average(&mut vectors[0], &data.ratings.users, &factors.users, &model.users, kept);
-            average(&mut vectors[1], &data.ratings.items, &factors.items, &model.items, kept);
+            average(&mut vectors[1], &data.ratings.items, &factors.items.to_matrix(), &model.items, kept);
         }
         tracing::debug!(%name, plan.rank, plan.burn_in, plan.sweeps, plan.trust, ?learned.similarities, ?learned.offset_precisions, learned.noise_precision, "sampled");
         Ok(Factors::new(data, Fitted { name, mean: data.mean, vectors, learned, tensor: None }))

@@ -65,7 +65,7 @@ impl<'a> Sources<'a> {
         let total = tables.ratings.len() as f64 + weights.clone().map(f64::from).sum::<f64>();
         let rows = tables.ratings.len() + weights.clone().count();
         Ok(Ranker {
-            items: tables.items.ids.clone(),
+            items: tables.items.ids.clone().into(),
             item_vocabulary: data.items.vocabulary.clone(),
             user_vocabulary: data.users.vocabulary.clone(),
             segments: links::segments(activity, &data.users.values),

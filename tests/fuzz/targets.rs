@@ -128,6 +128,11 @@ fn serve(model: Model) {
             engine.list(&request).unwrap();
             engine.list(&Request { like: Some((known.clone(), Likeness::Blend)), ..request }).unwrap();
         }
-        ratings.nearest_users(state, state.find_user(&user).unwrap(), 2);
+        ratings.offer_similar_users(
+            state,
+            state.find_user(&user).unwrap(),
+            0,
+            &mut tastemaker::math::Top::new(2, Id::cmp),
+        );
     }
 }

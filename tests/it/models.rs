@@ -123,7 +123,7 @@ fn a_user_whose_rows_are_unchanged_keeps_the_trained_vector() {
     for number in 1..=20 {
         let (user, item) = (engine.state.find_user(&id(number)).unwrap(), engine.state.find_item(&id(number)).unwrap());
         let trained =
-            gab.product(tastemaker::math::MatrixRows::at(&gab.users, user.get()), gab.item(item.0)).clamp(1.0, 5.0);
+            gab.product(tastemaker::math::MatrixRows::at(&gab.users, user.get()), &gab.item(item.0)).clamp(1.0, 5.0);
         assert!((predict(&engine, ModelName::Gab, &id(number), &id(number)) - f64::from(trained)).abs() < 1e-3);
     }
 }

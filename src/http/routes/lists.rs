@@ -13,8 +13,8 @@ use crate::{
         access::{ReadKey, Reader},
         extract::{Body, Bounded, Ids, NoParams, Params},
     },
+    math::Top,
     recommend::Likeness,
-    service::Live,
     state::{Visitor, VisitorEvent},
     steering::{Parameters, each, length, with_parameters},
 };
@@ -224,20 +224,18 @@ pub async fn similar_users(
     Params(paging): Params<Paging>,
 ) -> Result<Json<SimilarUsers>> {
     let (n, offset) = (length(app.limits(), paging.n, 10)?, paging.offset.unwrap_or(0));
-    let prepare = |&first: &usize| {
-        app.service.read_at_length(|live| live.engine.ratings.prepare_users(&live.engine.state, first))
+    let search = || {
+        let (mut nearest, mut next, mut model_version) = (Top::new(n.saturating_add(offset), Id::cmp), Some(0), None);
+        while let Some(first) = next {
+            (next, model_version) = app.service.read_at_length(|live| {
+                let Engine { state, ratings, .. } = &live.engine;
+                let user = state.find_user(state.owner(&id)).ok_or_else(|| Error::not_found("user", &id))?;
+                Ok::<_, Error>((ratings.offer_similar_users(state, user, first, &mut nearest), live.ratings_version))
+            })?;
+        }
+        let page = nearest.finish().into_iter().skip(offset);
+        let users = page.map(|(score, user)| SimilarUser { user: user.to_string(), score }).collect();
+        Ok(Json(SimilarUsers { user: id.to_string(), model_version, users }))
     };
-    let nearest = |live: &Live| {
-        let Engine { state, ratings, .. } = &live.engine;
-        let user = state.find_user(state.owner(&id)).ok_or_else(|| Error::not_found("user", &id))?;
-        let nearest = ratings.nearest_users(state, user, n.saturating_add(offset)).into_iter().skip(offset);
-        let users =
-            nearest.map(|(other, score)| SimilarUser { user: state.user_id(other).to_string(), score }).collect();
-        Ok(Json(SimilarUsers { user: id.to_string(), model_version: live.ratings_version, users }))
-    };
-    app.at_length(|| {
-        std::iter::successors(Some(0), prepare).for_each(drop);
-        app.service.read_at_length(nearest)
-    })
-    .await
+    app.at_length(search).await
 }

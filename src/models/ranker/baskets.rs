@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::{Packed, Ranker, links::Regression};
+use super::{Ranker, links::Regression};
 use crate::{
     dataset::{Link, Rows, Seconds, Tables},
     math::{MatrixRows, Seed, Tally},
-    models::Stopped,
+    models::{Packed, Stopped},
 };
 
 /// Within this long of their last row, a person is still in their session.
@@ -66,7 +66,8 @@ pub fn fit(tables: &Tables) -> Result<Packed, Stopped> {
     let count = |held: &[Link]| unit * held.iter().map(|line| strength(line) * weights[line.to as usize]).sum::<f32>();
     let counts: Vec<f32> = by_item.iter().map(count).collect();
     let rarities: Vec<f32> = counts.iter().map(|&count| rarity(count)).collect();
-    let (head, newest) = (HEAD.min(by_item.len()), baskets.ends().partition_point(|&end| end <= REGRESSED_ROWS));
+    let (head, newest) =
+        (HEAD.min(by_item.len()), baskets.ends().partition_point(|&end| end as usize <= REGRESSED_ROWS));
     let mut gram = Array2::zeros((head, head));
     gram.flat_mut().par_chunks_mut(head.max(1)).enumerate().for_each(|(item, sums)| {
         for own in by_item[item].iter().take_while(|own| (own.to as usize) < newest) {

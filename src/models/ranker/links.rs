@@ -3,12 +3,11 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::Packed;
 use crate::{
     dataset::{Entry, Link, Links, Rows, Sides, UNDATED},
     math::{MatrixRows, dense},
     models::{
-        Stopped, Tally,
+        Packed, Stopped, Tally,
         neighbours::{Columns, strongest},
     },
 };

@@ -5,22 +5,22 @@ pub mod baskets;
 mod clock;
 pub mod links;
 pub mod network;
-mod packed;
 pub mod sequence;
 mod steps;
 pub mod transitions;
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 
 pub use arrivals::{Arrivals, Standing};
 pub use clock::{Clock, FRESHEST, HalfLife};
 pub use network::Network;
-pub use packed::Packed;
 pub use sequence::SequenceModel;
 pub use steps::{Steps, place_in_step};
 pub use transitions::Transitions;
 
-use super::Auto;
+use super::{Auto, Packed, RatingModel};
 use crate::{
     dataset::{Link, Links, Register, Seconds, Vocabulary},
     domain::Scale,
@@ -38,7 +38,7 @@ pub struct Settings {
 pub struct Ranker {
     /// What it reads ratings on.
     pub scale: Scale,
-    pub items: Register,
+    pub items: Arc<Register>,
     pub item_vocabulary: Vocabulary,
     pub user_vocabulary: Vocabulary,
     /// Links for a whole history, from [`links::linear`] and [`links::together`].
@@ -86,7 +86,7 @@ impl Ranker {
     pub fn untrained(scale: Scale) -> Self {
         Self {
             scale,
-            items: Register::default(),
+            items: Arc::default(),
             item_vocabulary: Vocabulary::default(),
             user_vocabulary: Vocabulary::default(),
             linear: Packed::default(),
@@ -103,6 +103,12 @@ impl Ranker {
             repeats: false,
             networks: Networks::default(),
         }
+    }
+
+    /// Parts of one run know the same items, and need not each hold their ids.
+    pub fn sharing_ids(self, ratings: &RatingModel) -> Self {
+        let ids = &ratings.items.ids;
+        if ids[..] == self.items[..] { Self { items: ids.clone(), ..self } } else { self }
     }
 
     pub fn is_trained(&self) -> bool {
@@ -127,6 +133,7 @@ impl Ranker {
             && self.sequence.is_sound(items)
             && self.typical_weight.is_normal()
             && self.revisits.iter().all(|share| share.is_finite())
-            && [&self.networks.next, &self.networks.lasting].into_iter().flatten().all(Network::is_sound)
+            && self.networks.next.iter().all(|network| network.is_sound(network::WIDTH))
+            && self.networks.lasting.iter().all(|network| network.is_sound(network::LASTING_WIDTH))
     }
 }

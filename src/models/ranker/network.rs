@@ -10,6 +10,8 @@ use crate::{
 
 /// How many features a candidate has. A saved network holds only for the features that it learned on.
 pub const WIDTH: usize = 64;
+/// A lasting taste goes by only the first of them.
+pub const LASTING_WIDTH: usize = WIDTH / 2;
 const FIRST: usize = 48;
 const SECOND: usize = 16;
 /// A feature counts as at most this many standard deviations from its mean.
@@ -63,6 +65,10 @@ impl Lesson {
             priors,
             chosen,
         }
+    }
+
+    fn width(&self) -> usize {
+        self.features.len() / self.priors.len()
     }
 
     #[inline(always)]
@@ -142,22 +148,26 @@ impl Network {
     /// For the first `rows` of the inputs, which it standardises in place.
     fn forward(&self, Layers { inputs, first, second, outputs }: &mut Layers, rows: usize) {
         let (weights, some) = (self.weights(), s![..rows, ..]);
-        let [means, scales]: [[f32; WIDTH]; 2] =
-            [&self.means, &self.scales].map(|all| std::array::from_fn(|place| all[place]));
+        let [means, scales] = [&self.means, &self.scales].map(|all| all.as_chunks::<LASTING_WIDTH>().0);
         vectorized(
             #[inline(always)]
             || {
-                each_row::<WIDTH>(
+                each_row::<LASTING_WIDTH>(
                     inputs,
-                    rows,
+                    rows * means.len(),
                     #[inline(always)]
-                    |_, row| {
-                        for place in 0..WIDTH {
-                            row[place] = ((row[place] - means[place]) * scales[place]).clamp(-FURTHEST, FURTHEST);
+                    |index, part| {
+                        let (means, scales) = (means[index & (means.len() - 1)], scales[index & (means.len() - 1)]);
+                        for place in 0..LASTING_WIDTH {
+                            part[place] = ((part[place] - means[place]) * scales[place]).clamp(-FURTHEST, FURTHEST);
                         }
                     },
                 );
-                multiply(first.slice_mut(some), inputs.slice(some), view(&weights.first, FIRST));
+                multiply(
+                    first.slice_mut(some),
+                    inputs.slice(some),
+                    view(&weights.first, FIRST).slice(s![..self.means.len(), ..]),
+                );
                 rectify::<FIRST>(first, rows, weights.first_biases.as_flattened());
                 multiply(second.slice_mut(some), first.slice(some), view(&weights.second, SECOND));
                 rectify::<SECOND>(second, rows, &weights.second_biases);
@@ -169,23 +179,23 @@ impl Network {
         );
     }
 
-    pub(super) fn is_sound(&self) -> bool {
-        [self.means.len(), self.scales.len(), size_of_val(&self.weights[..])] == [WIDTH, WIDTH, size_of::<Weights>()]
+    pub(super) fn is_sound(&self, width: usize) -> bool {
+        [self.means.len(), self.scales.len(), size_of_val(&self.weights[..])] == [width, width, size_of::<Weights>()]
             && self.means.iter().chain(&self.scales).chain(&self.weights).all(|number| number.is_finite())
     }
 
     fn untaught(lessons: &[&Lesson], seed: Seed) -> Self {
-        let (mut sums, mut count) = ([[0.0_f64; 2]; WIDTH], 0.0);
-        for row in
-            lessons.iter().step_by(1 + lessons.len() / 2000).flat_map(|lesson| lesson.features.as_chunks::<WIDTH>().0)
-        {
+        let width = lessons[0].width();
+        let (mut sums, mut count) = (vec![[0.0_f64; 2]; width], 0.0);
+        for row in lessons.iter().step_by(1 + lessons.len() / 2000).flat_map(|lesson| lesson.features.chunks(width)) {
             for ([sum, squares], &steps) in sums.iter_mut().zip(row) {
                 let value = f64::from(f32::from(steps) / STEPS_PER_UNIT);
                 (*sum, *squares) = (*sum + value, *squares + value * value);
             }
             count += 1.0;
         }
-        let spreads = sums.map(|[sum, squares]| (squares / count - (sum / count).powi(2)).max(0.0).sqrt() as f32);
+        let spreads =
+            sums.iter().map(|[sum, squares]| (squares / count - (sum / count).powi(2)).max(0.0).sqrt() as f32);
         let (mut weights, mut random): (Weights, _) = (bytemuck::Zeroable::zeroed(), seed.random());
         view_mut(&mut weights.first, FIRST).mapv_inplace(|_| random.normal() * (2.0 / WIDTH as f32).sqrt());
         view_mut(&mut weights.second, SECOND).mapv_inplace(|_| random.normal() * (2.0 / FIRST as f32).sqrt());
@@ -193,7 +203,7 @@ impl Network {
         weights.offset[0] = -log_totals.sum::<f32>() / lessons.len() as f32;
         Self {
             means: sums.iter().map(|[sum, _]| (sum / count) as f32).collect(),
-            scales: spreads.iter().map(|&spread| if spread > 1e-3 { 1.0 / (spread + 0.02) } else { 0.0 }).collect(),
+            scales: spreads.map(|spread| if spread > 1e-3 { 1.0 / (spread + 0.02) } else { 0.0 }).collect(),
             weights: bytemuck::cast_slice(&[weights]).to_vec(),
         }
     }
@@ -204,7 +214,7 @@ impl Network {
         let batches = (PASSES * lessons.len() / LISTS_PER_BATCH).clamp(PROGRESS_STEPS * 10, most_batches);
         let decay = LEAST_DECAY + PRIOR_BELIEF / lessons.len() as f32;
         let longest = lessons.iter().map(|lesson| lesson.priors.len()).max().unwrap_or(0);
-        let room = || Layers::new(Matrix::zeros((LISTS_PER_BATCH * longest, WIDTH)));
+        let room = || Layers::new(Matrix::zeros((LISTS_PER_BATCH * longest, lessons[0].width())));
         let (mut layers, mut errors) = (room(), room());
         let mut moments = vec![[0.0_f32; 2]; network.weights.len()];
         for number in 0..batches {
@@ -241,7 +251,7 @@ impl Network {
             #[inline(always)]
             || {
                 for lesson in batch {
-                    lesson.copy_features(&mut layers.inputs.flat_mut()[rows * WIDTH..]);
+                    lesson.copy_features(&mut layers.inputs.flat_mut()[rows * self.means.len()..]);
                     rows += lesson.priors.len();
                 }
             },
@@ -297,7 +307,11 @@ impl Network {
                         add_scaled(gradient.first_biases.as_flattened_mut(), 1.0, error);
                     },
                 );
-                multiply(view_mut(&mut gradient.first, FIRST), layers.inputs.slice(some).t(), errors.first.slice(some));
+                multiply(
+                    view_mut(&mut gradient.first, FIRST).slice_move(s![..self.means.len(), ..]),
+                    layers.inputs.slice(some).t(),
+                    errors.first.slice(some),
+                );
             },
         );
         gradient

@@ -1,6 +1,6 @@
 //! Reads the first format, which is these structs as postcard writes them. Their fields must stay as they are.
 
-use std::{collections::BTreeMap, io::Read};
+use std::{collections::BTreeMap, io::Read, sync::Arc};
 
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -105,7 +105,7 @@ struct Array<Shape, T> {
 
 #[derive(Deserialize)]
 struct Rows<T> {
-    ends: Vec<usize>,
+    ends: Vec<u32>,
     entries: Vec<T>,
 }
 
@@ -145,7 +145,7 @@ impl Known {
         };
         let vocabulary = Vocabulary { shared: self.shared.into_iter().map(value).collect(), edges: self.edges };
         let described = Described { vocabulary, values: self.values.current()? }.checked()?;
-        Some(models::Known { ids: self.ids.into_iter().collect(), described, counts: self.counts })
+        Some(models::Known { ids: Arc::new(self.ids.into_iter().collect()), described, counts: self.counts })
     }
 }
 
@@ -161,7 +161,7 @@ impl Factors {
             name,
             mean: self.mean,
             users: self.users.current()?,
-            items: self.items.current()?,
+            items: models::Vectors::new(self.items.current()?),
             user_placement: user_placement?,
             item_placement: item_placement?,
             learned: factorization::sampler::Learned {
@@ -187,7 +187,7 @@ impl Tensor {
         let context = tensor::Context {
             edges: self.edges,
             levels: self.levels,
-            similar: self.similar.links()?.into(),
+            similar: self.similar.links()?,
             user_means: self.user_means,
             item_sums: self.item_sums.into_iter().map(|(sum, count)| tensor::Deviations { sum, count }).collect(),
         };
@@ -217,6 +217,9 @@ impl<T> Rows<T> {
 
 impl Rows<(u32, f32)> {
     fn links(self) -> Option<Links> {
-        Links::from_parts(self.ends, self.entries.into_iter().map(|(to, weight)| Link { to, weight }).collect())
+        let mut links =
+            Links::from_parts(self.ends, self.entries.into_iter().map(|(to, weight)| Link { to, weight }).collect())?;
+        links.rows_mut().into_iter().for_each(|row| row.sort_unstable_by_key(|link| link.to));
+        Some(links)
     }
 }

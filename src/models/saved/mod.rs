@@ -11,7 +11,7 @@ mod sections;
 
 use std::io::{self, Read};
 
-use super::{Circles, Model, Ranker, RatingModel};
+use super::{Circles, Model, Packed, Ranker, RatingModel};
 use crate::domain::Scale;
 
 const MAGIC: &[u8; 16] = b"tastemaker model";
@@ -47,7 +47,7 @@ pub fn encode(model: &Model) -> Vec<u8> {
         section
             .one("position", model.circles.position)
             .ids(&model.circles.users)
-            .rows("similar", &model.circles.similar);
+            .rows("similar", &model.circles.similar.0);
     });
     ranker::write(&mut bytes, &model.ranker);
     bytes
@@ -55,11 +55,9 @@ pub fn encode(model: &Model) -> Vec<u8> {
 
 /// `scale` is that of the run's report, since the first format does not hold its own.
 pub fn decode(mut source: impl Read, scale: Scale) -> Result<Model, Unreadable> {
-    Ok(Model {
-        ratings: decode_ratings(&mut source, scale)?.into(),
-        circles: decode_circles(&mut source)?.into(),
-        ranker: decode_ranker(source)?.into(),
-    })
+    let (ratings, circles) = (decode_ratings(&mut source, scale)?, decode_circles(&mut source)?);
+    let ranker = decode_ranker(source)?.sharing_ids(&ratings);
+    Ok(Model { ratings: ratings.into(), circles: circles.into(), ranker: ranker.into() })
 }
 
 /// Reads only the first part, so that a server can drop its old rating models before it reads the rest.
@@ -79,7 +77,7 @@ pub fn decode_ratings(mut source: impl Read, scale: Scale) -> Result<RatingModel
 pub fn decode_circles(mut source: impl Read) -> Result<Circles, Unreadable> {
     sections::read(&mut source, "circles", VERSION, |section| {
         let (position, users) = (section.one("position")?, section.ids()?);
-        Some(Circles { position, users, similar: section.rows("similar")?.into() }).filter(Circles::is_sound)
+        Some(Circles { position, users, similar: Packed(section.rows("similar")?) }).filter(Circles::is_sound)
     })
 }
 

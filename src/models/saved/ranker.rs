@@ -7,8 +7,8 @@ use super::{
     sections::{self, Section, Writer},
 };
 use crate::models::{
-    Ranker,
-    ranker::{Arrivals, Clock, Network, Networks, Packed, SequenceModel, Transitions, sequence::ItemVectors},
+    Packed, Ranker,
+    ranker::{Arrivals, Clock, Network, Networks, SequenceModel, Transitions, sequence::ItemVectors},
 };
 
 pub fn write(bytes: &mut Vec<u8>, ranker: &Ranker) {
@@ -77,7 +77,7 @@ pub fn read(source: &mut dyn Read) -> Result<Ranker, Unreadable> {
     sections::read(source, "ranker", VERSION, |section| {
         Some(Ranker {
             scale: section.scale()?,
-            items: section.ids()?,
+            items: section.ids()?.into(),
             item_vocabulary: section.vocabulary()?,
             linear: Packed(section.rows("linear")?),
             together: Packed(section.rows("together")?),

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     math::MAX_WIDTH,
     models::{
-        Blend, Factors, Known, ModelName, Placement, RatingModel, Tensor,
+        Blend, Factors, Known, ModelName, Placement, RatingModel, Tensor, Vectors,
         factorization::{Precisions, Similarity, sampler::Learned},
         tensor::{Blocks, Choice, Context, Shape},
     },
@@ -41,7 +41,7 @@ pub fn write(bytes: &mut Vec<u8>, model: &RatingModel) {
 
 pub fn read(source: &mut dyn Read) -> Result<RatingModel, Unreadable> {
     let known = |section: &mut Section| {
-        Some(Known { ids: section.ids()?, described: section.described()?, counts: section.array("counts")? })
+        Some(Known { ids: section.ids()?.into(), described: section.described()?, counts: section.array("counts")? })
     };
     let (users, items) =
         (sections::read(source, SIDES[0], VERSION, known)?, sections::read(source, SIDES[1], VERSION, known)?);
@@ -73,7 +73,7 @@ pub fn read(source: &mut dyn Read) -> Result<RatingModel, Unreadable> {
 fn write_member(section: &mut Writer, member: &Factors) {
     let learned = &member.learned;
     section.one("rank", learned.rank as u32).one("noise_precision", learned.noise_precision);
-    let sides = [(&member.users, &member.user_placement), (&member.items, &member.item_placement)];
+    let sides = [(&member.users, &member.user_placement), (&member.items.head, &member.item_placement)];
     for (index, (side, (vectors, placement))) in SIDES.into_iter().zip(sides).enumerate() {
         let similarity = match learned.similarities[index] {
             None => Vec::new(),
@@ -90,6 +90,7 @@ fn write_member(section: &mut Writer, member: &Factors) {
             .matrix(&key("effects"), &placement.effects)
             .matrix(side, vectors);
     }
+    section.array("items.tail", &member.items.tail).array("items.units", &member.items.units);
     section.one("mean", member.mean).array("precision", &member.precision).matrix("anchors", &member.anchors);
     section.rows("item_offsets", &member.item_offsets);
     if let Some(tensor) = &member.tensor {
@@ -116,7 +117,8 @@ fn read_member(section: &mut Section, name: ModelName) -> Option<Factors> {
         let placement = Placement { centre: section.array(&key("centre"))?, effects: section.matrix(&key("effects"))? };
         Some((section.matrix(SIDES[index])?, placement))
     };
-    let ((users, user_placement), (items, item_placement)) = (read_side(0)?, read_side(1)?);
+    let ((users, user_placement), (head, item_placement)) = (read_side(0)?, read_side(1)?);
+    let items = Vectors { head, tail: section.array("items.tail")?, units: section.array("items.units")? };
     Some(Factors {
         name,
         mean: section.one("mean")?,

@@ -52,8 +52,7 @@ impl Writer<'_> {
     }
 
     pub fn rows<T: Pod>(&mut self, name: &str, rows: &Rows<T>) -> &mut Self {
-        let ends: Vec<u64> = rows.ends().iter().map(|&end| end as u64).collect();
-        self.array(&format!("{name}.ends"), &ends).array(name, rows.entries())
+        self.array(&format!("{name}.ends"), rows.ends()).array(name, rows.entries())
     }
 
     pub fn texts<'t>(&mut self, name: &str, texts: impl IntoIterator<Item = &'t str>) -> &mut Self {
@@ -147,8 +146,7 @@ impl Section<'_> {
     }
 
     pub fn rows<T: Pod>(&mut self, name: &str) -> Option<Rows<T>> {
-        let ends = self.array::<u64>(&format!("{name}.ends"))?.into_iter().map(|end| end as usize).collect();
-        Rows::from_parts(ends, self.array(name)?)
+        Rows::from_parts(self.array(&format!("{name}.ends"))?, self.array(name)?)
     }
 
     pub fn texts<T>(&mut self, name: &str, read: impl Fn(&str) -> T) -> Option<Vec<T>> {

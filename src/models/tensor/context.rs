@@ -1,7 +1,5 @@
 //! The tensor's third and fourth axes: when a rating was made, and what the user's trust circle thinks of the item.
 
-use std::sync::Arc;
-
 use crate::{
     dataset::{Dataset, Link, Links, Rows, Seconds},
     math::Tally,
@@ -22,7 +20,7 @@ pub struct Context {
     pub levels: usize,
     /// Each user's most similar users. With the users whom they trust, that is their circle. A saved
     /// model has them apart.
-    pub similar: Arc<Links>,
+    pub similar: Links,
     pub user_means: Vec<f32>,
     pub item_sums: Vec<Deviations>,
 }
@@ -68,7 +66,7 @@ impl Context {
         Self {
             edges,
             levels: if similar_users.is_some() { CUTS.len() + 2 } else { 1 },
-            similar: similar_users.map_or_else(Links::default, |count| most_similar(data, count, found)).into(),
+            similar: similar_users.map_or_else(Links::default, |count| most_similar(data, count, found)),
             item_sums: sums.collect(),
             user_means,
         }

@@ -1,11 +1,11 @@
-//! Links in the form that lists read fastest.
+//! Links in the form that takes least room, and that lists read fastest.
 //!
 //! A weight takes one byte. Most links lead to the most used items, which come first, so a row starts with a weight for
 //! each of those, which vector instructions can add. The rest follow with their items.
 
 use crate::{
     dataset::{Link, Links, Rows},
-    math::{LANES, one_block_at_a_time, prefetch, vectorized},
+    math::{LANES, add_bytes, prefetch, vectorized},
 };
 
 /// A listed link costs as much to add as this many weights of the dense part.
@@ -17,7 +17,7 @@ type Word = [u8; 4];
 
 /// A row is empty, or its unit, the length of its dense part in words, that part, and the listed links.
 #[derive(Debug, Clone, Default)]
-pub struct Packed(pub(in crate::models) Rows<Word>);
+pub struct Packed(pub(super) Rows<Word>);
 
 #[derive(Default)]
 struct Row<'a> {
@@ -108,16 +108,8 @@ impl Packed {
                         prefetch(&self.0[ahead.to as usize]);
                     }
                     let Row { unit, dense, listed } = self.row(item);
-                    let (scale, dense, sums) =
-                        (weight * unit, dense.as_chunks::<LANES>().0, scores.as_chunks_mut::<LANES>().0);
-                    for block in 0..dense.len().min(sums.len()) {
-                        let (mut sum, bytes) = (sums[block], dense[block]);
-                        for lane in 0..LANES {
-                            sum[lane] += scale * signed(bytes[lane]);
-                        }
-                        sums[block] = sum;
-                        one_block_at_a_time();
-                    }
+                    let scale = weight * unit;
+                    add_bytes(scores, scale, bytemuck::cast_slice(dense));
                     for link in unlisted(listed) {
                         match scores.get_mut(link.to as usize) {
                             Some(score) => *score += scale * link.weight,
