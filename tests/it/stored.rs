@@ -1,4 +1,4 @@
-//! A store and a model of the first format, which every later release must open whole.
+//! A store and a model of each format, which every later release must open whole.
 //!
 //! The files in `tests/stored` are never made anew. If this fails, the change needs a migration or a new model format.
 
@@ -6,31 +6,39 @@ use std::io::Read;
 
 use serde_json::{Value, json};
 
-use crate::{app::ids, database::Database};
+use crate::{
+    app::{App, eventually, ids},
+    commands::fixture,
+    database::Database,
+};
 
-fn unzipped(bytes: &[u8]) -> Vec<u8> {
-    let mut plain = Vec::new();
-    flate2::read::GzDecoder::new(bytes).read_to_end(&mut plain).unwrap();
+fn unzipped(format: u8, name: &str) -> Vec<u8> {
+    let (file, mut plain) = (std::fs::File::open(fixture(&format!("../stored/{format}/{name}.gz"))).unwrap(), Vec::new());
+    flate2::read::GzDecoder::new(file).read_to_end(&mut plain).unwrap();
     plain
 }
 
-async fn first_format() -> Database {
+async fn stored(format: u8) -> Database {
     let database = Database::new().await;
     if database.is_postgres() {
         use sqlx::Connection;
-        let dump = String::from_utf8(unzipped(include_bytes!("../stored/1/postgres.sql.gz"))).unwrap();
+        let dump = String::from_utf8(unzipped(format, "postgres.sql")).unwrap();
         let mut connection = sqlx::PgConnection::connect(&database.url).await.unwrap();
         sqlx::raw_sql(sqlx::AssertSqlSafe(dump)).execute(&mut connection).await.unwrap();
     } else {
-        database.save("test.db", unzipped(include_bytes!("../stored/1/sqlite.db.gz")));
+        database.save("test.db", unzipped(format, "sqlite.db"));
     }
     database
 }
 
+fn answers(format: u8) -> Value {
+    serde_json::from_slice(&std::fs::read(fixture(&format!("../stored/{format}/answers.json"))).unwrap()).unwrap()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_store_of_the_first_format_opens_whole_and_gives_the_same_answers() {
-    let database = first_format().await;
-    let expected: Value = serde_json::from_str(include_str!("../stored/1/answers.json")).unwrap();
+    let database = stored(1).await;
+    let expected = answers(1);
     let app = database.serve(&["database.keep_models_for=1000000h"]).await;
     let (metrics, list) = (app.metrics().await, app.get("/recommend/1").await);
     assert_eq!(
@@ -57,7 +65,7 @@ async fn a_store_of_the_first_format_opens_whole_and_gives_the_same_answers() {
 
 #[tokio::test]
 async fn the_interactions_of_the_first_format_keep_their_times() {
-    let database = first_format().await;
+    let database = stored(1).await;
     let sql = "SELECT kind || ' ' || user_id || ' ' || item_id || ' ' || coalesce(CAST(happened_at AS TEXT), 'undated')
                FROM tastemaker_interactions";
     database.execute("UPDATE tastemaker_interactions SET happened_at = NULL WHERE user_id = '2'").await;
@@ -71,7 +79,7 @@ async fn the_interactions_of_the_first_format_keep_their_times() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pin_of_the_first_format_holds_until_it_is_released() {
-    let database = first_format().await;
+    let database = stored(1).await;
     // All that the first release wrote for a pin.
     database.execute("UPDATE tastemaker_trainer SET pinned = 1").await;
     let app = database.serve(&[]).await;
@@ -80,4 +88,50 @@ async fn a_pin_of_the_first_format_holds_until_it_is_released() {
     assert_eq!(app.get("/recommend/1").await["model_version"], 1);
     app.delete("/versions/1/pin").await;
     assert_eq!(app.get("/recommend/1").await["model_version"], run["version"]);
+}
+
+/// Whether `answer` has all that `expected` has, with numbers equal up to rounding. A later release may add fields.
+fn holds(answer: &Value, expected: &Value) -> bool {
+    match (answer, expected) {
+        (_, Value::Object(fields)) => fields.iter().all(|(name, value)| holds(&answer[name], value)),
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other).all(|(one, other)| holds(one, other))
+        }
+        (Value::Number(one), Value::Number(other)) => (one.as_f64().unwrap() - other.as_f64().unwrap()).abs() < 1e-3,
+        _ => answer == expected,
+    }
+}
+
+/// Those of the second format's answers that come `from` its rows, or from its model.
+async fn assert_answers(app: &App, from: &str) {
+    for (path, expected) in answers(2)[from].as_object().unwrap() {
+        let answer = app.get(path).await;
+        assert!(holds(&answer, expected), "{path}: {answer}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_of_the_second_format_opens_whole_with_its_model_and_its_unfinished_import() {
+    let database = stored(2).await;
+    let app = database.serve(&["database.lease=1s"]).await;
+    let counts = answers(2)["counts"].take();
+    eventually("the import is merged", async || (app.metrics().await["rows"] == counts).then_some(())).await;
+    assert_answers(&app, "rows").await;
+    assert_answers(&app, "model").await;
+    let networks = app.service.read().engine.lists.ranker.networks.clone();
+    assert!(networks.next.is_some() && networks.lasting.is_some());
+    for (path, expected) in answers(2)["lists"].as_object().unwrap() {
+        let list = app.list(path).await;
+        let kept = list.iter().filter(|item| expected.as_array().unwrap().contains(&json!(item))).count();
+        assert!(kept >= 8, "{path}: {list:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_export_of_the_second_format_imports_as_the_store_that_it_came_from() {
+    let (source, database) = (stored(2).await, Database::new().await);
+    source.run("export dump --set database.lease=1s").unwrap();
+    database.pipe("", &["import", &fixture("../stored/2-export")]).unwrap();
+    assert_eq!(database.rows("").await, source.rows("").await);
+    assert_answers(&database.serve(&["server.role=serve"]).await, "rows").await;
 }
