@@ -52,7 +52,7 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
 pub(super) async fn train(store: &Store, settings: &Settings, stopping: &CancellationToken) -> anyhow::Result<Version> {
     store.set_scale(settings.ratings.scale).await?;
     let (version, service) = (store.request_training(Cause::Request).await?, settings.service());
-    let trainer = Trainer { store, settings: &service, stopping, gives_way: false, counters: None };
+    let trainer = Trainer { store, settings: &service, stopping, service: None };
     let finishing = async {
         loop {
             let run = store.version(version).await?.context("the run is gone from the store")?;

@@ -254,8 +254,8 @@ impl Tables {
             position: self.position,
             users: self.users.clone(),
             items: self.items.clone(),
-            ratings: self.ratings.iter().filter(|row| keep(row.user, row.item, row.time)).copied().collect(),
-            interactions: self.interactions.iter().filter(|row| keep(row.user, row.item, row.time)).copied().collect(),
+            ratings: kept(&self.ratings, |row| keep(row.user, row.item, row.time)),
+            interactions: kept(&self.interactions, |row| keep(row.user, row.item, row.time)),
             kind_names: self.kind_names.clone(),
             kinds: self.kinds.clone(),
             trust: self.trust.clone(),
@@ -263,6 +263,14 @@ impl Tables {
             ..Self::new(self.scale)
         }
     }
+}
+
+/// Room that is never written to takes no memory, where a vector that grows is held twice for a moment.
+fn kept<T: Copy>(rows: &[T], keep: impl Fn(&&T) -> bool) -> Vec<T> {
+    let mut kept = Vec::with_capacity(rows.len());
+    kept.extend(rows.iter().filter(keep));
+    kept.shrink_to_fit();
+    kept
 }
 
 fn keep_latest<T: Send, K: Ord>(rows: &mut Vec<T>, key: impl Fn(&T) -> K + Sync, time: impl Fn(&T) -> Seconds + Sync) {

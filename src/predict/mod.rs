@@ -32,7 +32,7 @@ use taste::Taste;
 const ATTRIBUTE_BELIEF: f32 = 10.0;
 /// New ratings move an item's bias as if it also had this many that agree with the model.
 const BIAS_BELIEF: f32 = 8.0;
-const TASTE_BYTES: usize = 24 << 20;
+const TASTE_BYTES: usize = 16 << 20;
 
 /// Its answers are a function of the model and the rows alone, never of the order in which rows came.
 pub struct Ratings {

@@ -142,9 +142,8 @@ impl Predictor<'_> {
             || {
                 for member in 0..self.ratings.model.members.len() {
                     let liking = self.liking(member);
-                    for place in 0..items.len() {
-                        let vector = self.ratings.vector(member, Some(items[place]));
-                        odds[place][member] = liking.log_odds(&vector, shifts[place]);
+                    for (odds, (&item, &shift)) in odds.iter_mut().zip(items.iter().zip(&shifts)) {
+                        odds[member] = liking.log_odds(&self.ratings.vector(member, Some(item)), shift);
                     }
                 }
                 for odds in odds.as_flattened_mut() {

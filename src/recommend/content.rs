@@ -2,12 +2,10 @@
 
 use std::cell::RefCell;
 
-use thin_vec::{ThinVec, thin_vec};
-
-use super::{binding::trained_head, sums::Sums};
+use super::sums::Sums;
 use crate::{
     dataset::{AttributeValue, Link, NO_INDEX},
-    math::{LANES, Top, add_bytes, vectorized},
+    math::Top,
     models::{Ranker, Tally},
     state::AttributeIndex,
 };
@@ -19,8 +17,6 @@ const PROFILE_STEPS: usize = 100_000;
 const MOST_SAMPLED: usize = 64;
 /// How many of a value's items it draws from each part of the tail.
 const MOST_DRAWN: usize = 32;
-/// A value gets a mask once one slot in this many has it.
-const DENSE: usize = 12;
 
 thread_local! {
     static VALUE_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
@@ -34,9 +30,6 @@ pub(super) struct Content {
     values_of: Vec<Box<[u32]>>,
     /// By place in the index: the logarithm of how many items have the value.
     commonness: Vec<f32>,
-    /// The same way, for a value that many of the first slots have: a byte for each of those, which is 1 if it does. Adding
-    /// these is several times quicker than going from item to item.
-    masks: Vec<ThinVec<i8>>,
     /// The same way: its place in the ranker's vocabulary, or `NO_INDEX`.
     trained: Vec<u32>,
 }
@@ -53,19 +46,6 @@ impl Content {
             for &value in old.iter().chain(&self.values_of[slot as usize]) {
                 let frequency = self.index.postings(value).len();
                 self.commonness[value as usize] = if frequency > 1 { (frequency as f32).ln() } else { f32::INFINITY };
-            }
-            self.masks.resize(self.index.places(), ThinVec::new());
-            let masked = trained_head(ranker) / LANES * LANES;
-            for &value in old.iter().chain(&self.values_of[slot as usize]).filter(|_| (slot as usize) < masked) {
-                let (mask, slots) = (&mut self.masks[value as usize], split(self.index.postings(value), masked).0);
-                match mask.get_mut(slot as usize) {
-                    _ if slots.len() * DENSE < masked => *mask = ThinVec::new(),
-                    Some(byte) => *byte = slots.binary_search(&slot).is_ok().into(),
-                    None => {
-                        *mask = thin_vec![0; masked];
-                        slots.iter().for_each(|&slot| mask[slot as usize] = 1);
-                    }
-                }
             }
             self.trained.resize(self.index.places(), NO_INDEX);
             for (&place, value) in self.values_of[slot as usize].iter().zip(&values) {
@@ -149,12 +129,7 @@ impl Content {
             let [linked, unlinked] = [linked, unlinked].map(|slots| &slots[..slots.len().min(MOST_DRAWN)]);
             let newer = if newer.len() <= 8 * MOST_DRAWN { newer } else { &[] };
             let (amount, in_head) = (weight * value.weight, &mut sums.head[..]);
-            let mask = &self.masks[value.to as usize][..];
-            vectorized(
-                #[inline(always)]
-                || add_bytes(in_head, amount, mask),
-            );
-            for &slot in split(head, mask.len()).1 {
+            for &slot in head {
                 in_head[slot as usize] += amount;
             }
             [linked, unlinked, newer].into_iter().flatten().for_each(|&slot| sums.add(slot, amount));

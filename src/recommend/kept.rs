@@ -11,7 +11,7 @@ use crate::{
 
 /// A store keeps the sums of every history if they fit the first of these, and else those of long ones, within the second.
 const ALL_SUMS_BYTES: usize = 128 << 20;
-const LONG_SUMS_BYTES: usize = 24 << 20;
+const LONG_SUMS_BYTES: usize = 16 << 20;
 const OTHER_BYTES: usize = 8 << 20;
 
 pub(super) struct Kept {

@@ -13,5 +13,7 @@ pub(super) fn tidy(counts: Counts) {
     let _ = rustix::thread::disable_transparent_huge_pages(!is_large);
     // At its default of 2, the allocator gives back only whole huge pages.
     mimalloc::option_set(mimalloc::sys::mi_option_allow_thp, 1);
+    // A training frees and takes hundreds of megabytes at a time, and by default what is freed lingers for seconds.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, if is_large { 10 } else { 1000 });
     mimalloc::collect(true);
 }

@@ -130,8 +130,7 @@ async fn look(service: &Service) -> Result<()> {
         store: &service.background_store(),
         settings: &service.settings,
         stopping: &service.stopping,
-        gives_way: true,
-        counters: Some(&service.metrics),
+        service: Some(service),
     };
     if let Some(state) = trainer.take(cause, runs.first()).await? {
         service.metrics.count_training(state);

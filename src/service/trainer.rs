@@ -5,12 +5,12 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Priority, Settings, load::active_model, metrics::Counters};
+use super::{Priority, Service, Settings, load::active_model};
 use crate::{
     domain::Time,
-    models::{ModelName, Progress, Stopped, saved},
-    store::{Cause, Ending, Error, Lease, Result, SHUT_DOWN, State, Store, Version},
-    training::{InService, Run, Trained, Verdict},
+    models::{Model, ModelName, Progress, Stopped, saved},
+    store::{Cause, Ending, Error, Lease, ModelKey, Result, SHUT_DOWN, State, Store, Version},
+    training::{InService, Report, Run, Trained, Verdict},
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -20,10 +20,8 @@ pub struct Trainer<'a> {
     pub store: &'a Store,
     pub settings: &'a Settings,
     pub stopping: &'a CancellationToken,
-    /// Train at a low priority, so that requests come first.
-    pub gives_way: bool,
-    /// A server's, which count the run of a trainer that died as failed.
-    pub counters: Option<&'a Counters>,
+    /// The server that it runs in, if any. It then trains at a low priority, so that requests come first.
+    pub service: Option<&'a Service>,
 }
 
 impl Trainer<'_> {
@@ -32,7 +30,8 @@ impl Trainer<'_> {
     pub async fn take(&self, cause: Cause, latest: Option<&Version>) -> Result<Option<State>> {
         let Some(lease) = self.store.start_training(cause, latest).await? else { return Ok(None) };
         tracing::info!(version = lease.version, ?cause, "training");
-        self.counters.filter(|_| lease.is_taken_over).inspect(|counters| counters.count_training(State::Failed));
+        // The run of a trainer that died counts as failed.
+        self.service.filter(|_| lease.is_taken_over).inspect(|service| service.metrics.count_training(State::Failed));
         let progress = Arc::new(Progress::default());
         let mut work = pin!(self.work(progress.clone()));
         let ending = tokio::select! {
@@ -80,7 +79,7 @@ impl Trainer<'_> {
     }
 
     async fn work(&self, progress: Arc<Progress>) -> Result<Ending> {
-        let priority = if self.gives_way { Priority::for_background().await } else { Priority::Normal };
+        let priority = if self.service.is_some() { Priority::for_background().await } else { Priority::Normal };
         let mut attempt = pin!(self.attempt(progress.clone(), priority));
         tokio::select! {
             ending = &mut attempt => return ending,
@@ -95,9 +94,21 @@ impl Trainer<'_> {
         self.attempt(progress, Priority::Low).await
     }
 
+    /// A server that has it in service spares the run a second copy.
+    async fn active_model(&self) -> Result<Option<(Model, Report)>> {
+        let head = self.store.head().await?;
+        let served = self.service.zip(head.active).and_then(|(service, ModelKey { version, .. })| {
+            let live = service.read();
+            let is_active = [live.version, live.ratings_version] == [Some(version); 2];
+            (is_active && live.trained_changes == head.trained_changes)
+                .then(|| (live.engine.model(), live.report.clone()))
+        });
+        Ok(if served.is_some() { served } else { active_model(self.store, &self.settings.training).await?.1 })
+    }
+
     async fn attempt(&self, progress: Arc<Progress>, priority: Priority) -> Result<Ending> {
         self.store.finish_imports().await?;
-        let (_, earlier) = active_model(self.store, &self.settings.training).await?;
+        let earlier = self.active_model().await?;
         let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.ratings.position)).await?;
         let (mut tables, settings) = (snapshot.tables, self.settings.clone());
         let train = move || {

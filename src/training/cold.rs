@@ -12,7 +12,7 @@ use super::{
     validate::HeldOut,
 };
 use crate::{
-    dataset::Dataset,
+    dataset::{Dataset, Tables},
     engine::Engine,
     models::{Model, Ranker, RatingModel, Stopped},
 };
@@ -20,9 +20,13 @@ use crate::{
 /// The share of the usual sweeps that validation rests on.
 const VALIDATION_LENGTH: f32 = 0.4;
 
-pub(super) fn train(job: &Job, holdout: Option<&Holdout>) -> Result<Candidate, Stopped> {
+fn holdout(job: &Job) -> Option<Holdout> {
+    Holdout::of_all(job.tables, job.seed.named("holdout"))
+}
+
+pub(super) fn train(job: &Job) -> Result<Candidate, Stopped> {
     let mut sources = Sources::new(job);
-    let Some(holdout) = holdout else {
+    let Some(holdout) = holdout(job) else {
         let (ratings, ranker) = fit_all(job, &mut sources, Origin::Scratch { validation: &[] }, 1.0)?;
         return Ok(Candidate { model: Model::new(ratings, ranker), validation: None });
     };
@@ -34,13 +38,15 @@ pub(super) fn train(job: &Job, holdout: Option<&Holdout>) -> Result<Candidate, S
         let (ratings, ranker) = job.both(|| fit.model(), || sources.fit(tables, &data));
         (Arc::new(ratings?), ranker?, fit.biases)
     };
+    let kept = if holdout.is_slight() { VALIDATION_LENGTH } else { 0.0 };
     let learn = || {
+        // It is a copy of nearly all rows, and goes before the second fit.
+        let holdout = &{ holdout };
         let mut engine = Engine::new(Model::new(tuned.clone(), ranker), &holdout.train);
         let (blend, validation) = HeldOut::predict(&mut engine, holdout, &biases).fit_blend(&tuned);
         let lists = lessons::teach(job, &mut engine, holdout)?;
         Ok::<_, Stopped>((blend, engine.lists.ranker.networks.clone(), Validation { lists, ..validation }))
     };
-    let kept = if holdout.is_slight() { VALIDATION_LENGTH } else { 0.0 };
     let (learned, fitted) =
         job.both(learn, || fit_all(job, &mut sources, Origin::Tuned { model: &tuned, kept }, 1.0 - kept));
     let ((blend, networks, validation), (ratings, ranker)) = (learned?, fitted?);
@@ -64,11 +70,11 @@ pub(super) fn members_alone(job: &Job) -> Result<RatingModel, Stopped> {
 }
 
 /// For rating models other than this run's. Those have seen the held-out rows, so the networks learn without any.
-pub(super) fn ranker_alone(job: &Job, holdout: Option<&Holdout>) -> Result<(Ranker, ListValidation), Stopped> {
+pub(super) fn ranker_alone(job: &Job) -> Result<(Ranker, ListValidation), Stopped> {
     let mut sources = Sources::new(job);
-    let mut fit = |tables| sources.fit(tables, &Dataset::new(tables, job.described.each_ref()));
+    let mut fit = |tables: &Tables| sources.fit(tables, &Dataset::new(tables, job.described.each_ref()));
     let (mut networks, mut lists) = Default::default();
-    if let Some(holdout @ Holdout { train, .. }) = holdout {
+    if let Some(holdout @ Holdout { train, .. }) = &holdout(job) {
         let mut engine = Engine::new(Model { ranker: fit(train)?.into(), ..Model::untrained(train.scale) }, train);
         lists = lessons::teach(job, &mut engine, holdout)?;
         networks = engine.lists.ranker.networks.clone();

@@ -29,7 +29,6 @@ use crate::{
     math::Seed,
     models::{Progress, Ranker, RatingModel, Stopped},
 };
-use holdout::Holdout;
 use job::{Candidate, Job};
 use plan::Plan;
 use verdict::Refusals;
@@ -56,7 +55,7 @@ impl<'a> Run<'a> {
         if let (Plan::Warm { .. }, Verdict::Partly(reason) | Verdict::Refused(reason)) = (plan, &trained.verdict) {
             tracing::info!("starting cold, since a warm start was refused: {reason}");
             drop(trained);
-            trained = self.carry_out(&job, &Plan::cold(&job))?;
+            trained = self.carry_out(&job, &Plan::Cold)?;
         }
         trained.report.train_seconds = started.elapsed().as_secs_f64();
         Ok(trained)
@@ -69,8 +68,7 @@ impl<'a> Run<'a> {
 
     /// Only a ranker, for rating models that were saved without one. It sorts the tables.
     pub fn fit_ranker(&self, tables: &mut Tables) -> Result<Ranker, Stopped> {
-        let job = self.job(tables);
-        Ok(cold::ranker_alone(&job, Holdout::of_all(job.tables, job.seed.named("holdout")).as_ref())?.0)
+        Ok(cold::ranker_alone(&self.job(tables))?.0)
     }
 
     fn job<'t>(&'t self, tables: &'t mut Tables) -> Job<'t> {
@@ -88,8 +86,8 @@ impl<'a> Run<'a> {
     fn carry_out(&self, job: &Job, plan: &Plan) -> Result<Trained, Stopped> {
         let rows = job.tables.rows();
         let (Candidate { mut model, validation }, lineage) = match plan {
-            Plan::Cold { holdout } => (
-                cold::train(job, holdout.as_ref())?,
+            Plan::Cold => (
+                cold::train(job)?,
                 Report { rows_at_cold_start: rows, cold_start_at: Some(self.now.timestamp()), ..Report::default() },
             ),
             Plan::Warm { from, holdout } => (
@@ -108,13 +106,13 @@ impl<'a> Run<'a> {
         };
         let bar = match plan {
             Plan::Warm { .. } => gate::Bar::Biases,
-            Plan::Cold { .. } if self.in_service.is_some() => gate::Bar::NearBiases,
-            Plan::Cold { .. } => gate::Bar::Finite,
+            Plan::Cold if self.in_service.is_some() => gate::Bar::NearBiases,
+            Plan::Cold => gate::Bar::Finite,
         };
         let ratings = gate::refuse_ratings(&model.ratings, &report, job.tables, bar);
         // The networks have learned to lean on rating models that will not serve.
-        if let (Some(_), Some(_), Plan::Cold { holdout }) = (&ratings, self.in_service, plan) {
-            let (ranker, lists) = cold::ranker_alone(job, holdout.as_ref())?;
+        if let (Some(_), Some(_), Plan::Cold) = (&ratings, self.in_service, plan) {
+            let (ranker, lists) = cold::ranker_alone(job)?;
             model.ranker = ranker.into();
             report.validation.iter_mut().for_each(|validation| validation.lists = lists);
         }

@@ -25,10 +25,10 @@ pub struct InService<'a> {
 }
 
 pub(super) enum Plan<'a> {
-    /// Fits from scratch without the holdout, tunes on it, and then goes on with every row. A small store has none.
-    Cold { holdout: Option<Holdout> },
+    /// Fits from scratch without a holdout, tunes on it, and then goes on with every row. A small store has none.
+    Cold,
     /// Goes on from the model in service with all but the holdout, and serves the very model that it validates.
-    Warm { from: InService<'a>, holdout: Holdout },
+    Warm { from: InService<'a>, holdout: Box<Holdout> },
 }
 
 impl<'a> Plan<'a> {
@@ -36,13 +36,9 @@ impl<'a> Plan<'a> {
     pub fn choose(job: &Job, in_service: Option<InService<'a>>, now: Time) -> Self {
         let warm = in_service.filter(|from| may_start_from(*from, job, now)).and_then(|from| {
             let unseen = unseen_by(from.model, job.tables);
-            Some(Self::Warm { from, holdout: Holdout::among(job.tables, &unseen, job.seed.named("holdout"))? })
+            Some(Self::Warm { from, holdout: Holdout::among(job.tables, &unseen, job.seed.named("holdout"))?.into() })
         });
-        warm.unwrap_or_else(|| Self::cold(job))
-    }
-
-    pub fn cold(job: &Job) -> Self {
-        Self::Cold { holdout: Holdout::of_all(job.tables, job.seed.named("holdout")) }
+        warm.unwrap_or(Self::Cold)
     }
 }
 

@@ -88,7 +88,9 @@ async fn what_the_store_would_refuse_is_refused_before_anything_is_queued() {
 
 /// The import fails at its last ratings, for as long as the trap is there.
 async fn interrupt_an_import(database: &Database) {
-    database.execute("ALTER TABLE tastemaker_ratings ADD COLUMN trap BIGINT DEFAULT 0 CHECK (trap = 1 OR user_id <> '999')").await;
+    database
+        .execute("ALTER TABLE tastemaker_ratings ADD COLUMN trap BIGINT DEFAULT 0 CHECK (trap = 1 OR user_id <> '999')")
+        .await;
     database.save_lines("ratings.csv", "user,item,rating", 0..40_000, |line| format!("{},{},4", line / 40, line % 40));
     assert_says(&database.run("import .").unwrap_err(), &["saved, but only partly merged"]);
     assert_eq!((database.count("ratings").await, database.count("parts").await), (30_000, 1));

@@ -13,7 +13,8 @@ use crate::{
 };
 
 fn unzipped(format: u8, name: &str) -> Vec<u8> {
-    let (file, mut plain) = (std::fs::File::open(fixture(&format!("../stored/{format}/{name}.gz"))).unwrap(), Vec::new());
+    let (file, mut plain) =
+        (std::fs::File::open(fixture(&format!("../stored/{format}/{name}.gz"))).unwrap(), Vec::new());
     flate2::read::GzDecoder::new(file).read_to_end(&mut plain).unwrap();
     plain
 }
