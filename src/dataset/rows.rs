@@ -18,6 +18,10 @@ impl<T> Default for Rows<T> {
 }
 
 impl<T> Rows<T> {
+    pub fn with_capacity(rows: usize, entries: usize) -> Self {
+        Self { ends: Vec::with_capacity(rows), entries: Vec::with_capacity(entries) }
+    }
+
     pub fn push(&mut self, row: impl IntoIterator<Item = T>) {
         self.entries.extend(row);
         self.ends.push(self.entries.len().try_into().expect("a matrix holds fewer than 2³² entries"));
@@ -63,7 +67,7 @@ impl<T> Rows<T> {
         };
         let mut parts: Vec<_> = (0..strides).into_par_iter().map(stride).collect();
         let total = parts.iter().flat_map(|part| part.as_slice()).map(Vec::len).sum();
-        let mut rows = Self { ends: Vec::with_capacity(count), entries: Vec::with_capacity(total) };
+        let mut rows = Self::with_capacity(count, total);
         (0..count).filter_map(|index| parts[index % strides].next()).for_each(|row| rows.push(row));
         rows
     }

@@ -31,6 +31,12 @@ pub(super) struct Candidate {
 impl Job<'_> {
     /// Side by side where that pays, so that each fills the cores that the other leaves idle.
     pub fn both<A: Send, B: Send>(&self, a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send) -> (A, B) {
-        if self.tables.rows() < MOST_SIDE_BY_SIDE { rayon::join(a, b) } else { (a(), b()) }
+        if self.tables.rows() < MOST_SIDE_BY_SIDE {
+            return rayon::join(a, b);
+        }
+        let first = a();
+        // Each thread would keep what the first has freed, beside all that the second takes.
+        rayon::broadcast(|_| mimalloc::collect(true));
+        (first, b())
     }
 }

@@ -47,19 +47,23 @@ impl<'a> Sources<'a> {
         let believed = (!standings.believes_all()).then(|| tables.filtered(|user, _, _| standings.is_believed(user)));
         let own_data = believed.as_ref().map(|tables| Dataset::new(tables, job.described.each_ref()));
         let (tables, activity) = (believed.as_ref().unwrap_or(tables), own_data.as_ref().unwrap_or(data).activity());
-        let steps = Steps::new(tables);
-        let (items, have_order) = (tables.items.ids.len(), steps.have_order());
+        let from_steps = || {
+            let steps = Steps::new(tables);
+            let (sequence, transitions) = match steps.have_order() {
+                true => job.both(|| self.sequence(&steps), || Transitions::fit(&steps, tables.items.ids.len())),
+                false => (Ok(SequenceModel::default()), Transitions::default()),
+            };
+            job.progress.step()?;
+            Ok::<_, Stopped>((sequence?, transitions, revisits(&steps, activity)))
+        };
         let link = || {
             let linear = links::linear(activity, head(job), penalty(job, activity))?;
             job.progress.step()?;
             let together = links::together(activity);
-            job.progress.step()?;
-            let transitions = if have_order { Transitions::fit(&steps, items) } else { Transitions::default() };
-            job.progress.step().map(|()| (linear, together, transitions))
+            job.progress.step().map(|()| (linear, together))
         };
-        let (sequence, linked) =
-            job.both(|| if have_order { self.sequence(&steps) } else { Ok(SequenceModel::default()) }, link);
-        let (linear, together, transitions) = linked?;
+        let (from_steps, linked) = job.both(from_steps, link);
+        let ((sequence, transitions, revisits), (linear, together)) = (from_steps?, linked?);
         job.progress.step()?;
         let weights = tables.welcome().map(|(_, kind)| kind.weight);
         let total = tables.ratings.len() as f64 + weights.clone().map(f64::from).sum::<f64>();
@@ -69,12 +73,12 @@ impl<'a> Sources<'a> {
             item_vocabulary: data.items.vocabulary.clone(),
             user_vocabulary: data.users.vocabulary.clone(),
             segments: links::segments(activity, &data.users.values),
-            sequence: sequence?,
+            sequence,
             // A row from the future must not stop the clock.
             clock: Clock::new(tables.activity().map(|(.., time)| time).filter(|&time| time <= now).collect()),
             typical_weight: if rows > 0 { (total / rows as f64).max(1e-6) as f32 } else { 1.0 },
             heaviest_weight: weights.reduce(f32::max).unwrap_or(1.0),
-            revisits: revisits(&steps, activity),
+            revisits,
             repeats: often_repeated(tables, SESSION, |kind| kind.hides == Hides::Auto),
             baskets: baskets::fit(tables)?,
             linear,

@@ -1,5 +1,7 @@
 //! Each user's history as a series of steps. A step is all that they did at one moment: a click, or a basket.
 
+use rayon::prelude::*;
+
 use super::Ranker;
 use crate::{
     dataset::{Rows, Tables},
@@ -30,18 +32,21 @@ impl Steps {
         let rated = tables.ratings.iter().filter(|row| Ranker::weight(row.stars) > 0.0);
         let met = tables.welcome().map(|(row, _)| row);
         let rated = rated.map(|row| (row.user.get(), ((row.time, 0), row.item.0)));
-        let moments = Rows::grouped(rated.chain(met.map(|row| (row.user.get(), ((row.time, row.millis), row.item.0)))));
-        let visits = |(): &mut (), user: usize| {
-            let (mut rows, mut visits) = (moments[user].to_vec(), Vec::with_capacity(moments[user].len()));
-            rows.sort_unstable_by_key(|&(moment, item)| (moment, place_in_step(item), item));
-            rows.dedup();
+        let mut moments =
+            Rows::grouped(rated.chain(met.map(|row| (row.user.get(), ((row.time, row.millis), row.item.0)))));
+        let in_order =
+            |rows: &mut [(_, u32)]| rows.sort_unstable_by_key(|&(moment, item)| (moment, place_in_step(item), item));
+        moments.rows_mut().into_par_iter().for_each(in_order);
+        let (mut histories, mut visits) = (Rows::with_capacity(moments.len(), moments.entries().len()), Vec::new());
+        for rows in moments.iter() {
             for (step, rows) in (0..).zip(rows.chunk_by(|a, b| a.0 == b.0)) {
-                let (earlier, step_size) = (visits.len() as u32, rows.len() as u32);
-                visits.extend(rows.iter().map(|&(_, item)| Visit { item, step, earlier, step_size }));
+                let items = || rows.chunk_by(PartialEq::eq).map(|repeats| repeats[0].1);
+                let (earlier, step_size) = (visits.len() as u32, items().count() as u32);
+                visits.extend(items().map(|item| Visit { item, step, earlier, step_size }));
             }
-            visits
-        };
-        Self(Rows::build(moments.len(), || (), visits))
+            histories.push(visits.drain(..));
+        }
+        Self(histories)
     }
 
     /// Whether enough visits follow an earlier step to learn what comes next.

@@ -43,16 +43,16 @@ pub fn fit(
             Decomposition { mean: data.mean, vectors, blocks: origin.clone(), offsets: vec![0.0; origin.cells()] }
         }
     };
-    let ratings = context::in_item_order(data);
-    let filler =
-        Filler::new(data, &context, &ratings, (settings.fill_from == Source::Gab).then_some(plan.teacher), plan.seed);
-    let held_out = held_out_cells(data, &context, &ratings, plan.validation);
+    let teacher = (settings.fill_from == Source::Gab).then_some(plan.teacher);
+    let held_out = held_out_cells(data, &context, plan.validation);
     let item_biases: Vec<f32> = (0..data.ratings.items.rows.len())
         .map(|item| plan.teacher.item_placement.place(&data.items.values[item])[0])
         .collect();
     let mut best: Option<(f64, Choice, Decomposition)> = None;
     for choices in plan.choices.chunk_by(|a, b| a.fill == b.fill) {
-        let cells = filler.cells(choices[0].fill);
+        // The filler takes about as much memory as its cells, so it does not outlive this line.
+        let cells =
+            Filler::new(data, &context, &context::in_item_order(data), teacher, plan.seed).cells(choices[0].fill);
         for &choice in choices {
             let mut fitted = first.clone();
             let penalties = Penalties {
@@ -85,7 +85,8 @@ pub fn fit(
 }
 
 /// `rows` are in order of user.
-fn held_out_cells(data: &Dataset, context: &Context, ratings: &Links, rows: &[RatingRow]) -> Rows<Cell> {
+fn held_out_cells(data: &Dataset, context: &Context, rows: &[RatingRow]) -> Rows<Cell> {
+    let ratings = &if rows.is_empty() { Links::default() } else { context::in_item_order(data) };
     let known = |row: &&RatingRow| row.user.get() < ratings.len() && row.item.get() < data.ratings.items.rows.len();
     let rows = Rows::grouped(rows.iter().filter(known).map(|row| (row.user.get(), (row.item.0, row.stars, row.time))));
     Rows::build(
