@@ -139,7 +139,9 @@ pub(super) async fn record(service: Arc<Service>) {
                 follow_at = Instant::now() + FOLLOW_EVERY;
                 recording.follow().await?;
                 let (store, settings) = (&recording.store, &service.settings.outcomes);
-                while Instant::now() < follow_at && store.credit(settings, Time::now().plus(-SETTLING)).await? {}
+                // A limit that moved on would never be reached under steady writes.
+                let settled = Time::now().plus(-SETTLING);
+                while Instant::now() < follow_at && store.credit(settings, settled).await? {}
                 if Instant::now() >= prune_at && !store.prune_outcomes(settings).await? {
                     prune_at = Instant::now() + PRUNE_EVERY;
                 }

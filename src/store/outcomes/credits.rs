@@ -45,10 +45,11 @@ impl Store {
         let mut tx = self.promptly(self.begin(Purpose::Write(ALL_TABLES))).await?;
         let credited = self.promptly(tx.lock_outcomes()).await?.credited;
         let crediting = async {
-            let sql = r#"SELECT position, committed_at, CASE WHEN changes LIKE '%{"interacted":%' THEN changes END
+            let sql = r#"SELECT position, committed_at, CASE WHEN committed_at > $3 THEN NULL WHEN changes LIKE '%{"interacted":%' THEN changes END
                          FROM tastemaker_log WHERE position > $1 ORDER BY position LIMIT $2"#;
             let (mut events, mut last) = (Vec::new(), credited);
-            for (position, time, json) in tx.all::<(i64, i64, Option<String>)>(sql, &[int(credited), int(PAGE)]).await?
+            for (position, time, json) in
+                tx.all::<(i64, i64, Option<String>)>(sql, &[int(credited), int(PAGE), int(up_to.0)]).await?
             {
                 if Time(time) > up_to || events.len() >= MOST_EVENTS {
                     break;
