@@ -266,8 +266,8 @@ fn apply(service: &Service, commit: &Commit, pass: impl Fn(&mut Place)) {
         let prepare = |change| {
             let (rating, engine) = (Change::rating(change).filter(|_| commit.ours && is_news)?, &service.read().engine);
             let person = engine.state.person(Some(&rating.user));
-            let is_scored =
-                Scored::is_telling(engine, rating) && rand::random_range(0..ratings_per_taste(&person)) == 0;
+            let one_in = ratings_per_taste(&person).max(service.scores.one_in());
+            let is_scored = Scored::is_telling(engine, rating) && rand::random_range(0..one_in) == 0;
             is_scored.then(|| engine.ratings.prepare(&person)).map(|()| rating)
         };
         let scored: Vec<_> = run.iter().map(prepare).collect();

@@ -2,7 +2,10 @@
 
 use std::{
     future::pending,
-    sync::{Arc, Mutex, atomic::Ordering},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -18,8 +21,13 @@ const SHARE_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: u32 = 30;
 const STRETCH_EVERY: u32 = 3;
 
+/// Scoring a rating costs about as much as storing it. So of the requests in one commit, about this many are scored.
+const SCORED_TOGETHER: usize = 4;
+
 #[derive(Default)]
 pub(super) struct LiveScores {
+    /// How many requests the writer's last commit held.
+    crowd: AtomicUsize,
     unshared: Mutex<Unshared>,
     pub budget: Mutex<super::list_scores::Budget>,
     shared: Mutex<Arc<Monitor>>,
@@ -34,6 +42,15 @@ struct Unshared {
 }
 
 impl LiveScores {
+    pub fn note_crowd(&self, requests: usize) {
+        self.crowd.store(requests, Ordering::Relaxed);
+    }
+
+    /// One rating in this many is to be scored.
+    pub fn one_in(&self) -> usize {
+        self.crowd.load(Ordering::Relaxed).div_ceil(SCORED_TOGETHER)
+    }
+
     pub fn note(&self, scored: Option<Scored>) {
         locked(&self.unshared).ratings.extend(scored);
     }

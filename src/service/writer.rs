@@ -7,7 +7,6 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Service, follower::Handed, known_rows::known_rows, locked};
 use crate::{
     domain::Edit,
-    predict::ratings_per_taste,
     store::{Error, KnownRows, Outcome, Result, Store, Written},
 };
 
@@ -35,17 +34,7 @@ impl Service {
     pub async fn write(&self, edits: Vec<Edit>) -> Result<Receipt> {
         let (reply, answer) = oneshot::channel();
         let full = |_| Error::Busy("more writes are waiting than limits.queued_writes");
-        let rater = if let [Edit::Rate(rating)] = &edits[..] { Some(rating.user.clone()) } else { None };
         self.writes.try_send(Pending { edits, reply }).map_err(full)?;
-        // The follower needs this to score the rating, but would work it out on one core and only after the commit.
-        if rater.is_some() {
-            // Other requests join the group first, and this is done while the database works.
-            tokio::task::yield_now().await;
-            let engine = &self.read().engine;
-            Some(engine.state.person(rater.as_ref()))
-                .filter(|person| ratings_per_taste(person) == 1)
-                .inspect(|person| engine.ratings.prepare(person));
-        }
         let (receipt, ticket) = answer.await.map_err(|_| Error::OutcomeUnknown)??;
         self.until_served(ticket).await.map(|()| receipt)
     }
@@ -97,6 +86,7 @@ pub(super) async fn commit_in_groups(service: Arc<Service>, mut queue: mpsc::Rec
             group.push(next);
         }
         last_group = group.len();
+        service.scores.note_crowd(group.len());
         let known = known_rows(&service, group.iter().flat_map(|pending| &pending.edits));
         match service.commit(&store, &group, known).await {
             Ok(receipts) => {

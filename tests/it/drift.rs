@@ -52,6 +52,17 @@ async fn live_error_matches_a_calculation_from_predict_whether_rows_come_singly_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_crowd_of_writers_is_sampled_and_a_lone_batch_after_it_is_not() {
+    let (_database, app) = trained(&[]).await;
+    let rows = Vec::from_iter((0..200).map(|user| ratings(&format!("crowd-{user}"), ["1"], 4.0)));
+    futures_util::future::join_all(rows.into_iter().map(|row| app.post("/ratings", row))).await;
+    let sampled = scored(&app).await.as_u64().unwrap();
+    assert!((1..200).contains(&sampled), "{sampled}");
+    app.post("/ratings", ratings("alone", 1..=50, 4.0)).await;
+    assert_eq!(scored(&app).await, sampled + 50);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_undated_rating_is_scored_as_predict_would_without_a_time() {
     let (_database, app) = trained(&[]).await;
     let mut total = 0.0;
