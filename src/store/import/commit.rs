@@ -19,21 +19,12 @@ impl<'a> Import<'a> {
         };
         let mut merging = self.into_merging(Terms { exported_at: options.exported_at, dump }).await?;
         let is_long = merging.size() > MOST_AT_ONCE || replace.is_some();
-        let (gives_way, mut queued_at) = (is_long && merging.writing.tx.is_served().await?, None);
-        if gives_way {
-            let stored_scale = merging.writing.counter.scale;
-            let keeps_scale = options.scale_for(stored_scale, range)? == stored_scale || stored_scale.is_none();
-            merging.leave_out_deleted().await?;
-            merging.find_missing(replace).await?;
-            merging.leave_out_unchanged().await?;
-            // A new scale or a new length of embeddings holds only once the old rows are gone.
-            if merging.size() > MOST_AT_ONCE && keeps_scale && merging.keeps_embedding_length().await? {
-                if options.dry_run {
-                    return Ok(merging.foreseen());
-                }
-                queued_at = Some(merging.cut_into_parts(options).await?);
-            }
-        }
+        let gives_way = is_long && merging.writing.tx.is_served().await?;
+        let queued_at = match gives_way && merging.prepare_beside_server(options, range).await? {
+            true if options.dry_run => return Ok(merging.foreseen()),
+            true => Some(merging.cut_into_parts(options).await?),
+            false => None,
+        };
 
         merging.lock(queued_at).await?;
         let stored_scale = merging.writing.counter.scale;
@@ -113,6 +104,17 @@ impl Imported {
 }
 
 impl Merging<'_> {
+    /// Leaves only the changes, while other writers go on. Returns whether they are to be merged in parts.
+    async fn prepare_beside_server(&mut self, options: &ImportOptions, range: Option<(f64, f64)>) -> Result<bool> {
+        let stored_scale = self.writing.counter.scale;
+        let keeps_scale = options.scale_for(stored_scale, range)? == stored_scale || stored_scale.is_none();
+        self.leave_out_deleted().await?;
+        self.find_missing(options.replace.as_ref()).await?;
+        self.leave_out_unchanged().await?;
+        // A new scale or a new length of embeddings holds only once the old rows are gone.
+        Ok(self.size() > MOST_AT_ONCE && keeps_scale && self.keeps_embedding_length().await?)
+    }
+
     /// Takes the counter. From here on, other writers wait.
     pub(super) async fn lock(&mut self, queued_at: Option<i64>) -> Result<()> {
         let tx = &mut self.writing.tx;
