@@ -19,7 +19,7 @@ fn name_of(path: &Path) -> (String, String) {
 fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
-    paths.retain(|path| !name_of(path).0.starts_with(['.', '_', '~']));
+    paths.retain(|path| !path.file_name().unwrap_or_default().to_string_lossy().starts_with(['.', '_', '~']));
     paths.sort();
     Ok(paths)
 }

@@ -66,7 +66,7 @@ impl Reading {
             let is_found = tables.iter().any(|(_, table)| table.has_attribute(name));
             ensure!(
                 is_found,
-                "--types or --group names {}, but no file of items or users has such columns",
+                "--types or --group names {}, but no CSV file of items or users has such columns",
                 quoted(name)
             );
         }
@@ -156,10 +156,11 @@ impl Reading {
         let limits = &self.settings.limits;
         let rules = Rules { limits, kinds, products: &self.products, scale, now: Time::now() };
         let (mut catalogue, bad_rows, skips) = (Catalogue::default(), &mut self.bad_rows, self.files.skip_bad_rows);
+        let mut left_out = BTreeMap::<_, u64>::new();
         for (file, (input, table)) in self.tables.iter().enumerate() {
             let read = table.read(&rules, |row| match row {
                 Ok(Row::LeftOut(why)) => {
-                    *self.left_out.entry(why).or_default() += 1;
+                    *left_out.entry(why).or_default() += 1;
                     Ok(())
                 }
                 Ok(row) => {
@@ -186,10 +187,11 @@ impl Reading {
             .filter(|(input, _)| input.content == Content::Interactions)
             .map(|(_, table)| table.rows());
         if let Some((why, _)) =
-            self.left_out.iter().find(|(_, count)| **count >= lines.clone().sum() && lines.clone().count() > 0)
+            left_out.iter().find(|(_, count)| **count >= lines.clone().sum() && lines.clone().count() > 0)
         {
             bail!("every line of the interactions is one {why}");
         }
+        left_out.into_iter().for_each(|(why, count)| *self.left_out.entry(why).or_default() += count);
         Ok(catalogue.into_edits(limits, |edit| take(self.tables.len(), edit))?)
     }
 

@@ -23,7 +23,7 @@ impl Files {
         };
         let mut reading = Reading::open(&files, settings)?;
         let mut tables = Tables::new(reading.scale(None)?.unwrap_or(Scale::STARS));
-        let kinds = reading.kinds(Kinds::default());
+        let mut kinds = reading.kinds(Kinds::default());
         reading.read(tables.scale, &kinds, |_, edit| {
             match edit {
                 Edit::Rate(rating) => drop(tables.add_rating(&rating)),
@@ -41,6 +41,7 @@ impl Files {
         let mut held_out = Vec::new();
         if let Some(test) = test {
             reading.turn_to(test, if tables.ratings.is_empty() { Content::Interactions } else { Content::Ratings })?;
+            kinds = reading.kinds(kinds);
             reading.read(tables.scale, &kinds, |_, edit| {
                 match edit {
                     Edit::Rate(rating) => held_out.push(Change::Rated(rating)),

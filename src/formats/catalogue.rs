@@ -93,7 +93,7 @@ fn gather(mentions: impl Iterator<Item = Result<Mention<AttributeMap>>>, limits:
     Ok(map)
 }
 
-/// Gives an attribute a further value, which makes it a list. There is only one title, though: the last.
+/// Gives an attribute a further value, which makes it a list. The title and `available` keep only their last.
 pub(super) fn unite(map: &mut AttributeMap, name: &str, value: Value) {
     match map.get_mut(name) {
         Some(held) if *held == value => {}

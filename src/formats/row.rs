@@ -11,7 +11,7 @@ use super::{
     columns::Layout,
     has_word,
     roles::Role,
-    types::Type,
+    types::{Type, boolean},
 };
 use crate::domain::{
     AVAILABLE, AttributeMap, Edge, Edit, Entity, Id, Interaction, Invalid, Kinds, Limits, Patch, Rating, Scale, Time,
@@ -99,7 +99,7 @@ impl Cells<'_> {
         let product = has(Role::Line)
             .then(|| self.rules.products.find(self.cell(Role::Item).text, self.cell(Role::Line).text))
             .flatten();
-        let is_cancelled = self.cell(Role::Cancelled).figure().is_some_and(|text| !has_word("false f no n 0", &text));
+        let is_cancelled = self.cell(Role::Cancelled).figure().is_some_and(|text| boolean(&text) != Some(false));
         match () {
             () if self.table.is_strict || hints.is_export => {}
             () if is_cancelled => return Ok(Row::LeftOut("of a cancelled order")),
@@ -215,7 +215,8 @@ impl Cells<'_> {
             map.insert(name.clone(), value);
         }
         if let Some(hidden) = self.cell(Role::Hidden).figure() {
-            map.entry(AVAILABLE).or_insert((!has_word("true t yes 1 draft archived unlisted", &hidden)).into());
+            map.entry(AVAILABLE)
+                .or_insert((!boolean(&hidden).unwrap_or_else(|| has_word("draft archived unlisted", &hidden))).into());
         }
         let patch = Patch::new(map, self.rules.limits).map_err(|error| (None, error))?;
         Ok(Edit::Describe { entity, id, patch, replace: false })

@@ -211,7 +211,7 @@ impl Column {
     }
 }
 
-fn boolean(text: &str) -> Option<bool> {
+pub(super) fn boolean(text: &str) -> Option<bool> {
     (text.len() <= "false".len()).then(|| crate::domain::boolean(&text.into()))?
 }
 

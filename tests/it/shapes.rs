@@ -65,7 +65,7 @@ async fn a_folder_of_daily_orders_loads_with_a_summary() {
         ["--interactions days", "days", "--interactions days/orders-04.csv days/orders-14.csv days/orders-15.csv"]
     {
         let database = Database::new().await;
-        std::fs::create_dir(database.folder.path().join("days")).unwrap();
+        std::fs::create_dir_all(database.folder.path().join("days/.ipynb_checkpoints")).unwrap();
         // The last export overlaps the one before it.
         for (day, lines) in [("04", first), ("14", second), ("15", second)] {
             database.save(&format!("days/orders-{day}.csv"), format!("{header}{lines}"));
@@ -82,6 +82,27 @@ async fn a_guest_is_not_taken_for_the_user_above_and_an_empty_time_for_no_column
     assert_eq!(imported("--interactions", contents, "purchase").await.unwrap(), [format!("purchase a x {MARCH_14}")]);
     let contents = "user,item,created_at,updated_at\na,x,,1615680000\n";
     assert_eq!(imported("--interactions", contents, "purchase").await.unwrap(), ["purchase a x undated"]);
+}
+
+#[tokio::test]
+async fn cancelled_and_hidden_take_every_spelling_of_a_boolean() {
+    for [yes, no] in [["1.0", "0.0"], ["Y", "N"], ["TRUE", "False"]] {
+        let orders = format!("user,item,is_cancelled\na,x,{yes}\na,y,{no}\n");
+        assert_eq!(imported("--interactions", orders, "purchase").await.unwrap(), ["purchase a y undated"]);
+        let items = imported("--items", format!("item,is_hidden\nx,{yes}\ny,{no}\n"), "item").await.unwrap();
+        assert_says(&items[0], &["item x", r#""available":false"#]);
+        assert_says(&items[1], &["item y", r#""available":true"#]);
+    }
+}
+
+#[tokio::test]
+async fn a_test_file_is_judged_by_its_own_lines_and_may_bring_its_own_kind() {
+    let database = Database::new().await;
+    let lines = (0..60)
+        .map(|line| format!("u{},i{},view,{}\n,i1,view,1615680000\n", line % 10, line % 7, 1_615_680_000 + line));
+    database.save("train.csv", format!("user,item,kind,timestamp\n{}", String::from_iter(lines)));
+    database.save("test.csv", "user,item,kind,timestamp\nu1,i3,listen,1615690000\n");
+    assert_says(&database.run("evaluate --interactions train.csv --test test.csv").unwrap(), &["bestsellers"]);
 }
 
 #[tokio::test]
