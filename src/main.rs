@@ -9,12 +9,11 @@ use tastemaker::cli::{Cli, redacted};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let (message, code) = match Cli::try_parse() {
         Err(help) if !help.use_stderr() => help.exit(),
         Err(usage) => (usage.to_string(), 2),
-        Ok(cli) => match cli.run().await {
+        Ok(cli) => match cli.run() {
             Ok(()) => return ExitCode::SUCCESS,
             Err(error) => (format!("error: {error:#}"), 1),
         },

@@ -169,7 +169,7 @@ impl Suite {
         // Items go from the most used to the least, and real baskets hold mostly the former.
         let common = || escaped(self.any(&self.tables.items.ids[..self.tables.items.ids.len().div_ceil(10)]));
         let for_anyone = |query: &str| list_for(self.any(users), query);
-        let rounds: [(&str, usize, &dyn Fn() -> _); 8] = [
+        let rounds: [(&str, usize, &dyn Fn() -> _); 9] = [
             ("Lists, one client, from a cold start", 1, &|| self.any_list()),
             ("Lists, random users", CLIENTS, &|| self.any_list()),
             ("Lists, a filter that keeps 1%", CLIENTS, &|| for_anyone("?with=wide:true")),
@@ -178,6 +178,7 @@ impl Suite {
             ("Lists, a basket of three", CLIENTS, &|| {
                 for_anyone(&format!("?basket={}&basket={}&basket={}", common(), common(), common()))
             }),
+            ("Lists by predicted rating", CLIENTS, &|| for_anyone("?rank_by=rating")),
             ("Lists, a fifth explored", CLIENTS, &|| for_anyone("?explore=0.2")),
             (&format!("Lists, the heaviest user ({most} rows)"), CLIENTS, &|| list_for(heaviest, "")),
         ];

@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 
 use super::folders;
 use crate::{
-    domain::Scale,
+    domain::{PURCHASE, Scale},
     formats::{ColumnNames, Content, DateOrder, DeclaredType, Group, Hints, Manifest},
 };
 
@@ -169,7 +169,7 @@ impl Files {
                     types: self.types.clone(),
                     groups: self.group.clone(),
                     unrated: self.unrated.clone(),
-                    kind: Some(self.kind.as_deref().unwrap_or("purchase").into()),
+                    kind: Some(self.kind.as_deref().unwrap_or(PURCHASE).into()),
                     is_kind_chosen: self.kind.is_some(),
                     is_export: promised.is_some(),
                 };

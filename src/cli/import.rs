@@ -110,7 +110,7 @@ impl Import {
                     .context("the export's outcomes are damaged")?
                     .unwrap_or_default(),
             };
-            options.exported_at = Some(Time(export.exported_at.as_millisecond()));
+            options.exported_at = Some(export.exported_at.into());
         }
         // A dry run that deletes nothing has no need to keep writers waiting.
         let mut import = if self.dry_run && !self.replace {
@@ -175,7 +175,7 @@ impl Import {
         let dumped = match (self.dumped_at, &reading.manifest) {
             (Some(time), _) => Dumped { time, mark: None },
             (None, Some(export)) => Dumped {
-                time: Time(export.exported_at.as_millisecond()),
+                time: export.exported_at.into(),
                 mark: Some(Mark { position: export.position, token: export.token }),
             },
             // A file's own time is that of its last copy, and a guess that is too late deletes newer rows.

@@ -115,7 +115,7 @@ impl Lists<'_> {
             for (user, (list, labels)) in some.iter().zip(lists?) {
                 for (listed, rank) in list.items.into_iter().zip(1..) {
                     out.text(user.as_str())?.value(rank)?.text(state.item_id(listed.item).as_str())?;
-                    out.text(state.item(listed.item).title.as_deref().unwrap_or_default())?;
+                    out.text(state.title(listed.item).map_or("", |title| title))?;
                     out.value(listed.score)?.optional(listed.predicted_rating)?.value(list.basis.name())?;
                     labels[..labelled].iter().try_fold(&mut out, |out, label| out.text(label))?.end_row()?;
                 }

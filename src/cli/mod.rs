@@ -26,7 +26,7 @@ pub use settings::Settings;
 
 use crate::store::Store;
 
-/// A recommendation service: lists and predicted ratings from your ratings, trust edges and attributes.
+/// A recommendation service: lists and predicted ratings from your ratings, interactions, trust edges and attributes.
 #[derive(Parser)]
 #[command(name = "tastemaker", version)]
 pub struct Cli {
@@ -55,11 +55,13 @@ enum Command {
     Export(export::Export),
     /// Trains a model now. Running servers pick it up
     Train,
-    /// Trains on some ratings and scores on others, beside simple baselines
+    /// Trains on some rows and scores on others, beside simple baselines
     Evaluate(Box<evaluate::Evaluate>),
 }
 
 impl Cli {
+    // With the runtime in `main`, all of its futures would be compiled there, after the library and not beside it.
+    #[tokio::main]
     pub async fn run(mut self) -> anyhow::Result<()> {
         self.set.extend(self.database.map(|url| format!("database.url={url}")));
         let variables =
@@ -72,10 +74,7 @@ impl Cli {
         match self.command {
             Command::Demo(serve) => demo::run(serve, &settings).await,
             Command::Serve(command) => command.run(&settings).await,
-            Command::Train => {
-                store_kinds(&settings).await?;
-                train::run(&settings).await
-            }
+            Command::Train => train::run(&settings).await,
             Command::Import(command) => command.run(&settings).await,
             Command::Export(command) => command.run(&settings).await,
             Command::Evaluate(command) => command.run(&settings).await,
@@ -109,15 +108,6 @@ async fn open_whole_store(settings: &Settings) -> anyhow::Result<Store> {
     let store = open_store(settings).await?;
     store.finish_imports().await.context("cannot finish an earlier import")?;
     Ok(store)
-}
-
-async fn store_kinds(settings: &Settings) -> anyhow::Result<()> {
-    if !settings.interactions.is_empty() {
-        let store = open_store(settings).await?;
-        store.set_kinds(&settings.interactions).await?;
-        store.close().await;
-    }
-    Ok(())
 }
 
 /// Unlike `println!`, it does not panic when the reader has gone.

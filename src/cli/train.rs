@@ -17,6 +17,7 @@ const POLL: Duration = Duration::from_millis(200);
 
 pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     let (store, stopping, signal) = (open_store(settings).await?, CancellationToken::new(), stop_signal()?);
+    store.set_kinds(&settings.interactions).await?;
     let stop = stopping.clone();
     tokio::spawn(async move {
         signal.await;

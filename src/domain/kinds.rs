@@ -7,6 +7,9 @@ use smol_str::SmolStr;
 
 use super::{Invalid, quoted};
 
+/// The kind that order lines are, and that experiments aim at unless told otherwise.
+pub const PURCHASE: &str = "purchase";
+
 /// Far beyond any use, and small enough that sums of weights stay finite.
 const HEAVIEST: f32 = 1000.0;
 
@@ -67,7 +70,7 @@ impl Kind {
 
     /// Whether it is what a list hopes for, such as a purchase. Any other welcome kind is a click.
     pub fn is_conversion(self, name: &str) -> bool {
-        name == "purchase" || self.weight >= 1.0
+        name == PURCHASE || self.weight >= 1.0
     }
 
     /// Whether it shows interest in the item.
@@ -115,7 +118,7 @@ impl Default for Kinds {
     fn default() -> Self {
         Self(BTreeMap::from([
             ("view".into(), Kind::VIEW),
-            ("purchase".into(), Kind { weight: 1.0, hides: Hides::Auto }),
+            (PURCHASE.into(), Kind { weight: 1.0, hides: Hides::Auto }),
             ("dismiss".into(), Kind { weight: -0.25, hides: Hides::Always }),
         ]))
     }

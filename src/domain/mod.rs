@@ -17,7 +17,7 @@ pub use attributes::{
 };
 pub use change::{Change, Defined, Definition, Edit, Erasure, Merge, Removal};
 pub use id::{Digest, Entity, Id};
-pub use kinds::{Hides, Kind, KindSettings, Kinds};
+pub use kinds::{Hides, Kind, KindSettings, Kinds, PURCHASE};
 pub use limits::Limits;
 pub use rows::{Edge, Interaction, Rating};
 pub use scale::{Scale, six_decimals};

@@ -16,9 +16,15 @@ const FIRST_MILLISECONDS: f64 = 1e11;
 /// The year 0, where RFC 3339 starts.
 const EARLIEST: i64 = -62_167_219_200_000;
 
+impl From<Timestamp> for Time {
+    fn from(moment: Timestamp) -> Self {
+        Self(moment.as_millisecond())
+    }
+}
+
 impl Time {
     pub fn now() -> Self {
-        Self(Timestamp::now().as_millisecond())
+        Timestamp::now().into()
     }
 
     /// Reads Unix seconds or milliseconds.
@@ -77,7 +83,7 @@ impl FromStr for Time {
         }
         let in_utc = |_| text.parse().and_then(|civil: DateTime| Offset::UTC.to_timestamp(civil));
         let timestamp = text.parse::<Timestamp>().or_else(in_utc).ok();
-        timestamp.and_then(|moment| Self(moment.as_millisecond()).in_range()).ok_or_else(|| unreadable(text))
+        timestamp.and_then(|moment| Self::from(moment).in_range()).ok_or_else(|| unreadable(text))
     }
 }
 

@@ -101,7 +101,7 @@ fn spelled(text: &str, order: DateOrder) -> Option<Time> {
     let (date, clock) = text.split_at(hour.unwrap_or(text.len()));
     match day(date.trim_end_matches([' ', ',', 'T']), order) {
         Some(day) => format!("{day}T{}", iso_clock(clock)?).parse().ok(),
-        None => rfc2822::parse(text).ok().map(|zoned| Time(zoned.timestamp().as_millisecond())),
+        None => rfc2822::parse(text).ok().map(|zoned| zoned.timestamp().into()),
     }
 }
 

@@ -40,7 +40,7 @@ use crate::{
     service::{Live, Service},
 };
 
-/// A read that visits more items than this leaves the tokio workers to the others.
+/// Work of more steps than this leaves the tokio workers to the others.
 const LIGHT_WORK: usize = 50_000;
 /// How many bodies of the largest size may be in memory at once.
 const LARGE_BODIES: usize = 8;
@@ -147,8 +147,7 @@ impl App {
         if is_costly {
             return self.at_length(|| self.service.read_at_length(read)).await;
         }
-        let embeddings = self.service.read().engine.state.embeddings();
-        self.compute(embeddings, || read(&self.service.read())).await
+        read(&self.service.read())
     }
 
     /// Costly requests share a small pool of their own, so that they cannot crowd out the others.

@@ -10,6 +10,15 @@ const ONE: u32 = 1.0_f32.to_bits();
 #[repr(transparent)]
 pub struct Half(u16);
 
+impl Half {
+    /// The largest of them, or zero if that is more.
+    #[inline(always)]
+    pub fn most(halves: &[Self]) -> f32 {
+        // Above zero, their bits sort as they do.
+        Self(halves.iter().fold(0, |most, half| half.0.cast_signed().max(most)).cast_unsigned()).into()
+    }
+}
+
 impl From<f32> for Half {
     #[inline(always)]
     fn from(number: f32) -> Self {
@@ -50,6 +59,7 @@ mod tests {
 
     #[test]
     fn they_agree_with_the_exact_functions() {
+        assert_eq!([Half::most(&[-9.0, 0.5, 2.0].map(Half::from)), Half::most(&[(-1.0).into()])], [2.0, 0.0]);
         for x in (-5000..5000).map(|step| step as f32 / 100.0) {
             assert!((f32::from(Half::from(x)) - x).abs() <= x.abs() / 256.0, "{x}");
             assert!((exp(x) / x.exp() - 1.0).abs() < 1e-3, "{x}");

@@ -4,6 +4,12 @@ use pulp::Simd;
 
 use super::{Block, LANES, one_block_at_a_time, vector::multiply_add};
 
+/// The unit in which the largest of the values is 127, and each of them in it. The unit is finite only if they all are.
+pub fn to_bytes(values: impl Iterator<Item = f32> + Clone) -> (f32, impl Iterator<Item = i8>) {
+    let unit = values.clone().map(f32::abs).max_by(f32::total_cmp).unwrap_or(0.0) / 127.0;
+    (unit, values.map(move |value| (value / unit).round() as i8))
+}
+
 /// Of whole blocks.
 #[inline(always)]
 pub fn add_bytes(sum: &mut [f32], scale: f32, vector: &[i8]) {

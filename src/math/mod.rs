@@ -8,6 +8,7 @@ mod bytes;
 mod cholesky;
 pub mod dense;
 mod errors;
+mod layer;
 mod least_squares;
 mod link;
 mod peaks;
@@ -16,8 +17,9 @@ mod tally;
 mod top;
 mod vector;
 
-pub use bytes::{add_bytes, multiply_bytes};
+pub use bytes::{add_bytes, multiply_bytes, to_bytes};
 pub use errors::Errors;
+pub use layer::Layer;
 pub use least_squares::{LeastSquares, MAX_WIDTH};
 pub use link::Link;
 pub use peaks::{FAN, PeakedCounts, TOP_LEVEL};
@@ -26,5 +28,5 @@ pub use tally::Tally;
 pub use top::Top;
 pub use vector::{
     Block, LANES, Matrix, MatrixRows, add_product, add_scaled, blocks, dot, instructions, one_block_at_a_time, padded,
-    prefetch, reaching, sum, vectorized,
+    prefetch, prefetch_at, reaching, sum, vectorized,
 };

@@ -151,6 +151,14 @@ pub fn prefetch<T>(values: &[T]) {
     }
 }
 
+/// The same for one of them, if there is one at that place.
+#[inline(always)]
+pub fn prefetch_at<T>(values: &[T], place: usize) {
+    if let Some(value) = values.get(place) {
+        prefetch(std::slice::from_ref(value));
+    }
+}
+
 /// A matrix as plain slices.
 pub trait MatrixRows {
     fn flat(&self) -> &[f32];

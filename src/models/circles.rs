@@ -15,8 +15,7 @@ pub struct Circles {
 impl Circles {
     /// Of freshly fitted models.
     pub(super) fn of(ratings: &RatingModel) -> Self {
-        let tensor = ratings.members.iter().find_map(|member| member.tensor.as_ref());
-        let similar = tensor.map(|tensor| Packed::new(&tensor.context.similar)).unwrap_or_default();
+        let similar = ratings.tensor().map(|(_, tensor)| Packed::new(&tensor.context.similar)).unwrap_or_default();
         let users = ratings.users.ids.iter().take(ratings.users.counts.len()).filter(|_| similar.reach() > 0);
         Self { position: ratings.position, users: users.cloned().collect(), similar }
     }

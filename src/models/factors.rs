@@ -16,6 +16,8 @@ use crate::{
 
 /// Trusted users pull a prior toward their mean as if this much trust were placed in the average user as well.
 const TRUST_IN_AVERAGE: f32 = 3.0;
+/// In standard deviations.
+const KEENNESS: f32 = 2.0;
 /// As many item vectors as the second-level cache surely holds.
 const PREFETCHED: usize = 1000;
 /// A smaller time offset of an item, in stars, is not worth its room.
@@ -26,7 +28,7 @@ const LEAST_OFFSET: f32 = 0.005;
 pub struct Factors {
     pub name: ModelName,
     pub mean: f32,
-    pub users: Matrix,
+    pub users: Vectors,
     pub items: Vectors,
     pub user_placement: Placement,
     pub item_placement: Placement,
@@ -36,7 +38,7 @@ pub struct Factors {
     /// The precision of a user's vector around its placement.
     pub(super) precision: Vec<f32>,
     /// Where each user's rows at training pull their trained vector. An update leaves that much out. It has no padding.
-    pub(super) anchors: Matrix,
+    pub(super) anchors: Vectors,
     /// Each item's offsets, in order of time.
     pub(super) item_offsets: Rows<ItemOffset>,
 }
@@ -89,7 +91,7 @@ impl Factors {
         for item in (0..sides.items.rows.len()).filter(|&item| sides.items.rows[item].is_empty()) {
             items.at_mut(item).copy_from_slice(&item_placement.place(&data.items.values[item]));
         }
-        let items = Vectors::new(items);
+        let [users, items] = [users, items].map(Vectors::new);
         let mut factors =
             Self { name, mean, users, items, user_placement, item_placement, learned, tensor, ..Self::untrained() };
         factors.precision = factors.spread(data);
@@ -105,20 +107,26 @@ impl Factors {
         Self {
             name: ModelName::Gab,
             mean: 3.0,
-            users: nothing.clone(),
+            users: Vectors::new(nothing.clone()),
             items: Vectors::new(nothing.clone()),
             user_placement: placement.clone(),
             item_placement: placement,
             learned: Learned { noise_precision: 1.0, ..Learned::default() },
             tensor: None,
             precision: vec![4.0; LANES],
-            anchors: nothing,
+            anchors: Vectors::new(nothing),
             item_offsets: Rows::default(),
         }
     }
 
     pub fn width(&self) -> usize {
         self.items.width()
+    }
+
+    /// A user's vector as it was trained, or the average user's.
+    #[inline(always)]
+    pub fn user(&self, user: u32) -> Cow<'_, [f32]> {
+        self.users.get(user).unwrap_or(Cow::Borrowed(&self.user_placement.centre))
     }
 
     /// An item's vector as it was trained, or the average item's.
@@ -135,12 +143,19 @@ impl Factors {
 
     /// The stars for a row of the tables that it was trained on, apart from time offsets and trust.
     pub fn as_trained(&self, row: &RatingRow) -> f32 {
-        let has_vector = row.user.get() < self.users.nrows();
-        let user = if has_vector { self.users.at(row.user.get()) } else { &self.user_placement.centre };
+        let user = &self.user(row.user.0);
         match &self.tensor {
             None => self.product(user, &self.item(row.item.0)),
             Some(tensor) => self.mean + tensor.product(user, &self.item(row.item.0), tensor.context.cell(row.time, 0)),
         }
+    }
+
+    /// The stars that the item gets from a user who is far keener on it than most. It is for gAB and TG.
+    pub fn promise(&self, item: u32) -> f32 {
+        let item = self.item(item);
+        let variance: f32 =
+            item.iter().zip(&self.precision).skip(1).map(|(value, precision)| value * value / precision).sum();
+        self.product(&self.user_placement.centre, &item) + KEENNESS * variance.sqrt()
     }
 
     pub fn item_offset(&self, item: u32, time: Seconds) -> f32 {
@@ -157,11 +172,11 @@ impl Factors {
         if evidence.ratings.is_empty() {
             return placed;
         }
-        let mut vector = trained.map_or_else(|| placed.clone(), |user| self.users.at(user).to_vec());
+        let mut vector = trained.map_or_else(|| placed.clone(), |user| self.users.at(user).into_owned());
         let mut step = placed;
         add_scaled(&mut step, -1.0, &vector);
         if let Some(user) = trained {
-            step.iter_mut().zip(self.anchors.at(user)).for_each(|(step, anchor)| *step -= anchor);
+            step.iter_mut().zip(&*self.anchors.at(user)).for_each(|(step, anchor)| *step -= anchor);
         }
         self.observe(&vector, evidence.ratings).solve(&self.precision, &mut step, None);
         add_scaled(&mut vector, 1.0, &step);
@@ -172,7 +187,7 @@ impl Factors {
         let mut placed = self.user_placement.place(evidence.values);
         let total = TRUST_IN_AVERAGE + evidence.trusted.iter().map(|edge| edge.weight).sum::<f32>();
         for &Link { to: trustee, weight } in evidence.trusted {
-            add_scaled(&mut placed, weight / total, self.users.at(trustee as usize));
+            add_scaled(&mut placed, weight / total, &self.user(trustee));
             add_scaled(&mut placed, -weight / total, &self.user_placement.centre);
         }
         placed
@@ -249,10 +264,9 @@ impl Factors {
     /// One over the variance of the trained users around their placement, by dimension.
     fn spread(&self, data: &Dataset) -> Vec<f32> {
         let (mut squares, mut count) = (vec![0.05; self.width()], 1.0);
-        for user in (0..self.users.nrows()).filter(|&user| !data.ratings.users.rows[user].is_empty()) {
-            let placed = self.user_placement.place(&data.users.values[user]);
-            (0..self.width())
-                .for_each(|column| squares[column] += (self.users.at(user)[column] - placed[column]).powi(2));
+        for user in (0..self.users.count()).filter(|&user| !data.ratings.users.rows[user].is_empty()) {
+            let (vector, placed) = (self.users.at(user), self.user_placement.place(&data.users.values[user]));
+            (0..self.width()).for_each(|column| squares[column] += (vector[column] - placed[column]).powi(2));
             count += 1.0;
         }
         // A posterior mean lacks the part of a vector that the ratings leave open.
@@ -264,7 +278,7 @@ impl Factors {
         let count = if self.learned.offset_precisions[1].is_empty() { 0 } else { items.rows.len() };
         Rows::build(count, Bins::default, |tree, item| {
             let (entries, vector) = (&items.rows[item], self.item(item as u32));
-            let residual = |entry: &Entry| entry.stars - self.product(self.users.at(entry.other as usize), &vector);
+            let residual = |entry: &Entry| entry.stars - self.product(&self.user(entry.other), &vector);
             let residuals: Vec<f32> = entries.iter().map(residual).collect();
             tree.estimate(
                 entries,
@@ -283,8 +297,8 @@ impl Factors {
         })
     }
 
-    fn find_anchors(&self, data: &Dataset) -> Matrix {
-        let (mut anchors, ratings) = (Matrix::zeros(self.users.dim()), &data.ratings.users.rows);
+    fn find_anchors(&self, data: &Dataset) -> Vectors {
+        let (mut anchors, ratings) = (Matrix::zeros((self.users.count(), self.width())), &data.ratings.users.rows);
         anchors.flat_mut().par_chunks_mut(self.width()).enumerate().for_each(|(user, anchor)| {
             let trusted: Vec<_> =
                 data.trust[user].iter().copied().filter(|edge| !ratings[edge.to as usize].is_empty()).collect();
@@ -293,7 +307,7 @@ impl Factors {
                 values: &data.users.values[user],
                 trusted: &trusted,
             });
-            let vector = self.users.at(user);
+            let vector = &self.users.at(user);
             let mut system = self.observe(vector, &ratings[user]);
             for (column, moment) in system.take_moment().iter().enumerate() {
                 anchor[column] = moment / self.precision[column] + placed[column] - vector[column];
@@ -301,30 +315,31 @@ impl Factors {
         });
         let is_used = |column: &usize| anchors.column(*column).iter().any(|&anchor| anchor != 0.0);
         let used = (0..self.width()).rfind(is_used).unwrap_or(0) + 1;
-        Matrix::from_shape_fn((anchors.nrows(), used), |place| anchors[place])
+        Vectors::new(Matrix::from_shape_fn((anchors.nrows(), used), |place| anchors[place]))
     }
 
     /// Whether every number is finite.
     pub fn is_finite(&self) -> bool {
-        let matrices = [&self.users, &self.anchors, &self.user_placement.effects, &self.item_placement.effects];
+        let matrices = [&self.user_placement.effects, &self.item_placement.effects];
         let numbers =
             matrices.into_iter().flatten().chain(&self.precision).chain([&self.mean, &self.learned.noise_precision]);
         numbers.into_iter().all(|number| number.is_finite())
-            && self.items.is_finite()
+            && [&self.users, &self.anchors, &self.items].into_iter().all(Vectors::is_finite)
             && self.tensor.as_ref().is_none_or(Tensor::is_finite)
     }
 
     /// Whether the shapes fit each other and the counts of `users` and `items` that had ratings.
     pub(super) fn is_sound(&self, users: usize, items: usize) -> bool {
         let width = self.width();
-        let matrices = [&self.users, &self.user_placement.effects, &self.item_placement.effects];
+        let matrices = [&self.user_placement.effects, &self.item_placement.effects];
         let vectors = [&self.precision, &self.user_placement.centre, &self.item_placement.centre];
         width.is_multiple_of(LANES)
             && (LANES..=MAX_WIDTH).contains(&width)
             && matrices.iter().all(|matrix| matrix.ncols() == width)
             && vectors.iter().all(|vector| vector.len() == width)
-            && [self.users.nrows(), self.anchors.nrows(), self.items.count()] == [users, users, items]
-            && self.items.is_sound()
+            && self.users.width() == width
+            && [&self.users, &self.anchors, &self.items].map(Vectors::count) == [users, users, items]
+            && [&self.users, &self.anchors, &self.items].into_iter().all(Vectors::is_sound)
             && self.learned.offset_precisions[0].len() <= USER_SPANS.len()
             && self.tensor.as_ref().is_none_or(|tensor| tensor.is_sound(width))
     }

@@ -5,7 +5,7 @@
 
 use crate::{
     dataset::{Link, Links, Rows},
-    math::{LANES, add_bytes, prefetch, vectorized},
+    math::{LANES, add_bytes, prefetch, prefetch_at, to_bytes, vectorized},
 };
 
 /// A listed link costs as much to add as this many weights of the dense part.
@@ -63,10 +63,8 @@ impl Packed {
     /// Each row of `links` is in order of item.
     pub fn new(links: &Links) -> Self {
         let pack = |(): &mut (), item: usize| {
-            let unit = links[item].iter().map(|link| link.weight.abs()).fold(0.0, f32::max) / 127.0;
-            let rounded = links[item]
-                .iter()
-                .map(|&Link { to: other, weight }| (other, ((weight / unit).round() as i8).cast_unsigned()));
+            let (unit, bytes) = to_bytes(links[item].iter().map(|link| link.weight));
+            let rounded = links[item].iter().zip(bytes).map(|(link, byte)| (link.to, byte.cast_unsigned()));
             let row: Vec<(u32, u8)> = rounded.filter(|link| link.1 != 0).collect();
             let ends = (1..).zip(&row).map(|(count, link)| (count, (link.0 as usize + 1).next_multiple_of(LANES)));
             let saving = |&(count, length): &(usize, usize)| (LISTED_COST * count).saturating_sub(length);
@@ -90,6 +88,12 @@ impl Packed {
         Row::of(&self.0[item as usize]).unwrap_or_default()
     }
 
+    /// Starts loading an item's links into the cache.
+    #[inline(always)]
+    pub fn prefetch(&self, item: u32) {
+        prefetch(&self.0[item as usize]);
+    }
+
     /// The items that `item` is linked to, with the weights.
     pub fn of(&self, item: u32) -> impl Iterator<Item = Link> + Clone {
         let Row { unit, dense, listed } = self.row(item);
@@ -99,13 +103,14 @@ impl Packed {
 
     /// Adds the links of each weighted item to `scores`, which must hold the dense parts. The others go to `beyond`.
     pub fn add_to(&self, scores: &mut [f32], items: &[Link], mut beyond: impl FnMut(Link)) {
+        items.iter().for_each(|item| prefetch_at(self.0.ends(), item.to as usize));
         vectorized(
             #[inline(always)]
             || {
                 for (place, &Link { to: item, weight }) in items.iter().enumerate() {
                     // Waiting for each row to come from memory would take longer than adding it.
                     if let Some(ahead) = items.get(place + 2) {
-                        prefetch(&self.0[ahead.to as usize]);
+                        self.prefetch(ahead.to);
                     }
                     let Row { unit, dense, listed } = self.row(item);
                     let scale = weight * unit;

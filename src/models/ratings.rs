@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Blend, Factors, Inputs, ModelName, Start};
+use super::{Blend, Factors, Inputs, ModelName, Start, Tensor, Vectors};
 use crate::{
-    dataset::{Dataset, Described, Entry, Register, Seconds, Tables},
+    dataset::{Dataset, Described, Entry, NO_INDEX, Register, Seconds, Tables},
     domain::{Invalid, Scale},
     math::{Matrix, MatrixRows, prefetch},
 };
@@ -115,6 +115,11 @@ impl RatingModel {
         &self.members[0]
     }
 
+    /// MCA-BTD's place in `members`, with its tensor.
+    pub fn tensor(&self) -> Option<(usize, &Tensor)> {
+        self.members.iter().enumerate().find_map(|(place, member)| Some((place, member.tensor.as_ref()?)))
+    }
+
     /// The member's place in `members`, or `None` for the blend. Before training, every name gives the fallback.
     pub fn member(&self, name: ModelName) -> Result<Option<usize>, Invalid> {
         match self.members.iter().position(|member| member.name == name) {
@@ -130,26 +135,27 @@ impl RatingModel {
         [ModelName::Blend].into_iter().chain(self.members.iter().map(|member| member.name))
     }
 
-    /// Starts loading an item's time offsets into the cache.
+    /// Starts loading what a prediction reads of an item into the cache, but for its vectors.
     #[inline(always)]
-    pub fn prefetch_offsets(&self, item: u32) {
+    pub fn prefetch_item(&self, item: u32) {
         self.members.iter().for_each(|member| prefetch(&member.item_offsets[item as usize]));
+        prefetch(&self.items.described.values[item as usize]);
     }
 
     /// A rating's residual against the model as it was trained, in [`RESIDUAL_UNIT`]s.
     pub fn frozen_residual(&self, user: Option<usize>, item: u32, stars: f32) -> i64 {
         let lead = self.lead();
-        let user = user.map_or(&lead.user_placement.centre[..], |user| lead.users.at(user));
+        let user = &lead.user(user.map_or(NO_INDEX, |user| user as u32));
         ((stars - lead.product(user, &lead.item(item))).clamp(-8.0, 8.0) / RESIDUAL_UNIT) as i64
     }
 
     /// A member's vectors in the order of newer tables, to start training from. Newcomers are placed at the centre.
     pub fn start(&self, factors: &Factors, tables: &Tables, data: &Dataset) -> Start {
-        let aligned = |known: &Known, ids: &Register, count: usize, vectors: &Matrix, centre: &[f32]| {
+        let aligned = |known: &Known, ids: &Register, count: usize, vectors: &Vectors, centre: &[f32]| {
             let mut start = Matrix::zeros((count, factors.width()));
             for (index, id) in ids[..count].iter().enumerate() {
                 let old = known.ids.find(id).filter(|&old| known.count(old) > 0);
-                start.at_mut(index).copy_from_slice(old.map_or(centre, |old| vectors.at(old as usize)));
+                start.at_mut(index).copy_from_slice(old.and_then(|old| vectors.get(old)).as_deref().unwrap_or(centre));
             }
             start
         };
@@ -165,7 +171,7 @@ impl RatingModel {
                 &self.items,
                 &tables.items.ids,
                 data.ratings.items.rows.len(),
-                &factors.items.to_matrix(),
+                &factors.items,
                 &factors.item_placement.centre,
             ),
         ]

@@ -1,76 +1,78 @@
-//! The items' vectors. A large catalogue's tail has few ratings to go by, so a byte for each of its numbers is enough.
+//! The vectors of a model's users or items. A long tail has few ratings to go by, so a byte for each of its numbers is enough.
 
 use std::borrow::Cow;
 
-use ndarray::s;
+use crate::math::{Matrix, MatrixRows, prefetch, to_bytes};
 
-use crate::math::{Matrix, MatrixRows, prefetch};
-
-/// The most rated items, which come first, keep their numbers as they are.
+/// Those with the most ratings, which come first, keep their numbers as they are.
 const HEAD: usize = 65_536;
 
 #[derive(Debug, Clone)]
 pub struct Vectors {
-    pub(super) head: Matrix,
-    /// Row after row, each in its own unit.
+    pub(super) width: usize,
+    /// Both are row after row. Each row of the tail is in its own unit.
+    pub(super) head: Vec<f32>,
     pub(super) tail: Vec<i8>,
     pub(super) units: Vec<f32>,
 }
 
 impl Vectors {
     pub fn new(all: Matrix) -> Self {
-        let head = all.nrows().min(HEAD);
-        let (mut tail, mut units) = (Vec::with_capacity((all.nrows() - head) * all.ncols()), Vec::new());
-        for vector in (head..all.nrows()).map(|row| all.at(row)) {
-            let unit = vector.iter().map(|value| value.abs()).max_by(f32::total_cmp).unwrap_or(0.0) / 127.0;
-            tail.extend(vector.iter().map(|value| (value / unit).round() as i8));
+        let (head, width) = (all.nrows().min(HEAD), all.ncols());
+        let (mut tail, mut units) = (Vec::with_capacity((all.nrows() - head) * width), Vec::new());
+        for (unit, bytes) in (head..all.nrows()).map(|row| to_bytes(all.at(row).iter().copied())) {
+            tail.extend(bytes);
             units.push(unit);
         }
-        Self { head: all.slice(s![..head, ..]).to_owned(), tail, units }
+        Self { width, head: all.flat()[..head * width].to_vec(), tail, units }
     }
 
     pub fn count(&self) -> usize {
-        self.head.nrows() + self.units.len()
+        self.head.len().checked_div(self.width).unwrap_or(0) + self.units.len()
     }
 
     #[inline(always)]
     pub fn width(&self) -> usize {
-        self.head.ncols()
+        self.width
     }
 
     #[inline(always)]
-    pub fn get(&self, item: u32) -> Option<Cow<'_, [f32]>> {
-        match (item as usize).checked_sub(self.head.nrows()) {
-            None => Some(self.head.at(item as usize).into()),
-            Some(row) => self.units.get(row).map(|&unit| self.expand(row, unit).into()),
-        }
+    fn in_head(&self, index: u32) -> Option<&[f32]> {
+        self.head.get(index as usize * self.width..)?.get(..self.width)
+    }
+
+    /// Its row in the tail, with its unit.
+    #[inline(always)]
+    fn in_tail(&self, index: u32) -> Option<(&[i8], &f32)> {
+        let row = (index as usize).checked_sub(HEAD)?;
+        self.units.get(row).map(|unit| (&self.tail[row * self.width..][..self.width], unit))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: u32) -> Option<Cow<'_, [f32]>> {
+        self.in_head(index).map(Cow::from).or_else(|| self.expand(index).map(Cow::from))
+    }
+
+    /// For one that is known to be there.
+    #[inline(always)]
+    pub fn at(&self, index: usize) -> Cow<'_, [f32]> {
+        self.get(index as u32).expect("it was trained")
     }
 
     #[inline(never)]
-    fn expand(&self, row: usize, unit: f32) -> Vec<f32> {
-        self.tail[row * self.width()..][..self.width()].iter().map(|&byte| unit * f32::from(byte)).collect()
+    fn expand(&self, index: u32) -> Option<Vec<f32>> {
+        self.in_tail(index).map(|(bytes, unit)| bytes.iter().map(|&byte| unit * f32::from(byte)).collect())
     }
 
     /// Starts loading a vector into the cache.
     #[inline(always)]
-    pub fn prefetch(&self, item: u32) {
-        match (item as usize).checked_sub(self.head.nrows()) {
-            None => prefetch(self.head.at(item as usize)),
-            Some(row) if row < self.units.len() => {
-                prefetch(&self.units[row..=row]);
-                prefetch(&self.tail[row * self.width()..][..self.width()]);
-            }
-            Some(_) => {}
+    pub fn prefetch(&self, index: u32) {
+        if let Some(vector) = self.in_head(index) {
+            prefetch(vector);
+        } else if let Some((bytes, unit)) = self.in_tail(index) {
+            prefetch(std::slice::from_ref(unit));
+            prefetch(bytes);
         }
-    }
-
-    pub fn to_matrix(&self) -> Matrix {
-        let mut all = Matrix::zeros((self.count(), self.width()));
-        (0..)
-            .map_while(|item| self.get(item))
-            .enumerate()
-            .for_each(|(row, vector)| all.at_mut(row).copy_from_slice(&vector));
-        all
     }
 
     pub(super) fn is_finite(&self) -> bool {
@@ -78,7 +80,8 @@ impl Vectors {
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        self.tail.len() == self.units.len() * self.width()
+        self.tail.len() == self.units.len() * self.width
+            && (self.units.is_empty() || self.head.len() == HEAD * self.width)
     }
 }
 
@@ -93,8 +96,10 @@ mod tests {
         let mut all = Matrix::from_shape_simple_fn((HEAD + 100, 16), || 2.0 * random.fraction() - 1.0);
         all.row_mut(HEAD + 1).fill(0.0);
         let vectors = Vectors::new(all.clone());
-        let errors = (vectors.to_matrix() - &all).mapv(f32::abs);
-        assert!(errors.slice(s![..HEAD, ..]).sum() == 0.0 && errors.iter().all(|&error| error < 0.004));
+        for (row, plain) in all.rows().into_iter().enumerate() {
+            let most_error = if row < HEAD { 0.0 } else { 0.004 };
+            assert!(vectors.at(row).iter().zip(plain).all(|(kept, plain)| (kept - plain).abs() <= most_error), "{row}");
+        }
         assert!(vectors.is_sound() && vectors.is_finite() && vectors.get(HEAD as u32 + 100).is_none());
         all[[HEAD, 3]] = f32::NAN;
         assert!(!Vectors::new(all).is_finite());

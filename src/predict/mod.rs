@@ -56,6 +56,8 @@ pub struct Ratings {
     /// The same for the items that the model knew only by their attributes, while those are unchanged. There may be many,
     /// so each is worked out when it is first read.
     unrated: Vec<OnceLock<Box<[f32]>>>,
+    /// The model's items, by [`Factors::promise`]. Only a large catalogue's order by rating reads it.
+    by_promise: OnceLock<Vec<u32>>,
 }
 
 /// Of the ratings that the store holds now, against the model as it was trained.
@@ -74,13 +76,14 @@ impl Ratings {
             similar_users: SimilarUsers::new(Arc::default()),
             store_scale: state.scale,
             users: IndexMap::new(model.users.counts.len()),
-            items: IndexMap::new(0),
+            items: IndexMap::new(model.items.ids.len()),
             checksums: Vec::with_capacity(state.user_slots()),
             tastes: Cache::new(TASTE_BYTES),
             residuals: Vec::with_capacity(state.item_slots()),
             all_residuals: Residuals::default(),
             moved: HashMap::default(),
             unrated: vec![OnceLock::new(); model.items.ids.len() - model.items.counts.len()],
+            by_promise: OnceLock::new(),
             model,
         }
     }
@@ -118,6 +121,18 @@ impl Ratings {
     pub fn prefetch(&self, item: ItemIx) {
         let known = self.items.in_model(item.0);
         self.model.members.iter().for_each(|member| member.items.prefetch(known));
+    }
+
+    /// The items that had ratings at the training, from the likeliest to be someone's best rated on.
+    pub fn most_promising(&self) -> impl Iterator<Item = ItemIx> {
+        let order = self.by_promise.get_or_init(|| {
+            let mut items = Vec::from_iter(
+                (0..self.model.items.counts.len() as u32).map(|item| (self.model.lead().promise(item), item)),
+            );
+            items.sort_by(|one, other| other.0.total_cmp(&one.0));
+            items.iter().map(|&(_, item)| item).collect()
+        });
+        order.iter().map(|&item| self.items.in_state()[item as usize]).filter(|&item| item != NO_INDEX).map(ItemIx)
     }
 
     /// An item's bias in the lead as it was trained.
@@ -158,7 +173,7 @@ impl Ratings {
 impl Binding for Ratings {
     fn bind_item(&mut self, state: &State, item: ItemIx) {
         let (stored, items) = (state.item(item), &self.model.items);
-        let known = items.ids.find(state.item_id(item)).filter(|_| stored.exists);
+        let known = items.ids.find(state.item_id(item)).filter(|_| state.has_item(item));
         let values = stored.values.iter().map(|&place| state.attribute_index().value(place));
         let (row, now) = (known.unwrap_or(NO_INDEX), items.described.vocabulary.places(values));
         let at_training = &items.described.values[row as usize];

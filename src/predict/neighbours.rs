@@ -6,7 +6,7 @@ use super::Ratings;
 use crate::{
     dataset::{ItemIx, UserIx},
     domain::Id,
-    math::{MatrixRows, Top, dot},
+    math::{Top, dot},
     state::State,
 };
 
@@ -44,7 +44,7 @@ impl Ratings {
         let others = (first as u32..next as u32).map(UserIx);
         for other in others.filter(|&other| other != user && !state.user(other).ratings.is_empty()) {
             let score = match self.unchanged(other) {
-                Some(row) => cosine(own, self.model.lead().users.at(row)),
+                Some(row) => cosine(own, &self.model.lead().users.at(row)),
                 None => cosine(own, &taste(other).vectors[0]),
             };
             if score >= nearest.floor() {

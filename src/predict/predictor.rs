@@ -70,15 +70,10 @@ impl Ratings {
         clock: Time,
     ) -> Predictor<'a> {
         let time = at.map_or_else(|| present(&person.rows.ratings, seconds(Some(clock))), |at| seconds(Some(at)));
-        Predictor {
-            ratings: self,
-            state,
-            person,
-            taste: self.taste(person),
-            time,
-            session: OnceCell::new(),
-            circle: OnceCell::new(),
-        }
+        person.index.inspect(|&user| self.similar_users.prefetch(user));
+        let taste = self.taste(person);
+        taste.prefetch();
+        Predictor { ratings: self, state, person, taste, time, session: OnceCell::new(), circle: OnceCell::new() }
     }
 
     /// The lead's prediction apart from time and trust.
@@ -213,7 +208,7 @@ impl Predictor<'_> {
     /// For MCA-BTD: what the similar users and the trusted ones have said of each item.
     fn opinions(&self, items: &[Option<ItemIx>]) -> Vec<Opinion> {
         let (ratings, mut opinions) = (self.ratings, vec![Opinion::default(); items.len()]);
-        let Some(tensor) = ratings.model.members.iter().find_map(|member| member.tensor.as_ref()) else {
+        let Some((_, tensor)) = ratings.model.tensor() else {
             return opinions;
         };
         let circle = self.circle.get_or_init(|| {
@@ -221,14 +216,19 @@ impl Predictor<'_> {
             circle.extend(self.person.rows.trusted());
             circle
         });
-        let mut heard = Vec::with_capacity(items.len().min(16) * circle.len());
+        let most_heard = |&item: &ItemIx| self.state.item(item).raters.len().min(circle.len());
+        let mut heard = Vec::with_capacity(items.iter().flatten().take(16).map(most_heard).sum());
         // Most of the time goes in waiting for memory, so everything is asked for before anything is read.
+        for &item in items.iter().flatten() {
+            ratings.model.prefetch_item(ratings.items.in_model(item.0));
+            self.state.item(item).raters.prefetch(circle.len());
+        }
+        circle.iter().for_each(|member| tensor.context.prefetch(ratings.users.in_model(member.to)));
         vectorized(
             #[inline(always)]
             || {
                 for (place, item) in items.iter().enumerate() {
                     let Some(item) = *item else { continue };
-                    ratings.model.prefetch_offsets(ratings.items.in_model(item.0));
                     self.state.item(item).raters.among(circle, |member, rater| {
                         prefetch(std::slice::from_ref(rater));
                         heard.push((place, member, rater));

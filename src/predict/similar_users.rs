@@ -19,6 +19,11 @@ impl SimilarUsers {
         Self { users: IndexMap::new(circles.users.len()), circles }
     }
 
+    /// Starts loading what [`Self::of`] reads into the cache.
+    pub fn prefetch(&self, user: UserIx) {
+        self.circles.similar.prefetch(self.users.in_model(user.0));
+    }
+
     /// The users that MCA-BTD adds to those whom this one trusts. Whoever takes an erased user's id is not among them.
     pub fn of(&self, user: UserIx) -> Vec<Link> {
         let in_state = |link: Link| Link { to: self.users.in_state()[link.to as usize], ..link };

@@ -8,6 +8,7 @@ use super::Ratings;
 use crate::{
     cache::Size,
     dataset::{Entry, Link, UserIx},
+    math::prefetch,
     models::{Evidence, Tally, strongest},
     state::{Person, State},
 };
@@ -38,6 +39,14 @@ pub(super) struct Taste {
     pub top_excess: f32,
     /// Their mean residual on each value of an item's attribute.
     pub by_value: Vec<Link>,
+}
+
+impl Taste {
+    /// Starts loading it into the cache, while a list does other work.
+    pub fn prefetch(&self) {
+        self.vectors.iter().chain([&self.lasting.1]).for_each(|vector| prefetch(vector));
+        prefetch(&self.by_value);
+    }
 }
 
 impl Size for Taste {
@@ -109,9 +118,10 @@ impl Ratings {
         let shrunk = |prior: f32, sum: f32| (sum + TYPICAL_RATINGS * prior) / (ratings.len() as f32 + TYPICAL_RATINGS);
         let stars = ratings.iter().map(|entry| entry.stars);
         let mean = shrunk(lead.mean, stars.clone().sum());
-        let lasting = self.model.members.iter().zip(&vectors).find_map(|(member, vector)| {
-            member.tensor.as_ref().map(|tensor| tensor.for_user(vector, tensor.context.cell(self.model.newest, 0)))
-        });
+        let lasting = self
+            .model
+            .tensor()
+            .map(|(member, tensor)| tensor.for_user(&vectors[member], tensor.context.cell(self.model.newest, 0)));
         Taste {
             lasting: lasting.unwrap_or_default(),
             mean,

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use super::{
     Lists,
     history::Past,
-    kept::Linked,
+    kept::{Leanings, Linked},
     order::Subject,
     sums::{Joined, Scores, Sums, Tail},
 };
@@ -43,65 +43,55 @@ const SEGMENTS: f32 = 0.3;
 pub(super) struct Affinity<'a> {
     /// Without the links into the tail.
     scores: Scores<'a>,
-    pub linked: Arc<Linked>,
+    pub leanings: Arc<Leanings>,
     /// The share of the trusted users who liked the item.
     pub trusted: Sums,
-    /// The attribute values that mark the history out.
-    pub profile: Arc<Vec<Link>>,
 }
 
 impl<'a> Affinity<'a> {
     pub fn new(Subject { state, lists, person, .. }: Subject<'a>) -> Self {
         let (ranker, rows) = (&lists.ranker, &person.rows);
-        let mix = if rows.size() > 0 && ranker.is_trained() { WITH_HISTORY } else { NEWCOMER };
+        let has_history = rows.size() > 0 && ranker.is_trained();
+        let mix = if has_history { WITH_HISTORY } else { NEWCOMER };
         let per_user = 1.0 / state.counts().users.max(1) as f32;
         let popularity = lists.popularity.now(ranker).mixed(mix.popularity * per_user, mix.trend * per_user);
         if !ranker.is_trained() {
-            let (linked, trusted, profile) = Default::default();
-            return Self { scores: Sums::default().with_popularity(popularity), linked, trusted, profile };
+            let (leanings, trusted) = Default::default();
+            return Self { scores: Sums::default().with_popularity(popularity), leanings, trusted };
         }
-        let items = std::cell::LazyCell::new(|| lists.weighted_items(rows));
-        let is_long = rows.size() * LONG_HISTORY > lists.trained_head();
-        let link = || lists.link(&items, is_long);
-        let linked =
-            if is_long || lists.kept.holds_everyone { person.cached(&lists.kept.linked, link) } else { link().into() };
-        let profile = match lists.content.index.places() {
-            0 => Arc::default(),
-            _ => person.cached(&lists.kept.profiles, || lists.content.profile(&items, state.counts().items)),
-        };
-        let trusted = lists.trusted(state, person);
+        let lean = || lists.lean(state, person);
+        let leanings =
+            if lists.kept.holds_everyone { person.cached(&lists.kept.leanings, lean) } else { lean().into() };
+        let trusted = lists.trusted(state, person, leanings.tail.len());
 
-        let mut personal = Sums::new(lists.head(state));
+        let mut personal = Sums::new(leanings.head.len());
         vectorized(
             #[inline(always)]
             || {
-                for (sums, weight) in [(&linked.linear, 1.0), (&linked.together, TOGETHER)] {
-                    for (personal, &sum) in personal.head.iter_mut().zip(sums) {
-                        *personal += weight * f32::from(sum);
-                    }
-                }
+                personal.head.iter_mut().zip(&leanings.head).for_each(|(personal, &sum)| *personal = sum.into());
                 for (personal, share) in personal.head.iter_mut().zip(&trusted.head) {
                     *personal += mix.trust * share;
                 }
             },
         );
-        personal.tail.extend(trusted.tail.iter().map(|(&slot, share)| (slot, mix.trust * share)));
+        // A copy of a table needs no hashing, and the trusted one has room for the rest.
+        personal.tail = trusted.tail.clone();
+        personal.tail.values_mut().for_each(|share| *share *= mix.trust);
+        leanings.tail.iter().for_each(|(&slot, &sum)| personal.add(slot, sum));
         if rows.size() == 0 {
             let values = ranker.user_vocabulary.places_of(&rows.attributes);
             for link in values.iter().flat_map(|&value| &ranker.segments[value as usize]) {
                 personal.add(link.to, SEGMENTS * link.weight / values.len() as f32);
             }
         }
-        let in_tail = |slot| personal.get(slot) + linked.together_in_tail.get(&slot).map_or(0.0, |sum| TOGETHER * sum);
-        let score = |slot| personal.head.get(slot as usize).copied().unwrap_or_else(|| in_tail(slot));
-        let inherited = lists.content.inherited(&profile, ranker, score);
-        lists.content.spread(&profile, CONTENT, &inherited, ranker, &mut personal);
-        Self { scores: personal.with_popularity(popularity), linked, trusted, profile }
+        let popular =
+            lists.kept.popular[usize::from(has_history)].get_or_init(|| popularity.first(personal.head.len()));
+        Self { scores: personal.with_known_popularity(popularity, popular), leanings, trusted }
     }
 
     /// Above zero for every slot.
     pub fn total(&self) -> Joined<'_> {
-        self.scores.with_links(&self.linked.together_in_tail, TOGETHER)
+        self.scores.with_links(&self.leanings.linked.together_in_tail, TOGETHER)
     }
 }
 
@@ -113,7 +103,41 @@ impl Linked {
     }
 }
 
+fn halved(sums: &[f32]) -> Vec<Half> {
+    let mut halves = vec![Half::default(); sums.len()];
+    vectorized(
+        #[inline(always)]
+        || halves.iter_mut().zip(sums).for_each(|(half, &sum)| *half = sum.into()),
+    );
+    halves
+}
+
 impl Lists {
+    fn lean(&self, state: &State, person: &Person) -> Leanings {
+        let (Self { ranker, content, kept, .. }, rows) = (self, &person.rows);
+        let items = std::cell::LazyCell::new(|| self.weighted_items(rows));
+        let is_long = rows.size() * LONG_HISTORY > self.trained_head();
+        let link = || self.link(&items, is_long);
+        let linked = if is_long || kept.holds_everyone { person.cached(&kept.linked, link) } else { link().into() };
+        let profile = match content.index.places() {
+            0 => Arc::default(),
+            _ => person.cached(&kept.profiles, || content.profile(&items, state.counts().items)),
+        };
+        let mut sums = Sums::new(self.head(state));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (linked, weight) in [(&linked.linear, 1.0), (&linked.together, TOGETHER)] {
+                    sums.head.iter_mut().zip(linked).for_each(|(sum, &linked)| *sum += weight * f32::from(linked));
+                }
+            },
+        );
+        let score = |slot| sums.head.get(slot as usize).copied().unwrap_or_else(|| TOGETHER * linked.together(slot));
+        let inherited = content.inherited(&profile, ranker, score);
+        content.spread(&profile, CONTENT, &inherited, ranker, &mut sums);
+        Leanings { head: halved(&sums.head), tail: sums.tail, linked, profile }
+    }
+
     fn link(&self, items: &[Link], is_long: bool) -> Linked {
         let (ranker, head) = (&self.ranker, self.trained_head());
         let expected = if ranker.together.reach() > head { LINKS_INTO_TAIL * items.len() } else { 0 };
@@ -121,12 +145,7 @@ impl Lists {
         let [linear, together] = [&ranker.linear, &ranker.together].map(|links| {
             let mut sums = vec![0.0; links.reach().min(head)];
             links.add_to(&mut sums, items, |link| *tail.entry(link.to).or_default() += link.weight);
-            let mut halves = vec![Half::default(); sums.len()];
-            vectorized(
-                #[inline(always)]
-                || halves.iter_mut().zip(&sums).for_each(|(half, &sum)| *half = sum.into()),
-            );
-            halves
+            halved(&sums)
         });
         if is_long {
             let mut strongest = Top::new(MOST_IN_TAIL, |one: &(u32, f32), other| one.0.cmp(&other.0));
@@ -136,12 +155,13 @@ impl Lists {
         Linked { linear, together, together_in_tail: tail }
     }
 
-    fn trusted(&self, state: &State, person: &Person) -> Sums {
+    /// Its tail has `room` for that many more.
+    fn trusted(&self, state: &State, person: &Person, room: usize) -> Sums {
         let edges = person.rows.trusted();
         let mut shares = Sums::new(if edges.is_empty() { 0 } else { self.head(state) });
         let likes = Vec::from_iter(edges.iter().map(|edge| self.lately_liked(state, UserIx(edge.to))));
         if shares.head.len() < self.slots.in_state().len() {
-            shares.tail.reserve(likes.iter().map(|liked| liked.len()).sum());
+            shares.tail.reserve(room + likes.iter().map(|liked| liked.len()).sum::<usize>());
         }
         for (edge, liked) in edges.iter().zip(likes) {
             let share = edge.weight / (edges.len() as f32 + 3.0);
@@ -154,7 +174,7 @@ impl Lists {
     /// not give a rating away.
     pub(super) fn lately_liked(&self, state: &State, user: UserIx) -> Arc<Vec<u32>> {
         self.kept.liked.get_or(user, || {
-            let mut latest = self.verdicts(state.user(user));
+            let mut latest = self.latest_verdicts(state.user(user), LATEST_OF_TRUSTED);
             if latest.len() > LATEST_OF_TRUSTED {
                 let age = |past: &Past| (Reverse(past.moment), state.item_id(self.item(past.slot)));
                 latest.select_nth_unstable_by_key(LATEST_OF_TRUSTED, age);

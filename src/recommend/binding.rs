@@ -99,13 +99,14 @@ pub(super) fn trained_head(ranker: &Ranker) -> usize {
 impl Binding for Lists {
     fn bind_item(&mut self, state: &State, item: ItemIx) {
         let (stored, mut slot) = (state.item(item), self.slot(item));
-        if stored.exists && slot == NO_INDEX {
+        if state.has_item(item) && slot == NO_INDEX {
             slot = self.ranker.items.find(state.item_id(item)).unwrap_or(self.slots.in_state().len() as u32);
         }
-        self.slots.set(item.0, stored.exists.then_some(slot));
+        self.slots.set(item.0, state.has_item(item).then_some(slot));
         self.popularity.reach(self.slots.in_state().len());
         self.matches.follow(state, item);
         self.kept.forget_catalogue();
+        self.kept.forget_popularity();
         let values = stored.values.iter().map(|&place| state.attribute_index().value(place));
         self.content.describe(slot, self.ranker.item_vocabulary.telling(values).collect(), &self.ranker);
     }
@@ -113,11 +114,13 @@ impl Binding for Lists {
     fn bind_user(&mut self, state: &State, user: UserIx) {
         self.standings.resize(self.standings.len().max(user.get() + 1), Standing::default());
         self.review(state, user);
+        self.kept.forget_popularity();
     }
 
     fn count(&mut self, user: UserIx, pair: &Pair, sign: i32) {
         self.popularity.count(&self.ranker, self.slot(pair.item), pair, self.standings[user.get()], sign);
         self.kept.forget_user(user);
+        self.kept.forget_popularity();
     }
 
     fn after_pair(&mut self, state: &State, user: UserIx) {

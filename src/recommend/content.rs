@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::sums::Sums;
 use crate::{
     dataset::{AttributeValue, Link, NO_INDEX},
-    math::Top,
+    math::{Top, prefetch_at},
     models::{Ranker, Tally},
     state::AttributeIndex,
 };
@@ -107,6 +107,7 @@ impl Content {
             (_, []) => 0.0,
             (linked, _) => {
                 let (stride, mut sum) = (1 + linked.len() / MOST_SAMPLED, 0.0);
+                (0..linked.len()).step_by(stride).for_each(|place| prefetch_at(linked, place));
                 for place in 0..linked.len().div_ceil(stride) {
                     sum += score(linked[place * stride]);
                 }

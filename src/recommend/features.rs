@@ -2,7 +2,7 @@
 //!
 //! No feature depends on the other candidates, so an item's score is the same under any filter.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, mem::offset_of, ops::Range};
 
 use bytemuck::{Pod, Zeroable};
 use wide::f32x4;
@@ -17,7 +17,7 @@ use crate::{
     math::{
         Matrix,
         approximate::{Half, exp, signed_log},
-        dot, vectorized,
+        dot, prefetch_at, vectorized,
     },
     models::ranker::{
         HalfLife,
@@ -118,7 +118,10 @@ struct Person {
 }
 
 const _: () = assert!(size_of::<Features>() == WIDTH * size_of::<f32>());
-const _: () = assert!(std::mem::offset_of!(Features, transitions) == LASTING_WIDTH * size_of::<f32>());
+const _: () = assert!(offset_of!(Features, transitions) == LASTING_WIDTH * size_of::<f32>());
+
+pub(super) const PERSON_COLUMNS: Range<usize> =
+    offset_of!(Features, person) / size_of::<f32>()..offset_of!(Features, unused) / size_of::<f32>();
 
 /// The candidates' features, and the scores that they have before a network corrects them. Both are logarithms.
 pub(super) struct Described {
@@ -129,7 +132,11 @@ pub(super) struct Described {
 impl Signals<'_> {
     /// For at most 255 slots, and a person with some history.
     pub fn describe(&self, slots: &[u32]) -> Described {
-        slots.iter().for_each(|&slot| self.subject.ratings.prefetch(self.subject.lists.item(slot)));
+        for &slot in slots {
+            self.subject.ratings.prefetch(self.subject.lists.item(slot));
+            prefetch_at(&self.affinity.leanings.linked.linear, slot as usize);
+            prefetch_at(self.subject.lists.content.values_of(slot), 0);
+        }
         let rows = &mut vec![Features::zeroed(); slots.len()][..];
         ROWS.with_borrow_mut(|row_of| {
             row_of.resize(row_of.len().max(self.subject.lists.slots.in_state().len()), NO_ROW);
@@ -229,7 +236,7 @@ impl Signals<'_> {
                     (0..3).for_each(|pace| tastes[value][pace] += fadings[pace] * rarity);
                 }
             }
-            self.affinity.profile.iter().for_each(|value| tastes[value.to as usize][3] = 3.0 * value.weight);
+            self.affinity.leanings.profile.iter().for_each(|value| tastes[value.to as usize][3] = 3.0 * value.weight);
             for (&slot, row) in slots.iter().zip(rows) {
                 let (mut shared, mut squares, mut count) = (f32x4::ZERO, 0.0, 0.0);
                 for (value, rarity) in values(slot) {
@@ -240,7 +247,7 @@ impl Signals<'_> {
                 (row.shared_lately, row.shared, row.values) = (lately, with_profile, count);
             }
             let held = latest.iter().flat_map(|recent| content.values_of(recent.past.slot).iter().take(MOST_VALUES));
-            held.chain(self.affinity.profile.iter().map(|value| &value.to))
+            held.chain(self.affinity.leanings.profile.iter().map(|value| &value.to))
                 .for_each(|&value| tastes[value as usize] = [0.0; 4]);
         });
     }
@@ -259,8 +266,9 @@ impl Signals<'_> {
             let at = |scores: &[f32]| scores.get(slot as usize).copied().unwrap_or(0.0);
             let linked = |sums: &[Half]| 100.0 * f32::from(sums.get(slot as usize).copied().unwrap_or_default());
             let total = affinity.total().at(slot);
-            (row.affinity, row.linear) = (1e4 * total, linked(&affinity.linked.linear));
-            (row.together, row.trusted) = (100.0 * affinity.linked.together(slot), 30.0 * affinity.trusted.get(slot));
+            (row.affinity, row.linear) = (1e4 * total, linked(&affinity.leanings.linked.linear));
+            (row.together, row.trusted) =
+                (100.0 * affinity.leanings.linked.together(slot), 30.0 * affinity.trusted.get(slot));
             (row.users, row.revisits) = (audiences.at_training(slot), 10.0 * at(&lists.ranker.revisits));
             // What is wanted at no particular time has nothing to do with the trend, so a network would learn to cancel it.
             if is_next {
@@ -303,6 +311,8 @@ impl Signals<'_> {
         let pause = |place: usize| -> Seconds { latest[place].past.moment.0 - latest[place + 1].past.moment.0 };
         let is_repeat =
             |place: &usize| latest[..*place].iter().any(|later| later.past.slot == latest[*place].past.slot);
+        // An item has one rating at most.
+        let repeats = if person.rows.events.is_empty() { 0 } else { (0..latest.len()).filter(is_repeat).count() };
         let is_next = f32::from(self.horizon == Horizon::Next);
         Person {
             rows: person.rows.size() as f32,
@@ -310,7 +320,7 @@ impl Signals<'_> {
             seconds_paused: (0..latest.len() - 1).find(|&place| latest[place + 1].steps_back > 0).map_or(0, pause)
                 as f32,
             session_length: (0..latest.len() - 1).take_while(|&place| pause(place) < SESSION).count() as f32,
-            repetition: 5.0 * (0..latest.len()).filter(is_repeat).count() as f32 / latest.len() as f32,
+            repetition: 5.0 * repeats as f32 / latest.len() as f32,
             last_step_size: last.step_size as f32,
             last_weight: 3.0 * last.past.weight,
             last_users: audiences.at_training(last.past.slot),

@@ -63,14 +63,23 @@ impl Lists {
         rows.into_iter().map(|(past, _)| past).collect()
     }
 
-    pub(super) fn weighted_items(&self, user: &User) -> Vec<Link> {
-        if user.events.is_empty() {
-            let rated = user.ratings.iter().map(|entry| self.rated(entry));
-            let mut items: Vec<_> = rated.map(|past| Link::new(past.slot, past.weight)).collect();
-            items.sort_unstable_by_key(|item| item.to);
-            return items;
+    /// At least the latest `count` of those, in no order. Ratings alone need no sorting, and no look at the older ones.
+    pub(super) fn latest_verdicts(&self, user: &User, count: usize) -> Vec<Past> {
+        if !user.events.is_empty() {
+            return self.verdicts(user);
         }
-        self.verdicts(user).iter().map(|past| Link::new(past.slot, past.weight)).collect()
+        let since = user.ratings.len().checked_sub(count).map_or(0, |first| user.ratings[first].time);
+        let latest = &user.ratings[user.ratings.partition_point(|entry| entry.time < since)..];
+        latest.iter().for_each(|entry| self.slots.prefetch(entry.other));
+        latest.iter().map(|entry| self.rated(entry)).collect()
+    }
+
+    /// In order of slot.
+    pub(super) fn weighted_items(&self, user: &User) -> Vec<Link> {
+        let verdicts = self.latest_verdicts(user, usize::MAX);
+        let mut items = Vec::from_iter(verdicts.iter().map(|past| Link::new(past.slot, past.weight)));
+        items.sort_unstable_by_key(|item| item.to);
+        items
     }
 
     /// Newest first, in the order that training gave them. An item that the person has since turned down is left out.

@@ -16,6 +16,7 @@ mod lookalikes;
 mod matches;
 mod order;
 mod popularity;
+mod ratings;
 mod reasons;
 mod relevance;
 mod repeats;
@@ -38,10 +39,15 @@ pub use request::{Likeness, List, Listed, OwnItem, Placement, RankBy, Reasons, R
 pub use sales::Sales;
 pub use signals::Horizon;
 
-use crate::{dataset::ItemIx, domain::Invalid, models::ranker::network::Lesson, predict::Ratings, state::State};
+use crate::{
+    dataset::ItemIx, domain::Invalid, math::prefetch, models::ranker::network::Lesson, predict::Ratings, state::State,
+};
 use boosts::Factors;
 use order::Subject;
 use signals::Signals;
+
+/// Of a person's latest. They arrive from memory while their taste is looked up.
+const PREFETCHED_RATINGS: usize = 128;
 
 /// What lists are made from.
 #[derive(Clone, Copy)]
@@ -81,6 +87,7 @@ impl Recommender<'_> {
             return Err(Invalid::new("no_ratings", "rank_by=rating needs ratings, and the store has none"));
         }
         let person = state.visiting(request.user.as_ref(), &request.visitor, now);
+        prefetch(&person.rows.ratings[person.rows.ratings.len().saturating_sub(PREFETCHED_RATINGS)..]);
         let predictor = ratings.predictor(state, &person, None, now);
         let fadings = request.exposure.as_ref().zip(request.user.as_ref()).filter(|_| request.rotates());
         let fadings = fadings.map(|(exposure, user)| exposure.fadings(state, user, request.offset == 0, now));

@@ -53,14 +53,14 @@ pub(super) fn search_boosted(
     best: &mut Best,
 ) {
     let Some(raised) = &factors.raised else {
-        return search(lists, bounds, eligible, Scoring { score, slack: 1.0 }, best);
+        return search(lists, bounds, eligible, Scoring { score: Some(score), slack: 1.0 }, best);
     };
     // Apart, or a large boost of a few items would leave every bound too loose to pass anything over.
     let (mut boosted, mut others) = (eligible.clone(), eligible.clone());
     boosted.keep(raised);
     others.remove_set(raised);
-    search(lists, bounds, &others, Scoring { score, slack: 1.0 }, best);
-    search(lists, bounds, &boosted, Scoring { score, slack: factors.most }, best);
+    search(lists, bounds, &others, Scoring { score: Some(score), slack: 1.0 }, best);
+    search(lists, bounds, &boosted, Scoring { score: Some(score), slack: factors.most }, best);
 }
 
 /// The first `count` of the eligible items once they are boosted, best first. No `score` exceeds its bound.
@@ -84,10 +84,19 @@ pub(super) fn first_among(
     eligible: &Eligible,
     count: usize,
 ) -> Vec<Scored> {
+    let boosted = scored.iter().map(|scored| Scored::new(scored.item, factors.of(scored.item) * scored.score));
+    first_as_scored(state, boosted, eligible, count)
+}
+
+/// The same where those scores hold their boosts already.
+pub(super) fn first_as_scored(
+    state: &State,
+    scored: impl Iterator<Item = Scored>,
+    eligible: &Eligible,
+    count: usize,
+) -> Vec<Scored> {
     let mut top = Top::new(count, state.by_id());
-    for scored in scored.iter().filter(|scored| eligible.has(scored.item)) {
-        top.offer(factors.of(scored.item) * scored.score, scored.item);
-    }
+    scored.filter(|scored| eligible.has(scored.item)).for_each(|scored| top.offer(scored.score, scored.item));
     top.finish().into_iter().map(|(score, item)| Scored::new(item, score)).collect()
 }
 
@@ -115,17 +124,4 @@ pub(super) fn without(eligible: &Eligible, taken: &[Scored]) -> Eligible {
 pub(super) fn by_popularity(subject @ Subject { lists, .. }: Subject) -> Order {
     let scores = Sums::default().with_popularity(lists.popularity.now(&lists.ranker).mixed(0.01, 1.0));
     Box::new(move |eligible, count| first(subject, &scores.alone(), eligible, |_, users| users, count))
-}
-
-/// By predicted rating. It works out a bound for every item.
-pub(super) fn by_rating(subject @ Subject { state, ratings, lists, predictor, member, .. }: Subject) -> Order {
-    let bound = |&item: &u32| {
-        if (item as usize) < state.item_slots() { predictor.most_stars(ItemIx(item)) } else { f32::NEG_INFINITY }
-    };
-    let bounds: Vec<f32> = lists.slots.in_state().iter().map(bound).collect();
-    let stars = move |item, bound| ratings.model.stars(&predictor.inputs(Some(item)), member).min(bound);
-    Box::new(move |eligible, count| {
-        let on_the_scale = |scored: Scored| Scored { score: ratings.to_rating(scored.score) as f32, ..scored };
-        first(subject, &bounds[..], eligible, stars, count).into_iter().map(on_the_scale).collect()
-    })
 }

@@ -155,6 +155,11 @@ impl<'a> Audiences<'a> {
             }
     }
 
+    /// Each item's users since the training, but for the first.
+    pub fn only_since_training(self) -> Mixture<'a> {
+        Mixture { audiences: Self { old: [0.0; 2], per_new: 1.0, ..self }, ever: 0.0, lately: 1.0 }
+    }
+
     /// A weighted sum of each item's users at all and lately. Both parts are on the scale of the first.
     pub fn mixed(self, ever: f32, lately: f32) -> Mixture<'a> {
         Mixture { audiences: self, ever, lately: lately * LN_2 / HalfLife::Long.share() }
@@ -206,6 +211,13 @@ impl Mixture<'_> {
                 }
             },
         );
+    }
+
+    /// The values of the first so many slots.
+    pub fn first(self, slots: usize) -> Vec<f32> {
+        let mut values = vec![0.0; slots];
+        self.fill(0, 0, &mut values);
+        values
     }
 
     /// No slot from this one on has more.

@@ -32,13 +32,13 @@ const FEWEST_TRUSTED: usize = 3;
 /// Only the items of the head have scores that can be worked out again.
 pub(super) fn personal(relevance: &Relevance, page: &[Scored]) -> Vec<Reasons> {
     let (signals, subject @ Subject { state, lists, person, .. }) = (relevance.signals, relevance.signals.subject);
-    let scored: Vec<Scored> =
-        relevance.head.iter().filter(|scored| page.iter().any(|listed| scored.item == listed.item)).copied().collect();
+    let in_head = |listed: &Scored| relevance.head.iter().find(|scored| scored.item == listed.item).copied();
+    let scored: Vec<Scored> = page.iter().filter_map(in_head).collect();
     let own_items = verified(relevance, &scored, &proposals(signals, &scored));
     let trusted = person.rows.trusted().iter().map(|edge| UserIx(edge.to));
     let sharing: Vec<UserIx> = trusted.filter(|&user| state.user(user).attributes.shares_likes()).collect();
     let reasons = |&Scored { item, .. }: &Scored| {
-        let liked = signals.affinity.profile.iter().filter(|value| value.weight > 0.0).map(|value| value.to);
+        let liked = signals.affinity.leanings.profile.iter().filter(|value| value.weight > 0.0).map(|value| value.to);
         let (mut likes, mut private_likes) = (0, 0);
         state.item(item).raters.among(person.rows.trusted(), |edge, rater| {
             likes += usize::from(rater.stars() > LIKED);

@@ -2,12 +2,12 @@
 
 use super::{
     Eligible,
-    features::Described,
+    features::{Described, PERSON_COLUMNS},
     order::{self, Scored, Subject},
     search::Bounds,
     signals::{Horizon, Signals},
 };
-use crate::{dataset::ItemIx, math::Top, models::ranker::network::Lesson};
+use crate::{dataset::ItemIx, models::ranker::network::Lesson};
 
 impl Signals<'_> {
     /// Whether there is a history for a network to go by.
@@ -24,7 +24,7 @@ impl Signals<'_> {
         }
         let (networks, Described { features, priors }) = (&lists.ranker.networks, self.describe(slots));
         let logits = match if self.horizon == Horizon::Next { &networks.next } else { &networks.lasting } {
-            Some(network) => network.logits(features, &priors),
+            Some(network) => network.logits(features, PERSON_COLUMNS, &priors),
             None => priors,
         };
         // A network may never have seen an item catch on with no links to it, so such a rise is a floor under its scores.
@@ -58,7 +58,7 @@ impl Signals<'_> {
 /// The order, and the items at its head, which the network scored or which look like the person's own.
 pub(super) struct Relevance<'a> {
     pub signals: &'a Signals<'a>,
-    /// Best first.
+    /// In no order.
     pub head: Vec<Scored>,
     /// What a lookalike's share is of.
     best_score: f32,
@@ -67,7 +67,7 @@ pub(super) struct Relevance<'a> {
 impl<'a> Relevance<'a> {
     /// The head depends on the filter, but not on the page, so that paging gives each item once.
     pub fn new(signals: &'a Signals<'a>, eligible: &Eligible) -> Self {
-        let (Subject { state, lists, .. }, lookalikes) = (signals.subject, signals.lookalikes(eligible));
+        let (lists, lookalikes) = (signals.subject.lists, signals.lookalikes(eligible));
         let mut slots = if signals.is_personal() { signals.candidates(&mut eligible.clone()) } else { Vec::new() };
         for slot in lookalikes.iter().map(|&(_, item)| lists.slot(item)) {
             slots.extend((!slots.contains(&slot)).then_some(slot));
@@ -75,11 +75,9 @@ impl<'a> Relevance<'a> {
         let scores = if slots.is_empty() { Vec::new() } else { signals.scores(&slots) };
         let best_score = scores.iter().copied().fold(0.0, f32::max);
         let mut relevance = Self { signals, head: Vec::new(), best_score };
-        let mut top = Top::new(slots.len(), state.by_id());
-        for (&slot, score) in slots.iter().zip(scores) {
-            top.offer(relevance.finished(lists.item(slot), score, &lookalikes), lists.item(slot));
-        }
-        relevance.head.extend(top.finish().into_iter().map(|(score, item)| Scored::new(item, score)));
+        let items = slots.iter().map(|&slot| lists.item(slot)).zip(scores);
+        relevance.head =
+            items.map(|(item, score)| Scored::new(item, relevance.finished(item, score, &lookalikes))).collect();
         relevance
     }
 
@@ -102,8 +100,7 @@ impl<'a> Relevance<'a> {
 
     /// The best so many of the eligible items.
     pub fn first(&self, eligible: &Eligible, count: usize) -> Vec<Scored> {
-        let mut list: Vec<_> =
-            self.head.iter().filter(|scored| eligible.has(scored.item)).take(count).copied().collect();
+        let mut list = order::first_as_scored(self.signals.subject.state, self.head.iter().copied(), eligible, count);
         if list.len() < count {
             list.extend(self.tail(eligible, count - list.len()));
         }
@@ -115,8 +112,10 @@ impl<'a> Relevance<'a> {
         let (subject, affinity) = (self.signals.subject, &self.signals.affinity.total());
         let score = |item, affinity| self.signals.cheap_score(item, affinity);
         let most = || subject.factors.most * affinity.highest().max(1.0);
-        let (scale, eligible) =
-            (self.head.last().map_or(1.0, |last| last.score / most()), order::without(eligible, &self.head));
+        let (scale, eligible) = (
+            self.head.iter().map(|scored| scored.score).reduce(f32::min).map_or(1.0, |least| least / most()),
+            order::without(eligible, &self.head),
+        );
         let tail = order::first(subject, affinity, &eligible, score, count);
         tail.into_iter().map(|scored| Scored { score: scale * scored.score, ..scored }).collect()
     }

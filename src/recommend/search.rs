@@ -5,7 +5,7 @@ use std::{cmp::Ordering, ops::Range};
 use super::{Eligible, Lists};
 use crate::{
     dataset::ItemIx,
-    math::{FAN, TOP_LEVEL, Top, reaching, vectorized},
+    math::{FAN, TOP_LEVEL, Top, approximate::Half, reaching, vectorized},
 };
 
 /// Scoring an eligible item out of order costs about as much as passing over this many that are not eligible.
@@ -29,19 +29,20 @@ pub(super) struct Search<'a, 'b> {
     eligible: &'a Eligible,
     /// By place. Missing where a place is an item.
     items: Option<&'a [u32]>,
-    score: &'a dyn Fn(ItemIx, f32) -> f32,
+    score: Option<&'a dyn Fn(ItemIx, f32) -> f32>,
     per_slack: f32,
 }
 
 /// From an item and its bound to its score, which exceeds the bound by no more than the factor `slack`.
 #[derive(Clone, Copy)]
 pub(super) struct Scoring<'a> {
-    pub score: &'a dyn Fn(ItemIx, f32) -> f32,
+    /// Missing where the bound is the score.
+    pub score: Option<&'a dyn Fn(ItemIx, f32) -> f32>,
     pub slack: f32,
 }
 
 impl Scoring<'_> {
-    pub const BOUNDS: Self = Self { score: &|_, bound| bound, slack: 1.0 };
+    pub const BOUNDS: Self = Self { score: None, slack: 1.0 };
 }
 
 /// Offers `best` the eligible items that could be among those that it keeps.
@@ -75,13 +76,21 @@ impl Search<'_, '_> {
     }
 
     #[inline(always)]
+    fn item(&self, place: u32) -> ItemIx {
+        ItemIx(self.items.map_or(place, |items| items[place as usize]))
+    }
+
+    #[inline(always)]
     pub fn offer(&mut self, place: u32, bound: impl FnOnce() -> f32) {
-        let item = ItemIx(self.items.map_or(place, |items| items[place as usize]));
-        if self.eligible.has(item)
-            && let bound = bound()
-            && bound >= self.floor()
-        {
-            self.best.offer((self.score)(item, bound), item);
+        if self.eligible.has(self.item(place)) {
+            self.offer_eligible(self.item(place), bound());
+        }
+    }
+
+    #[inline(always)]
+    fn offer_eligible(&mut self, item: ItemIx, bound: f32) {
+        if bound >= self.floor() {
+            self.best.offer(self.score.map_or(bound, |score| score(item, bound)), item);
         }
     }
 
@@ -92,12 +101,14 @@ impl Search<'_, '_> {
             #[inline(always)]
             || {
                 for (block, bounds) in bounds.chunks(FAN).enumerate() {
-                    let mut reaching = reaching(bounds, self.floor());
-                    while reaching != 0 {
-                        let within = reaching.trailing_zeros() as usize;
-                        reaching &= reaching - 1;
-                        let place = (first + block * FAN + within) as u32;
-                        self.offer(place, || if done(place) { f32::NEG_INFINITY } else { bounds[within] });
+                    let reaching = reaching(bounds, self.floor());
+                    // A user's own items are mixed among their best, where a branch would often be guessed wrong.
+                    let (start, mut open) = ((first + block * FAN) as u32, 0);
+                    for within in ones(reaching) {
+                        open |= u64::from(self.eligible.has(self.item(start + within))) << within;
+                    }
+                    for within in ones(open).filter(|within| !done(start + within)) {
+                        self.offer_eligible(self.item(start + within), bounds[within as usize]);
                     }
                 }
             },
@@ -141,6 +152,16 @@ impl Search<'_, '_> {
     }
 }
 
+/// The places of the bits that are set.
+#[inline(always)]
+fn ones(mut bits: u64) -> impl Iterator<Item = u32> {
+    std::iter::from_fn(move || {
+        let place = (bits != 0).then(|| bits.trailing_zeros());
+        bits &= bits.wrapping_sub(1);
+        place
+    })
+}
+
 /// By slot, as far as it goes.
 impl Bounds for [f32] {
     fn at(&self, slot: u32) -> f32 {
@@ -149,5 +170,27 @@ impl Bounds for [f32] {
 
     fn offer(&self, search: &mut Search) {
         search.offer_run(0, self, |_| false);
+    }
+}
+
+/// The same. A stretch is widened only if some of it can reach the floor.
+impl Bounds for [Half] {
+    fn at(&self, slot: u32) -> f32 {
+        self.get(slot as usize).map_or(f32::NEG_INFINITY, |&bound| bound.into())
+    }
+
+    fn offer(&self, search: &mut Search) {
+        let mut bounds = [0.0; 2 * FAN];
+        vectorized(
+            #[inline(always)]
+            || {
+                for (first, halves) in (0..).step_by(bounds.len()).zip(self.chunks(bounds.len())) {
+                    if Half::most(halves) >= search.floor() {
+                        bounds.iter_mut().zip(halves).for_each(|(bound, &half)| *bound = half.into());
+                        search.offer_run(first, &bounds[..halves.len()], |_| false);
+                    }
+                }
+            },
+        );
     }
 }

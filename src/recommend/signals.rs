@@ -57,7 +57,7 @@ impl Horizon {
     fn quotas(self) -> Quotas {
         match self {
             Self::Next => Quotas { own: 80, transitions: 35, sequence: 35, trend: 8, together: 0, total: 100 },
-            Self::Lasting => Quotas { own: 0, transitions: 0, sequence: 0, trend: 3, together: 8, total: 80 },
+            Self::Lasting => Quotas { own: 0, transitions: 0, sequence: 0, trend: 3, together: 5, total: 48 },
         }
     }
 }
@@ -119,7 +119,7 @@ impl<'a> Signals<'a> {
                 slots.push(lists.slot(item));
             }
         };
-        let (audiences, Affinity { linked, .. }) = (lists.popularity.now(&lists.ranker), &self.affinity);
+        let (audiences, linked) = (lists.popularity.now(&lists.ranker), &self.affinity.leanings.linked);
         take(&mut slots, quotas.own, &|eligible, best| self.offer_sums(Self::add_own_items, eligible, best));
         let total = slots.len() + quotas.total;
         take(&mut slots, quotas.transitions, &|eligible, best| self.offer_sums(Self::add_next_items, eligible, best));
@@ -133,8 +133,7 @@ impl<'a> Signals<'a> {
             search(lists, &trend.alone(), eligible, Scoring::BOUNDS, best);
         });
         take(&mut slots, quotas.together, &|eligible, best| {
-            let in_head: Vec<f32> = linked.together.iter().map(|&sum| sum.into()).collect();
-            search(lists, &in_head[..], eligible, Scoring::BOUNDS, best);
+            search(lists, &linked.together[..], eligible, Scoring::BOUNDS, best);
             linked.together_in_tail.iter().for_each(|(&slot, &sum)| self.offer(Link::new(slot, sum), eligible, best));
         });
         let (left, affinity) = (total - slots.len(), &self.affinity.total());

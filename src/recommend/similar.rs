@@ -34,7 +34,12 @@ pub(super) struct Neighbours<'a> {
 }
 
 impl<'a> Neighbours<'a> {
-    pub fn of(subject @ Subject { state, lists, .. }: Subject<'a>, item: ItemIx, likeness: Likeness) -> Self {
+    pub fn of(
+        subject @ Subject { state, lists, .. }: Subject<'a>,
+        item: ItemIx,
+        likeness: Likeness,
+        eligible: &Eligible,
+    ) -> Self {
         let (ranker, slot, stored) = (&lists.ranker, lists.slot(item), state.item(item));
         let rows = if stored.raters.is_empty() { Basis::Interactions } else { Basis::Ratings };
         let (audiences, mut closeness) = (lists.popularity.now(ranker), Sums::new(lists.head(state)));
@@ -56,7 +61,7 @@ impl<'a> Neighbours<'a> {
         let profile = lists.content.profile(&[Link::new(slot, 1.0)], state.counts().items);
         let total: f32 = profile.iter().map(|value| value.weight).sum();
         lists.content.spread(&profile, ATTRIBUTES / total, &[], ranker, &mut closeness);
-        let alike = state.resembling(item, WORD_STEPS, |_| true);
+        let alike = state.resembling(item, WORD_STEPS, |other| eligible.has(other));
         for &Link { to: other, weight } in &alike {
             let share =
                 if lists.is_new(item) || lists.is_new(ItemIx(other)) { WORDS_ALONE } else { WORDS_BESIDE_LINKS };

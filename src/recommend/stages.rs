@@ -6,6 +6,7 @@ use super::{
     Eligible, Exposure, Likeness, List, Listed, Placement, RankBy, Reasons, Request,
     basket::Companions,
     order::{self, Order, Scored, Subject},
+    ratings::by_rating,
     reasons,
     relevance::Relevance,
     rules,
@@ -40,7 +41,7 @@ pub(super) fn list(subject: Subject, request: &Request, eligible: &Eligible) -> 
     }
     match request.rank_by {
         RankBy::Rating => {
-            Ok(stages.finish(order::by_rating(subject), subject.ratings.basis(state, subject.person), unexplained))
+            Ok(stages.finish(by_rating(subject, eligible), subject.ratings.basis(state, subject.person), unexplained))
         }
         RankBy::Popularity => Ok(stages.finish(order::by_popularity(subject), Basis::Popularity, unexplained)),
         RankBy::Relevance => Ok(stages.by_relevance(like)),
@@ -73,8 +74,8 @@ impl Stages<'_> {
         // Behind a basket, these are seldom needed.
         let signals = LazyCell::new(|| Signals::new(subject, None));
         let relevance = LazyCell::new(|| Relevance::new(&signals, eligible));
-        let neighbours =
-            like.map(|(item, likeness)| (item, LazyCell::new(move || Neighbours::of(subject, item, likeness))));
+        let neighbours = like
+            .map(|(item, likeness)| (item, LazyCell::new(move || Neighbours::of(subject, item, likeness, eligible))));
         let usual: Order = Box::new(|eligible, count| match &neighbours {
             Some((_, neighbours)) => neighbours.first(eligible, count),
             None => relevance.first(eligible, count),

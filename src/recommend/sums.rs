@@ -35,12 +35,16 @@ impl Sums {
         self.head.get(slot as usize).or_else(|| self.tail.get(&slot)).copied().unwrap_or(0.0)
     }
 
-    pub fn with_popularity(mut self, popularity: Mixture) -> Scores {
-        let mut popular = vec![0.0; self.head.len()];
-        popularity.fill(0, 0, &mut popular);
+    pub fn with_popularity(self, popularity: Mixture) -> Scores {
+        let popular = popularity.first(self.head.len());
+        self.with_known_popularity(popularity, &popular)
+    }
+
+    /// `popular` is its values for the head.
+    pub fn with_known_popularity<'a>(mut self, popularity: Mixture<'a>, popular: &[f32]) -> Scores<'a> {
         vectorized(
             #[inline(always)]
-            || self.head.iter_mut().zip(&popular).for_each(|(sum, &popular)| *sum = combined(popular, *sum)),
+            || self.head.iter_mut().zip(popular).for_each(|(sum, &popular)| *sum = combined(popular, *sum)),
         );
         Scores { head: self.head, tail: self.tail, popularity }
     }

@@ -2,7 +2,7 @@
 
 use super::{FIRST_SECOND, Sample, id};
 use crate::{
-    domain::{Id, Interaction, Time},
+    domain::{Id, Interaction, PURCHASE, Time},
     math::Random,
 };
 
@@ -42,7 +42,7 @@ impl Sample {
 
 fn purchase(user: Id, item: usize, time: Option<Time>) -> Interaction {
     let price = [4.99, 7.99, 12.99][item / 6 % 3];
-    Interaction { quantity: Some(1.0), value: Some(price), ..Interaction::new(user, id(item), "purchase".into(), time) }
+    Interaction { quantity: Some(1.0), value: Some(price), ..Interaction::new(user, id(item), PURCHASE.into(), time) }
 }
 
 impl Shopper {

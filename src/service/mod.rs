@@ -114,6 +114,7 @@ impl Service {
     /// Loads the rows and the active model, and starts the tasks.
     pub async fn start(store: Store, settings: Settings) -> Result<Arc<Self>> {
         store.set_kinds(&settings.kinds).await?;
+        memory::HugePages::allow(false);
         let (live, head) = load::live(&store, &settings.training).await?;
         memory::tidy(live.engine.state.counts());
         let (writes, queue) = mpsc::channel(settings.limits.queued_writes.max(1));

@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Priority, Service, Settings, load::active_model};
+use super::{Priority, Service, Settings, load::active_model, memory::HugePages};
 use crate::{
     domain::Time,
     models::{Model, ModelName, Progress, Stopped, saved},
@@ -111,6 +111,7 @@ impl Trainer<'_> {
         let earlier = self.active_model().await?;
         let snapshot = self.store.snapshot(earlier.as_ref().map(|(model, _)| model.ratings.position)).await?;
         let (mut tables, settings) = (snapshot.tables, self.settings.clone());
+        let _huge_pages = self.service.map(|_| HugePages::for_training(tables.rows()));
         let train = move || {
             if tables.rows() == 0 {
                 return Ok(Ending::without_model(State::Refused, "the store has no ratings or interactions"));

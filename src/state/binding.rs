@@ -1,7 +1,10 @@
 //! How what is derived from the rows keeps in step with them.
 
 use super::{Pair, State};
-use crate::dataset::{ItemIx, NO_INDEX, UserIx};
+use crate::{
+    dataset::{ItemIx, NO_INDEX, UserIx},
+    math::prefetch_at,
+};
 
 /// Rows and items that one slice of a [`Binder`] visits, which takes about a millisecond.
 const SLICE_ROWS: usize = 20_000;
@@ -124,6 +127,12 @@ impl IndexMap {
     #[inline(always)]
     pub fn in_model(&self, in_state: u32) -> u32 {
         self.to_model.get(in_state as usize).copied().unwrap_or(NO_INDEX)
+    }
+
+    /// Starts loading what [`Self::in_model`] reads into the cache.
+    #[inline(always)]
+    pub fn prefetch(&self, in_state: u32) {
+        prefetch_at(&self.to_model, in_state as usize);
     }
 
     /// For each of the model's indexes.

@@ -1,6 +1,6 @@
 //! The items.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use fixedbitset::FixedBitSet;
 use smol_str::SmolStr;
@@ -15,9 +15,6 @@ use crate::{
 #[derive(Default)]
 pub struct Item {
     pub attributes: Attributes,
-    pub title: Option<SmolStr>,
-    /// False for an index that is free.
-    pub exists: bool,
     /// Its attributes' values, as places in the [`AttributeIndex`].
     pub values: Box<[u32]>,
     pub raters: Raters,
@@ -36,8 +33,12 @@ impl Item {
 pub(super) struct Catalogue {
     pub ids: Register,
     pub items: Vec<Item>,
-    /// Apart from `items`, because a list copies it.
-    pub available: FixedBitSet,
+    /// By item, as far as any has one.
+    pub titles: Vec<Option<SmolStr>>,
+    /// The indexes that are not free.
+    pub in_use: FixedBitSet,
+    /// Apart from `items`, because a list starts from it.
+    pub available: Arc<FixedBitSet>,
     pub index: AttributeIndex,
     pub attribute_names: BTreeSet<SmolStr>,
     pub words: Words,
@@ -49,16 +50,26 @@ impl Catalogue {
     pub fn describe(&mut self, id: &Id, attributes: &Attributes) -> ItemIx {
         let (index, map) = (ItemIx(self.ids.add(id)), attributes.to_map());
         self.items.resize_with(self.ids.len(), Item::default);
-        self.available.grow(self.ids.len());
-        self.available.set(index.get(), map.get(AVAILABLE) != Some(&false.into()));
+        self.in_use.grow_and_insert(index.get());
+        let available = Arc::make_mut(&mut self.available);
+        available.grow(self.ids.len());
+        available.set(index.get(), map.get(AVAILABLE) != Some(&false.into()));
         self.attribute_names.extend(map.keys().map(SmolStr::from));
         self.words.describe(index, &map);
-        self.embeddings.describe(index, &map);
+        self.embeddings.describe(index, id, &map);
+        self.entitle(index, map.get(TITLE));
         let item = &mut self.items[index.get()];
         item.values = self.index.replace(index, &item.values, &AttributeValue::all_of(&map));
-        item.title = map.get(TITLE).map(|title| title.as_str().map_or_else(|| title.to_string().into(), SmolStr::from));
-        (item.exists, item.attributes) = (true, attributes.clone());
+        item.attributes = attributes.clone();
         index
+    }
+
+    fn entitle(&mut self, item: ItemIx, title: Option<&serde_json::Value>) {
+        if title.is_some() || item.get() < self.titles.len() {
+            self.titles.resize(self.titles.len().max(item.get() + 1), None);
+            self.titles[item.get()] =
+                title.map(|title| title.as_str().map_or_else(|| title.to_string().into(), SmolStr::from));
+        }
     }
 
     /// Frees the index of an item that has no rows left.
@@ -66,8 +77,10 @@ impl Catalogue {
         let item = std::mem::take(&mut self.items[index.get()]);
         self.index.replace(index, &item.values, &[]);
         self.words.describe(index, &AttributeMap::new());
-        self.embeddings.describe(index, &AttributeMap::new());
-        self.available.remove(index.get());
+        self.embeddings.remove(index);
+        self.entitle(index, None);
+        self.in_use.remove(index.get());
+        Arc::make_mut(&mut self.available).remove(index.get());
         self.ids.remove(index.0);
     }
 }

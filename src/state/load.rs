@@ -40,6 +40,7 @@ impl State {
         for (id, attributes) in tables.items.ids.iter().zip(&tables.items.attributes) {
             state.catalogue.describe(id, attributes);
         }
+        state.catalogue.embeddings.index();
         tables.merges.iter().for_each(|merge| state.accounts.merge(merge));
         state.fill_users(tables);
         state.fill_mirrors(tables);

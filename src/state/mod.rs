@@ -70,6 +70,11 @@ impl State {
         self.user_ids.find(id).map(UserIx)
     }
 
+    /// The same for an id that may have been merged into an account.
+    pub fn find_owner(&self, id: &Id) -> Option<UserIx> {
+        self.find_user(self.owner(id))
+    }
+
     pub fn find_item(&self, id: &Id) -> Option<ItemIx> {
         self.catalogue.ids.find(id).map(ItemIx)
     }
@@ -96,6 +101,15 @@ impl State {
         &self.catalogue.items[item.get()]
     }
 
+    /// False for an index that is free.
+    pub fn has_item(&self, item: ItemIx) -> bool {
+        self.catalogue.in_use.contains(item.get())
+    }
+
+    pub fn title(&self, item: ItemIx) -> Option<&smol_str::SmolStr> {
+        self.catalogue.titles.get(item.get())?.as_ref()
+    }
+
     pub fn user_id(&self, user: UserIx) -> &Id {
         &self.user_ids[user.get()]
     }
@@ -115,7 +129,7 @@ impl State {
     }
 
     /// For each item, whether lists may hold it.
-    pub fn available(&self) -> &fixedbitset::FixedBitSet {
+    pub fn available(&self) -> &std::sync::Arc<fixedbitset::FixedBitSet> {
         &self.catalogue.available
     }
 

@@ -2,7 +2,10 @@
 
 use thin_vec::ThinVec;
 
-use crate::dataset::{Link, UserIx};
+use crate::{
+    dataset::{Link, UserIx},
+    math::prefetch,
+};
 
 /// An item that at least one user in this many has rated gets a bitmap, which then takes about as much room as its list.
 const WORD: u32 = u32::BITS;
@@ -120,6 +123,14 @@ impl Raters {
         if let Some([own, later @ ..]) = self.bitmap.get_mut((user / WORD) as usize..) {
             own.bits ^= 1 << (user % WORD);
             later.iter_mut().for_each(|word| word.before = word.before.wrapping_add_signed(change));
+        }
+    }
+
+    /// Starts loading the bitmap into the cache, if a search for this many `users` will read most of it.
+    #[inline(always)]
+    pub fn prefetch(&self, users: usize) {
+        if size_of_val(&self.bitmap[..]) <= 64 * users {
+            prefetch(&self.bitmap);
         }
     }
 

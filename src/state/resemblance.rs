@@ -17,21 +17,18 @@ impl State {
     /// passed over.
     pub fn resembling(&self, item: ItemIx, budget: usize, keep: impl Fn(ItemIx) -> bool) -> Vec<Link> {
         let (words, embeddings) = (&self.catalogue.words, &self.catalogue.embeddings);
+        if words.of(item).is_empty() {
+            return embeddings.resembling(item, keep);
+        }
         ITEM_SUMS.with_borrow_mut(|sums| {
             sums.reach(self.item_slots());
             let by_words = words.resembling(item, Search { items: self.counts.items, budget, keep: &keep }, sums);
             if !embeddings.has(item) {
                 return by_words;
             }
-            let share = if words.of(item).is_empty() { 1.0 } else { 0.5 };
             sums.add(by_words.into_iter().chain(embeddings.resembling(item, keep)));
-            sums.drain().map(|sum| Link::new(sum.to, share * sum.weight)).collect()
+            sums.drain().map(|sum| Link::new(sum.to, 0.5 * sum.weight)).collect()
         })
-    }
-
-    /// A search by embedding reads them all.
-    pub fn embeddings(&self) -> usize {
-        self.catalogue.embeddings.count()
     }
 
     /// About how many other items have its words.

@@ -41,7 +41,7 @@ impl State {
         let words = Vec::from_iter(wanted.split_whitespace());
         let matching = |index: ItemIx| {
             let (item, id) = (self.item(index), self.item_id(index));
-            let title = plain(item.title.as_deref().unwrap_or_default());
+            let title = plain(self.title(index).map_or("", |title| title));
             let closeness = match title.strip_prefix(&wanted) {
                 _ if id.as_str() == text => Closeness::SameId,
                 Some("") => Closeness::SameTitle,
@@ -49,7 +49,7 @@ impl State {
                 Some(_) => Closeness::SameStart,
                 None => words.iter().all(|word| title.contains(word)).then_some(Closeness::HasTheWords)?,
             };
-            item.exists.then(|| Found { closeness, users: Reverse(item.users()), item: id.clone() })
+            self.has_item(index).then(|| Found { closeness, users: Reverse(item.users()), item: id.clone() })
         };
         found.extend((first as u32..next as u32).map(ItemIx).filter_map(matching));
         (next < self.item_slots()).then_some(next)

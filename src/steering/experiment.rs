@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::Parameters;
 use crate::{
-    domain::{Digest, Id, Invalid, Limits, Time, quoted},
+    domain::{Digest, Id, Invalid, Limits, PURCHASE, Time, quoted},
     math::Seed,
     outcomes::{Assignment, Progress},
 };
@@ -29,7 +29,7 @@ pub struct Design {
 }
 
 fn usual_goal() -> String {
-    "purchase".into()
+    PURCHASE.into()
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -5,7 +5,7 @@ use crate::{
     dataset::{Dataset, Link, RatingRow, Side, Tables},
     math::{Matrix, MatrixRows, Seed},
     models::{
-        Biases, Factors, Fitted, Known, ModelName, RatingModel, Stopped,
+        Biases, Factors, Fitted, Known, ModelName, RatingModel, Stopped, Vectors,
         factorization::{
             Method, Similarity, paper,
             sampler::{self, Learned},
@@ -178,7 +178,7 @@ impl<'a> Fit<'a> {
         let (mut vectors, learned) = sampler::fit(data, &plan, start, self.job.progress)?;
         if let (Origin::Tuned { kept, .. }, Some((model, factors))) = (self.origin, earlier) {
             average(&mut vectors[0], &data.ratings.users, &factors.users, &model.users, kept);
-            average(&mut vectors[1], &data.ratings.items, &factors.items.to_matrix(), &model.items, kept);
+            average(&mut vectors[1], &data.ratings.items, &factors.items, &model.items, kept);
         }
         tracing::debug!(%name, plan.rank, plan.burn_in, plan.sweeps, plan.trust, ?learned.similarities, ?learned.offset_precisions, learned.noise_precision, "sampled");
         Ok(Factors::new(data, Fitted { name, mean: data.mean, vectors, learned, tensor: None }))
@@ -248,9 +248,10 @@ impl<'a> Fit<'a> {
 }
 
 /// Counts the earlier sweeps in as the share `kept`, for those who had nearly all of their ratings then.
-fn average(vectors: &mut Matrix, side: &Side, earlier: &Matrix, known: &Known, kept: f32) {
-    for entity in (0..earlier.nrows()).filter(|&entity| known.had_most_of(entity, side.rows[entity].len())) {
-        let pairs = vectors.at_mut(entity).iter_mut().zip(earlier.at(entity));
+fn average(vectors: &mut Matrix, side: &Side, earlier: &Vectors, known: &Known, kept: f32) {
+    for entity in (0..earlier.count()).filter(|&entity| known.had_most_of(entity, side.rows[entity].len())) {
+        let earlier = earlier.at(entity);
+        let pairs = vectors.at_mut(entity).iter_mut().zip(&*earlier);
         pairs.for_each(|(now, then)| *now += kept * (then - *now));
     }
 }
@@ -293,8 +294,10 @@ mod tests {
         earlier.users.counts[0] /= 2;
         let [alone, together] =
             [0.0, 0.4].map(|kept| fit(Origin::Tuned { model: &earlier, kept }).members().unwrap().remove(0).users);
-        let expected = 0.6 * &alone.row(1) + 0.4 * &earlier.lead().users.row(1);
-        assert!(together.row(0) == alone.row(0) && together.row(1) != alone.row(1));
-        assert!((expected - together.row(1)).iter().all(|gap| gap.abs() < 1e-5));
+        assert!(together.at(0) == alone.at(0) && together.at(1) != alone.at(1));
+        for column in 0..alone.width() {
+            let expected = 0.6 * alone.at(1)[column] + 0.4 * earlier.lead().users.at(1)[column];
+            assert!((expected - together.at(1)[column]).abs() < 1e-5);
+        }
     }
 }

@@ -74,7 +74,7 @@ impl Schedule {
             Self::Every(interval) => Some(last.plus(*interval)),
             Self::Cron(cron) => {
                 let next = cron.find_next_occurrence(&last.timestamp().to_zoned_datetime(TimeZone::UTC), false).ok()?;
-                Some(Time(next.timestamp().as_millisecond()))
+                Some(next.timestamp().into())
             }
         }
     }

@@ -40,8 +40,14 @@ async fn a_list_is_the_start_of_the_order_of_every_item_and_follows_changes_as_a
 
     let fresh = database.serve(&SETTINGS).await;
     let list = async |app: &Client, path: &str, n: usize| app.get(&format!("{path}&n={n}")).await;
-    let queries =
-        ["", "with=genres:Drama", "with=year:1975", "boost=year:1975*50&boost=genres:Drama*0.1", "rank_by=popularity"];
+    let queries = [
+        "",
+        "with=genres:Drama",
+        "with=year:1975",
+        "boost=year:1975*50&boost=genres:Drama*0.1",
+        "rank_by=popularity",
+        "rank_by=rating",
+    ];
     let personal = ["50", "heavy", "stranger"]
         .into_iter()
         .flat_map(|user| queries.map(|query| format!("/recommend/{user}?{at}&{query}")));
@@ -58,6 +64,7 @@ async fn a_list_is_the_start_of_the_order_of_every_item_and_follows_changes_as_a
         let other = scores(&list(&fresh, &path, 160).await);
         assert!(scores(&start).iter().zip(other).all(|(one, other)| (one - other).abs() <= 1e-3 * one), "{path}");
     }
+    assert!(app.list("/recommend/stranger?rank_by=rating").await.contains(&"new".into()));
     assert_eq!(app.list("/recommend/stranger?n=20000").await.len(), ITEMS + 1);
     let (plain, explored) = (app.list("/recommend/50?n=100").await, app.list("/recommend/50?explore=0.5").await);
     assert!(explored.iter().filter(|item| !plain.contains(item)).count() >= 4, "{explored:?}");

@@ -11,7 +11,7 @@ use tastemaker::{
     evaluate::{Cut, Experiment},
     math::Seed,
     models::{ModelName, Progress, Stopped, saved},
-    recommend::Request,
+    recommend::{RankBy, Request},
     training::Run,
 };
 
@@ -122,10 +122,22 @@ fn a_user_whose_rows_are_unchanged_keeps_the_trained_vector() {
     let gab = engine.ratings.model.lead();
     for number in 1..=20 {
         let (user, item) = (engine.state.find_user(&id(number)).unwrap(), engine.state.find_item(&id(number)).unwrap());
-        let trained =
-            gab.product(tastemaker::math::MatrixRows::at(&gab.users, user.get()), &gab.item(item.0)).clamp(1.0, 5.0);
+        let trained = gab.product(&gab.user(user.0), &gab.item(item.0)).clamp(1.0, 5.0);
         assert!((predict(&engine, ModelName::Gab, &id(number), &id(number)) - f64::from(trained)).abs() < 1e-3);
     }
+}
+
+#[test]
+fn the_items_that_promise_most_hold_nearly_every_users_best_rated() {
+    let engine = train(sample().tables(), &[]);
+    let promising = Vec::from_iter(engine.ratings.most_promising());
+    let is_early = |user: &usize| {
+        let request = Request::top(1, &id(*user), Time::now());
+        let best = engine.list(&Request { rank_by: RankBy::Rating, ..request }).unwrap().items[0].item;
+        promising[..promising.len() / 3].contains(&best)
+    };
+    let found = (1..=100).filter(is_early).count();
+    assert!(found >= 85, "{found} of 100");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use super::{
     words::{self, NONE},
 };
 use crate::{
-    domain::{Id, Time},
+    domain::{Id, PURCHASE, Time},
     http::{
         App, Error, Result,
         access::{AdminKey, ReadKey, Role},
@@ -60,7 +60,8 @@ pub async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<Stri
 }
 
 fn signed(lift: f64) -> String {
-    format!("{:+.0}%", 100.0 * lift).replace('-', "−")
+    // Adding zero turns -0 into 0.
+    format!("{:+.0}%", (100.0 * lift).round() + 0.0).replace('-', "−")
 }
 
 fn between((low, high): (f64, Option<f64>)) -> String {
@@ -102,13 +103,12 @@ fn answer(results: &Results) -> (&'static str, String) {
 
 fn card(results: &Results, run: i64, is_admin: bool) -> Markup {
     let ((tone, answer), is_running) = (answer(results), results.state == ExperimentState::Running);
-    let when = |time: &str| time.parse().map(words::when).unwrap_or_default();
     html! {
         section.card {
             h2 { (results.name) " " span.badge.(if is_running { "good" } else { "plain" }) { @if is_running { "running" } @else { "stopped" } } }
             p.muted {
-                "In scenario " (results.scenario) ". Started " (when(&results.started_at)) "."
-                @if let Some(stopped) = &results.stopped_at { " Stopped " (when(stopped)) "." }
+                "In scenario " (results.scenario) ". Started " (words::when_written(&results.started_at)) "."
+                @if let Some(stopped) = &results.stopped_at { " Stopped " (words::when_written(stopped)) "." }
                 @if let Some(adopted) = &results.adopted { " “" (adopted) "” was adopted." }
             }
             p.notice.answer.(tone) { (answer) }
@@ -119,7 +119,7 @@ fn card(results: &Results, run: i64, is_admin: bool) -> Markup {
                         tr {
                             th scope="row" { (variant.name) }
                             td.number data-label="Users" { (words::count(variant.users as usize)) }
-                            td.number data-label="Reached the goal" { @if variant.users > 0 { (format!("{:.1}%", 100.0 * variant.converted as f64 / variant.users as f64)) } @else { (NONE) } }
+                            td.number data-label="Reached the goal" { (words::fine_percent((variant.users > 0).then(|| variant.converted as f64 / variant.users as f64))) }
                             td.number data-label="Revenue a user" { (words::fixed(variant.value_per_user, 2)) }
                             td.number data-label="Lift" {
                                 @if place == 0 { "control" } @else { (variant.lift.map_or(NONE.into(), signed)) }
@@ -177,7 +177,7 @@ fn start_form(app: &App, scenarios: &[&Id]) -> Markup {
                 form.fields method="post" action=(EXPERIMENTS) {
                     label { "Name" input #name name="name" required; }
                     label { "Scenario" select #scenario name="scenario" { @for name in scenarios { option value=(name) { (name) } } } }
-                    label { "Goal" select name="goal" { @for name in kinds.welcome() { option value=(name) selected[name == "purchase"] { (name) } } } }
+                    label { "Goal" select name="goal" { @for name in kinds.welcome() { option value=(name) selected[name == PURCHASE] { (name) } } } }
                     label {
                         "The change to try"
                         input #change name="change" placeholder="Leave it empty to compare the scenario with bestsellers";

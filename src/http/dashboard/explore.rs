@@ -116,7 +116,7 @@ impl Explorer<'_> {
                 scale: state.scale,
                 view: View { title: String::new(), skip: None, ..view.clone() },
                 receipt: Receipt::new(&id, list.iter().flat_map(|list| &list.items).map(|listed| &listed.item)),
-                is_known: state.find_user(state.owner(&id)).is_some(),
+                is_known: state.find_owner(&id).is_some(),
             })
         };
         let rows = Rows { ballot: ballot.as_ref(), receipt };
@@ -124,7 +124,7 @@ impl Explorer<'_> {
             if view.title.is_empty() { Markup::default() } else { search::card(self.app, view, rows.ballot).await };
         let terms = self.app.scan(true, |live| Terms::of(&live.engine.state)).await;
         let engine = &self.app.service.read().engine;
-        let user = engine.state.find_user(engine.state.owner(&id));
+        let user = engine.state.find_owner(&id);
         Ok(html! {
             div.split {
                 div.stack {
@@ -195,7 +195,7 @@ impl Explorer<'_> {
                 section.card {
                     h2 { "Item " (id) }
                     ul.pairs {
-                        li { span.muted { "has had" } span { (words::rows(item.raters.len(), (item.audience.len(), "interacting user"))) } }
+                        li { span.muted { "has had" } span { (words::item_rows(item)) } }
                         @for (name, value) in item.attributes.to_map() { li { span.muted { (name) } span { (describe([&value], VALUE_LETTERS)) } } }
                     }
                 }

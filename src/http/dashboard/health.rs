@@ -46,7 +46,9 @@ pub async fn page(
     };
     let (next, may_read) = (stored.as_ref().map(|runs| app.service.next_run(runs)), role >= Some(Role::Read));
     let describe = |run: store::Version| {
-        let reason = run.reason.map(|reason| if may_read { reason } else { "the read key shows why".into() });
+        let reason = run.reason.map(|reason| {
+            if may_read || reason == store::SHUT_DOWN { reason } else { "the read key shows why".into() }
+        });
         app.describe(store::Version { reason, report: None, ..run })
     };
     let (runs, monitor) = (&Vec::from_iter(stored.into_iter().flatten().map(describe)), &app.service.last_monitor());
@@ -70,7 +72,7 @@ pub async fn page(
             div.halves {
                 section.card {
                     h2 { "Data" }
-                    dl.figures { @for (name, count) in counts { div { dt { (name) } dd { (words::count(count)) } } } }
+                    (page::figures(counts.into_iter().map(|(name, count)| (name, words::count(count)))))
                 }
                 (training(&readings, runs, next, may_read))
             }
@@ -130,7 +132,7 @@ fn training(readings: &Readings, runs: &[Version], next: Option<NextRun>, may_re
     html! {
         section.card {
             div.heading { h2 { "Training" } @if may_read && !runs.is_empty() { a #versions href=(MODELS) { "All versions" } } }
-            dl.figures { @for (name, figure) in figures { div { dt { (name) } dd { (figure) } } } }
+            (page::figures(figures))
             @if next.is_none() { (page::unreadable("The runs")) }
             @for run in runs.iter().filter(|run| run.state == store::State::Running) { (models::progress(run)) }
         }

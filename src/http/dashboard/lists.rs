@@ -29,7 +29,7 @@ pub struct Rows<'a> {
 }
 
 pub fn name(state: &State, item: ItemIx) -> String {
-    words::clipped(state.item(item).title.as_deref().unwrap_or(state.item_id(item).as_str()), TITLE_LETTERS)
+    words::clipped(state.title(item).map_or(state.item_id(item).as_str(), |title| title), TITLE_LETTERS)
 }
 
 /// The first few of some attributes' values, each within so many letters.

@@ -110,7 +110,7 @@ fn in_service(version: i64, report: &Report) -> Markup {
                         Some(_) => "Scored on rows that were held out of training. Higher NDCG and lower errors are better.",
                     }
                 }
-                dl.figures { @for (name, figure) in figures.into_iter().chain(scores) { div { dt { (name) } dd { (figure) } } } }
+                (super::page::figures(figures.into_iter().chain(scores)))
             }
             @if let Some(validation) = validation.filter(|validation| !validation.models.is_empty()) {
                 table {
@@ -148,7 +148,7 @@ fn rows(run: &Version, models: &[ModelName], serving: Option<i64>, may_act: bool
         Cause::Request => "on request",
         Cause::FirstModel => "first model",
         Cause::Schedule => "on schedule",
-        Cause::NewRatings => "new ratings",
+        Cause::NewRatings => "new rows",
         Cause::Drift => "on drift",
     };
     let may_pin = may_act && run.saved && !run.pinned && !run.active && run.state == store::State::Ready;
@@ -159,7 +159,7 @@ fn rows(run: &Version, models: &[ModelName], serving: Option<i64>, may_act: bool
         tbody {
             tr {
                 th scope="row" { "v" (run.version) " " span.badge.(tone) { (state) } }
-                td { time datetime=(run.requested_at) title=(run.requested_at) { (run.requested_at.parse().map(words::when).unwrap_or_default()) } " " small { (cause) } }
+                td { time datetime=(run.requested_at) title=(run.requested_at) { (words::when_written(&run.requested_at)) } " " small { (cause) } }
                 td.number data-label="Took" { (report.map_or(NONE.into(), |report| words::span(report.train_seconds))) }
                 td.number data-label="Lists" { (words::fixed(lists.map(|lists| lists.ndcg), 3)) }
                 @for name in models {

@@ -90,3 +90,7 @@ pub fn failure(app: &App, role: Option<Role>, error: &Error) -> Html<String> {
 pub fn unreadable(what: &str) -> Markup {
     html! { p.notice.warn role="status" { (what) " cannot be read while the database is down. This page recovers by itself." } }
 }
+
+pub fn figures(named: impl IntoIterator<Item = (impl maud::Render, String)>) -> Markup {
+    html! { dl.figures { @for (name, figure) in named { div { dt { (name) } dd { (figure) } } } } }
+}

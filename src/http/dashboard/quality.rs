@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{
     chart::{Chart, FIRST, Line, SECOND},
-    words::{self, NONE},
+    words,
 };
 use crate::{
     domain::Time,
@@ -93,7 +93,7 @@ impl Quality<'_> {
                 [("Lists", rates.map(|rates| rates.lists)), ("Bestsellers", rates.map(|rates| rates.bestsellers))];
             html! {
                 @for ((name, share), key) in shares.into_iter().zip(keys) {
-                    div { dt class=(key) { (name) " " (when) } dd { (share.map_or(NONE.into(), |share| format!("{:.1}%", 100.0 * share))) } }
+                    div { dt class=(key) { (name) " " (when) } dd { (words::fine_percent(share)) } }
                 }
             }
         };

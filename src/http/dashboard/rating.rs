@@ -113,7 +113,7 @@ pub async fn rate(
         let view = view.tidied(state);
         let (user, item) = (Id::new(&view.user, app.limits())?, Id::new(&vote.item, app.limits())?);
         state.find_item(&item).ok_or_else(|| deleted("not_found", "item", &item))?;
-        if vote.was_known && state.find_user(state.owner(&user)).is_none() {
+        if vote.was_known && state.find_owner(&user).is_none() {
             return Err(deleted("not_found", "user", &user));
         }
         (view, Rating { user, item, value: state.scale.check(vote.rating)?, time: None })

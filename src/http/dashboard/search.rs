@@ -27,7 +27,7 @@ pub async fn card(app: &App, view: &View, ballot: Option<&Ballot>) -> Markup {
                     li {
                         div {
                             a.name href=(View::of_item(state.item_id(item))) { (name(state, item)) }
-                            small { (words::rows(state.item(item).raters.len(), (state.item(item).audience.len(), "interacting user"))) }
+                            small { (words::item_rows(state.item(item))) }
                         }
                         @if let Some(ballot) = ballot { (ballot.buttons(state.item_id(item), &name(state, item))) }
                     }

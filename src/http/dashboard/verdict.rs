@@ -167,7 +167,10 @@ impl Verdict<'_> {
     }
 
     fn last_run(&self) -> Option<Problem> {
-        let run = self.runs.iter().find(|run| run.finished_at.is_some())?;
+        let run = self
+            .runs
+            .iter()
+            .find(|run| run.finished_at.is_some() && run.reason.as_deref() != Some(crate::store::SHUT_DOWN))?;
         let reason = words::sentence(run.reason.as_deref()?);
         Some(match run.state {
             State::Ready => mild("The last training kept a part of the model before it", reason),

@@ -34,7 +34,7 @@ impl View {
             false => text.trim_matches(|sign: char| sign.is_whitespace() || INVISIBLE.contains(&sign)).into(),
         };
         let is_item = &|id: &Id| state.find_item(id).is_some();
-        let user = tidy(self.user, &|id| state.find_user(state.owner(id)).is_some());
+        let user = tidy(self.user, &|id| state.find_owner(id).is_some());
         Self { user, item: tidy(self.item, is_item), title: tidy(self.title, is_item), ..self }
     }
 

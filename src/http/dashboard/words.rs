@@ -1,6 +1,6 @@
 //! Numbers and times as people read them.
 
-use crate::domain::Time;
+use crate::{domain::Time, state::Item};
 
 /// Stands where there is nothing to measure.
 pub const NONE: &str = "–";
@@ -46,6 +46,11 @@ pub fn when(time: Time) -> String {
     }
 }
 
+/// The same for a time as the API writes it.
+pub fn when_written(time: &str) -> String {
+    time.parse().map(when).unwrap_or_default()
+}
+
 /// Messages are written to follow a colon.
 pub fn sentence(message: &str) -> String {
     let mut letters = message.chars();
@@ -59,6 +64,14 @@ pub fn clipped(text: &str, letters: usize) -> String {
 
 pub fn percent(share: impl Into<f64>) -> String {
     format!("{:.0}%", 100.0 * share.into().abs())
+}
+
+pub fn fine_percent(share: Option<f64>) -> String {
+    share.map_or(NONE.into(), |share| format!("{:.1}%", 100.0 * share))
+}
+
+pub fn item_rows(item: &Item) -> String {
+    rows(item.raters.len(), (item.audience.len(), "interacting user"))
 }
 
 /// A count of ratings and one of something else, without whichever is zero.

@@ -49,10 +49,9 @@ fn record(app: &App, entity: Entity, id: &Id) -> Result<Json<Record>> {
         Entity::Item => {
             state.find_item(id).map(|item| state.item(item)).map(|item| (&item.attributes, item.raters.len()))
         }
-        Entity::User => state
-            .find_user(state.owner(id))
-            .map(|user| state.user(user))
-            .map(|user| (&user.attributes, user.ratings.len())),
+        Entity::User => {
+            state.find_owner(id).map(|user| state.user(user)).map(|user| (&user.attributes, user.ratings.len()))
+        }
     };
     let (attributes, ratings) = found.ok_or_else(|| Error::not_found(entity.name(), id))?;
     let named = |kind| (entity == kind).then(|| id.to_string());

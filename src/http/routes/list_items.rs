@@ -1,5 +1,10 @@
 //! A list as it goes over the wire.
 
+use axum::{
+    body::Body,
+    http::{HeaderValue, header},
+    response::{IntoResponse, Response},
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -10,6 +15,8 @@ use crate::{
     recommend::{self, Listed, Placement, Reasons},
     state::State,
 };
+
+const USUAL_ITEM_BYTES: usize = 128;
 
 #[derive(Serialize, ToSchema)]
 #[schema(example = json!({"id": "gq2Yx9vX", "user": "42", "model_version": 7, "basis": "ratings",
@@ -38,6 +45,15 @@ pub struct List {
     pub items: Vec<ListItem>,
     #[serde(skip)]
     pub is_meant_to_be_personal: bool,
+}
+
+/// As `Json` would, but with room for all of it from the start.
+impl IntoResponse for List {
+    fn into_response(self) -> Response {
+        let mut body = Vec::with_capacity(USUAL_ITEM_BYTES * (self.items.len() + 2));
+        serde_json::to_writer(&mut body, &self).expect("its keys are text");
+        ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(body)).into_response()
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -145,7 +161,7 @@ impl Wording<'_> {
     }
 
     fn title(&self, item: ItemIx) -> Option<smol_str::SmolStr> {
-        self.state.item(item).title.clone().filter(|_| (self.is_visible)(TITLE))
+        self.state.title(item).filter(|_| (self.is_visible)(TITLE)).cloned()
     }
 
     fn explanation(&self, reasons: Reasons) -> Explanation {

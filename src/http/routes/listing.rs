@@ -49,7 +49,7 @@ impl Listing {
         if list.is_meant_to_be_personal {
             let is_unknown = |user: &str| {
                 let state = &app.service.read().engine.state;
-                state.find_user(state.owner(&Id::trusted(user))).is_none()
+                state.find_owner(&Id::trusted(user)).is_none()
             };
             app.service.metrics.count_answer(list.basis, || list.user.as_deref().is_some_and(is_unknown));
         }

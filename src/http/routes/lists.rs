@@ -29,8 +29,8 @@ pub async fn recommend(
     State(app): State<App>,
     Ids([user]): Ids<1>,
     Params(parameters): Params<Parameters>,
-) -> Result<Json<List>> {
-    Listing { parameters, user: Some(user), ..Listing::default() }.answer_and_count(&app, &caller).await.map(Json)
+) -> Result<List> {
+    Listing { parameters, user: Some(user), ..Listing::default() }.answer_and_count(&app, &caller).await
 }
 
 with_parameters!(
@@ -109,7 +109,7 @@ pub async fn recommend_from_body(
     State(app): State<App>,
     _: NoParams,
     Body(mut request): Body<RecommendRequest>,
-) -> Result<Json<List>> {
+) -> Result<List> {
     let (limits, scale) = (app.limits(), app.service.read().engine.state.scale);
     let (kinds, parameters) = (app.service.read().engine.state.kinds.clone(), request.laid_over(Parameters::default()));
     caller.check_sees(&app.access, request.user_attributes.iter().flat_map(|map| map.keys()).map(String::as_str))?;
@@ -123,7 +123,7 @@ pub async fn recommend_from_body(
         attributes: attributes.transpose()?,
     };
     let user = request.user.map(|user| user.check(limits)).transpose()?;
-    Listing { parameters, user, visitor, ..Listing::default() }.answer_and_count(&app, &caller).await.map(Json)
+    Listing { parameters, user, visitor, ..Listing::default() }.answer_and_count(&app, &caller).await
 }
 
 with_parameters!(ViewerParams {
@@ -158,8 +158,8 @@ pub async fn popular(
     Reader(caller): Reader,
     State(app): State<App>,
     Params(params): Params<ViewerParams>,
-) -> Result<Json<List>> {
-    params.listing(&app, None)?.answer(&app, &caller).await.map(Json)
+) -> Result<List> {
+    params.listing(&app, None)?.answer(&app, &caller).await
 }
 
 /// Items like this one
@@ -170,9 +170,9 @@ pub async fn similar_items(
     State(app): State<App>,
     Ids([item]): Ids<1>,
     Params(mut params): Params<ViewerParams>,
-) -> Result<Json<List>> {
+) -> Result<List> {
     let like = Some((item, params.method.take().unwrap_or_default()));
-    params.listing(&app, like)?.answer_and_count(&app, &caller).await.map(Json)
+    params.listing(&app, like)?.answer_and_count(&app, &caller).await
 }
 
 /// What is bought together with this item
@@ -185,8 +185,8 @@ pub async fn together(
     State(app): State<App>,
     Ids([item]): Ids<1>,
     Params(params): Params<ViewerParams>,
-) -> Result<Json<List>> {
-    params.listing(&app, Some((item, Likeness::Together)))?.answer_and_count(&app, &caller).await.map(Json)
+) -> Result<List> {
+    params.listing(&app, Some((item, Likeness::Together)))?.answer_and_count(&app, &caller).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -229,7 +229,7 @@ pub async fn similar_users(
         while let Some(first) = next {
             (next, model_version) = app.service.read_at_length(|live| {
                 let Engine { state, ratings, .. } = &live.engine;
-                let user = state.find_user(state.owner(&id)).ok_or_else(|| Error::not_found("user", &id))?;
+                let user = state.find_owner(&id).ok_or_else(|| Error::not_found("user", &id))?;
                 Ok::<_, Error>((ratings.offer_similar_users(state, user, first, &mut nearest), live.ratings_version))
             })?;
         }

@@ -65,7 +65,7 @@ async fn predictions(
                     basis,
                     model_version: live.ratings_version,
                 });
-                app.service.metrics.count_answer(basis, || state.find_user(state.owner(&same[0].0)).is_none());
+                app.service.metrics.count_answer(basis, || state.find_owner(&same[0].0).is_none());
             }
         }
     }

@@ -1,10 +1,12 @@
 //! A small network that corrects each candidate's prior score. It learns by a softmax over each list, and starts from no
 //! correction at all, so that with little to learn from it stays near the prior.
 
+use std::ops::Range;
+
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
 use crate::{
-    math::{Matrix, MatrixRows, Seed, add_scaled, approximate, dense::multiply, dot, vectorized},
+    math::{Block, Layer, Matrix, MatrixRows, Seed, add_scaled, approximate, blocks, dense::multiply, dot, vectorized},
     models::{Progress, Stopped},
 };
 
@@ -117,19 +119,8 @@ fn each_row<const N: usize>(matrix: &mut Matrix, rows: usize, mut change: impl F
     }
 }
 
-#[inline(always)]
-fn rectify<const N: usize>(layer: &mut Matrix, rows: usize, biases: &[f32]) {
-    let biases: [f32; N] = std::array::from_fn(|unit| biases[unit]);
-    each_row::<N>(
-        layer,
-        rows,
-        #[inline(always)]
-        |_, row| {
-            for unit in 0..N {
-                row[unit] = (row[unit] + biases[unit]).max(0.0);
-            }
-        },
-    );
+fn block_rows<const B: usize>(matrix: &mut Matrix, rows: usize) -> &mut [[Block; B]] {
+    &mut matrix.flat_mut().as_chunks_mut().0.as_chunks_mut().0[..rows]
 }
 
 impl Network {
@@ -137,17 +128,23 @@ impl Network {
         bytemuck::from_bytes(bytemuck::cast_slice(&self.weights))
     }
 
-    /// For each row of features, about the logarithm of the chance that the candidate is chosen.
-    pub fn logits(&self, features: Matrix, priors: &[f32]) -> Vec<f32> {
+    /// For each row of features, about the logarithm of the chance that the candidate is chosen. All rows are `alike` in
+    /// some columns.
+    pub fn logits(&self, features: Matrix, alike: Range<usize>, priors: &[f32]) -> Vec<f32> {
         let mut layers = Layers::new(features);
-        self.forward(&mut layers, priors.len());
+        self.forward(&mut layers, priors.len(), alike);
         layers.outputs.iter_mut().zip(priors).for_each(|(output, prior)| *output += prior);
         layers.outputs
     }
 
     /// For the first `rows` of the inputs, which it standardises in place.
-    fn forward(&self, Layers { inputs, first, second, outputs }: &mut Layers, rows: usize) {
-        let (weights, some) = (self.weights(), s![..rows, ..]);
+    fn forward(&self, Layers { inputs, first, second, outputs }: &mut Layers, rows: usize, alike: Range<usize>) {
+        let (weights, width) = (self.weights(), self.means.len());
+        let (mut shared, mut varied) = (Vec::with_capacity(width), Vec::with_capacity(width));
+        for column in (0..width).filter(|&column| self.scales[column] != 0.0) {
+            if alike.contains(&column) { &mut shared } else { &mut varied }.push(column);
+        }
+        let units: [usize; FIRST] = std::array::from_fn(|unit| unit);
         let [means, scales] = [&self.means, &self.scales].map(|all| all.as_chunks::<LASTING_WIDTH>().0);
         vectorized(
             #[inline(always)]
@@ -163,17 +160,28 @@ impl Network {
                         }
                     },
                 );
-                multiply(
-                    first.slice_mut(some),
-                    inputs.slice(some),
-                    view(&weights.first, FIRST).slice(s![..self.means.len(), ..]),
+                let mut biases = [weights.first_biases];
+                Layer { weights: &weights.first, columns: &shared, biases: biases[0], floor: f32::MIN }.apply(
+                    inputs.flat(),
+                    width,
+                    &mut biases[..rows.min(1)],
                 );
-                rectify::<FIRST>(first, rows, weights.first_biases.as_flattened());
-                multiply(second.slice_mut(some), first.slice(some), view(&weights.second, SECOND));
-                rectify::<SECOND>(second, rows, &weights.second_biases);
-                for (row, output) in outputs[..rows].iter_mut().enumerate() {
-                    *output =
-                        dot(second.at(row), &weights.last) + dot(inputs.at(row), &weights.direct) + weights.offset[0];
+                Layer { weights: &weights.first, columns: &varied, biases: biases[0], floor: 0.0 }.apply(
+                    inputs.flat(),
+                    width,
+                    block_rows(first, rows),
+                );
+                Layer {
+                    weights: weights.second.as_flattened().as_chunks().0,
+                    columns: &units,
+                    biases: [weights.second_biases],
+                    floor: 0.0,
+                }
+                .apply(first.flat(), FIRST, block_rows(second, rows));
+                let rows =
+                    blocks(second.flat()).iter().zip(inputs.flat().chunks_exact(width)).zip(&mut outputs[..rows]);
+                for ((second, inputs), output) in rows {
+                    *output = dot(second, &weights.last) + dot(inputs, &weights.direct) + weights.offset[0];
                 }
             },
         );
@@ -256,7 +264,7 @@ impl Network {
                 }
             },
         );
-        self.forward(layers, rows);
+        self.forward(layers, rows, 0..0);
         let (mut first_row, some) = (0, s![..rows, ..]);
         for lesson in batch {
             let span = first_row..first_row + lesson.priors.len();
@@ -338,10 +346,14 @@ mod tests {
             .collect();
         let network = Network::fit(&Vec::from_iter(&lessons), 1000, Seed::new(1), &Progress::default()).unwrap();
         let is_right = |(features, best): &(Matrix, usize)| {
-            let logits = network.logits(features.clone(), &[0.0; 10]);
+            let logits = network.logits(features.clone(), 0..0, &[0.0; 10]);
             logits.iter().all(|&logit| logit <= logits[*best])
         };
         let right = (0..200).map(|_| lesson(9.0)).filter(is_right).count();
         assert!(right > 160, "{right} of 200");
+        let (mut features, _) = lesson(0.0);
+        features.column_mut(1).fill(0.7);
+        let [plain, quick] = [0..0, 1..2].map(|alike| network.logits(features.clone(), alike, &[0.0; 10]));
+        assert!(plain.iter().zip(quick).all(|(plain, quick)| (plain - quick).abs() < 1e-4));
     }
 }

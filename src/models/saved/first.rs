@@ -160,7 +160,7 @@ impl Factors {
         Some(models::Factors {
             name,
             mean: self.mean,
-            users: self.users.current()?,
+            users: models::Vectors::new(self.users.current()?),
             items: models::Vectors::new(self.items.current()?),
             user_placement: user_placement?,
             item_placement: item_placement?,
@@ -173,7 +173,7 @@ impl Factors {
             },
             tensor: self.tensor.map_or(Some(None), |tensor| tensor.current().map(Some))?,
             precision: self.precision,
-            anchors: self.anchors.current()?,
+            anchors: models::Vectors::new(self.anchors.current()?),
             item_offsets: self
                 .item_offsets
                 .links()?

@@ -70,10 +70,28 @@ pub fn read(source: &mut dyn Read) -> Result<RatingModel, Unreadable> {
     Ok(model)
 }
 
+impl Writer<'_> {
+    fn vectors(&mut self, name: &str, Vectors { width, head, tail, units }: &Vectors) -> &mut Self {
+        self.one(&format!("{name}.width"), *width as u32).array(name, head);
+        self.array(&format!("{name}.tail"), tail).array(&format!("{name}.units"), units)
+    }
+}
+
+impl Section<'_> {
+    fn vectors(&mut self, name: &str) -> Option<Vectors> {
+        Some(Vectors {
+            width: self.one::<u32>(&format!("{name}.width"))? as usize,
+            head: self.array(name)?,
+            tail: self.array(&format!("{name}.tail"))?,
+            units: self.array(&format!("{name}.units"))?,
+        })
+    }
+}
+
 fn write_member(section: &mut Writer, member: &Factors) {
     let learned = &member.learned;
     section.one("rank", learned.rank as u32).one("noise_precision", learned.noise_precision);
-    let sides = [(&member.users, &member.user_placement), (&member.items.head, &member.item_placement)];
+    let sides = [(&member.users, &member.user_placement), (&member.items, &member.item_placement)];
     for (index, (side, (vectors, placement))) in SIDES.into_iter().zip(sides).enumerate() {
         let similarity = match learned.similarities[index] {
             None => Vec::new(),
@@ -88,10 +106,9 @@ fn write_member(section: &mut Writer, member: &Factors) {
             .array::<f32>(&key("similarity"), &similarity)
             .array(&key("centre"), &placement.centre)
             .matrix(&key("effects"), &placement.effects)
-            .matrix(side, vectors);
+            .vectors(side, vectors);
     }
-    section.array("items.tail", &member.items.tail).array("items.units", &member.items.units);
-    section.one("mean", member.mean).array("precision", &member.precision).matrix("anchors", &member.anchors);
+    section.one("mean", member.mean).array("precision", &member.precision).vectors("anchors", &member.anchors);
     section.rows("item_offsets", &member.item_offsets);
     if let Some(tensor) = &member.tensor {
         write_tensor(section, tensor);
@@ -115,15 +132,14 @@ fn read_member(section: &mut Section, name: ModelName) -> Option<Factors> {
             _ => Some(Similarity::Cosine),
         };
         let placement = Placement { centre: section.array(&key("centre"))?, effects: section.matrix(&key("effects"))? };
-        Some((section.matrix(SIDES[index])?, placement))
+        Some((section.vectors(SIDES[index])?, placement))
     };
-    let ((users, user_placement), (head, item_placement)) = (read_side(0)?, read_side(1)?);
-    let items = Vectors { head, tail: section.array("items.tail")?, units: section.array("items.units")? };
+    let ((users, user_placement), (items, item_placement)) = (read_side(0)?, read_side(1)?);
     Some(Factors {
         name,
         mean: section.one("mean")?,
         precision: section.array("precision")?,
-        anchors: section.matrix("anchors")?,
+        anchors: section.vectors("anchors")?,
         item_offsets: section.rows("item_offsets")?,
         tensor: if name == ModelName::McaBtd { Some(read_tensor(section)?) } else { None },
         users,

@@ -2,7 +2,7 @@
 
 use crate::{
     dataset::{Dataset, Link, Links, Rows, Seconds},
-    math::Tally,
+    math::{Tally, prefetch_at},
     models::{Known, neighbours::Columns},
 };
 
@@ -83,6 +83,12 @@ impl Context {
     /// The index of the (time, trust) cell.
     pub fn cell(&self, time: Seconds, level: usize) -> usize {
         self.time_bin(time) * self.levels + level
+    }
+
+    /// Starts loading what [`Self::hear`] reads of a member into the cache.
+    #[inline(always)]
+    pub fn prefetch(&self, member: u32) {
+        prefetch_at(&self.user_means, member as usize);
     }
 
     fn deviation(&self, user: u32, stars: f32) -> f32 {

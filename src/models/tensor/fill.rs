@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::context::{Context, Levels};
 use crate::{
     dataset::{Dataset, Entry, Links, Rows},
-    math::{MatrixRows, Seed},
+    math::Seed,
     models::Factors,
 };
 
@@ -119,7 +119,7 @@ impl<'a> Filler<'a> {
 
     fn complete(&self, user: usize, item: u32, bin: usize) -> f32 {
         match &self.teacher {
-            Teacher::Whole(factors) => factors.product(factors.users.at(user), &factors.item(item)),
+            Teacher::Whole(factors) => factors.product(&factors.users.at(user), &factors.item(item)),
             Teacher::Slices(slices) => product(&slices[bin].users[&(user as u32)], &slices[bin].items[&item]),
         }
     }

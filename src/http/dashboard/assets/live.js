@@ -44,7 +44,6 @@ async function refresh(live) {
   const isInUse = live.matches(":active") || hasSelectedText(live);
   if (isInUse || fresh.isEqualNode(live)) return;
   const focused = document.activeElement?.id;
-  live.className = fresh.className;
   live.replaceChildren(...fresh.childNodes);
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }

@@ -10,7 +10,7 @@ pub use fit::SequenceFit;
 
 use crate::{
     dataset::Link,
-    math::{LANES, Matrix, MatrixRows, add_scaled, approximate, multiply_bytes, padded, sum, vectorized},
+    math::{LANES, Matrix, MatrixRows, add_scaled, approximate, multiply_bytes, padded, sum, to_bytes, vectorized},
 };
 use clusters::{Clusters, Likeliest};
 
@@ -74,9 +74,9 @@ impl ItemVectors {
         let count = self.count().max(item + 1);
         self.lines.resize(count.div_ceil(LANES) * DIMENSIONS, [0; LANES]);
         [&mut self.units, &mut self.biases].into_iter().for_each(|numbers| numbers.resize(count, 0.0));
-        let unit = vector.iter().fold(0.0, |most, value| value.abs().max(most)) / 127.0;
+        let (unit, bytes) = to_bytes(vector.iter().copied());
         let lines = self.lines[item / LANES * DIMENSIONS..].iter_mut();
-        lines.zip(vector).for_each(|(line, value)| line[item % LANES] = (value / unit).round() as i8);
+        lines.zip(bytes).for_each(|(line, byte)| line[item % LANES] = byte);
         (self.units[item], self.biases[item]) = (unit, if vector.is_empty() { f32::MIN } else { bias });
     }
 
