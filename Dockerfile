@@ -1,6 +1,6 @@
 FROM rust:1.100-slim-bookworm AS build
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libopenblas-dev pkg-config \
+    && apt-get install -y --no-install-recommends libopenblas-dev \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /source
 COPY . .
