@@ -30,7 +30,7 @@ impl ItemTerms<'_> {
             let near = running(horizon);
             (near.predictions - self.steady * near.weight) / (near.weight + RUNNING_BELIEF)
         };
-        let pace = |horizon| running(horizon).weight.ln_1p() / 3.0;
+        let pace = |horizon| running(horizon).pace;
         let level = (self.steady + session.offset).clamp(0.5, 5.5) - mean;
         let (lift, spread, bias) = (self.steady - taste.mean, taste.variance.sqrt() - 1.0, self.vector[0]);
         Features {

@@ -22,7 +22,7 @@ use crate::{
     cache::Cache,
     dataset::{Entry, ItemIx, NO_INDEX, UserIx},
     domain::Scale,
-    math::add_scaled,
+    math::{add_scaled, prefetch_at},
     models::{Factors, RESIDUAL_UNIT, RatingModel},
     state::{Binding, IndexMap, Pair, State},
 };
@@ -116,11 +116,14 @@ impl Ratings {
         }
     }
 
-    /// Starts loading an item's vectors into the cache.
+    /// Starts loading an item's vectors and its shift into the cache.
     #[inline]
     pub fn prefetch(&self, item: ItemIx) {
         let known = self.items.in_model(item.0);
         self.model.members.iter().for_each(|member| member.items.prefetch(known));
+        prefetch_at(&self.residuals, item.get());
+        prefetch_at(&self.model.residual_sums, known as usize);
+        prefetch_at(&self.model.items.counts, known as usize);
     }
 
     /// The items that had ratings at the training, from the likeliest to be someone's best rated on.

@@ -70,9 +70,7 @@ impl Ratings {
         clock: Time,
     ) -> Predictor<'a> {
         let time = at.map_or_else(|| present(&person.rows.ratings, seconds(Some(clock))), |at| seconds(Some(at)));
-        person.index.inspect(|&user| self.similar_users.prefetch(user));
         let taste = self.taste(person);
-        taste.prefetch();
         Predictor { ratings: self, state, person, taste, time, session: OnceCell::new(), circle: OnceCell::new() }
     }
 
@@ -91,23 +89,31 @@ impl Ratings {
 impl Predictor<'_> {
     /// By `member`, or by the blend for `None`. There is none in a store without ratings.
     pub fn predict(&self, item: Option<ItemIx>, member: Option<usize>) -> Option<Prediction> {
-        self.predict_each(&[item], member).pop()
+        let (model, inputs) = (&self.ratings.model, self.has_ratings().then(|| self.inputs(item))?);
+        let (stars, half_width) = (model.stars(&inputs, member), model.blend.half_width(&inputs));
+        Some(Prediction {
+            rating: self.ratings.to_rating(stars),
+            interval: [stars - half_width, stars + half_width].map(|end| self.ratings.to_rating(end)),
+        })
     }
 
-    /// The same for several items, which is quicker than one by one.
-    pub fn predict_each(&self, items: &[Option<ItemIx>], member: Option<usize>) -> Vec<Prediction> {
-        if self.state.counts().ratings == 0 {
+    /// The same ratings for several items, without their intervals. It is quicker than one by one.
+    pub fn rate_each(&self, items: &[Option<ItemIx>], member: Option<usize>) -> Vec<f64> {
+        if !self.has_ratings() {
             return Vec::new();
         }
-        let predict = |(&item, opinion)| {
-            let (model, inputs) = (&self.ratings.model, self.inputs_given(item, opinion));
-            let (stars, half_width) = (model.stars(&inputs, member), model.blend.half_width(&inputs));
-            Prediction {
-                rating: self.ratings.to_rating(stars),
-                interval: [stars - half_width, stars + half_width].map(|end| self.ratings.to_rating(end)),
-            }
-        };
-        items.iter().zip(self.opinions(items)).map(predict).collect()
+        let stars = |(&item, opinion)| self.ratings.model.stars(&self.inputs_given(item, opinion), member);
+        items.iter().zip(self.opinions(items)).map(stars).map(|stars| self.ratings.to_rating(stars)).collect()
+    }
+
+    fn has_ratings(&self) -> bool {
+        self.state.counts().ratings > 0
+    }
+
+    /// Starts loading what predictions for many items read into the cache.
+    pub fn prefetch(&self) {
+        self.person.index.inspect(|&user| self.ratings.similar_users.prefetch(user));
+        self.taste.prefetch();
     }
 
     #[inline(always)]
@@ -172,11 +178,14 @@ impl Predictor<'_> {
         if !model.has_ratings() {
             return Inputs { members: [self.mean_so_far(item); 3], features: Default::default(), uncertainty };
         }
+        let (lead, vector) = (model.lead(), &ratings.vector(0, item));
+        let (product, offset) = (lead.product(&self.taste.vectors[0], vector), lead.item_offset(known, self.time));
         let (mut members, mut circle) = ([0.0; 3], 0.0);
         for (member, factors) in model.members.iter().enumerate() {
             let (user, vector) = (&self.taste.vectors[member], &ratings.vector(member, item));
             members[member] = shift
                 + match &factors.tensor {
+                    None if member == 0 => product + offset + self.session().offset,
                     None => {
                         factors.product(user, vector) + factors.item_offset(known, self.time) + self.session().offset
                     }
@@ -188,7 +197,6 @@ impl Predictor<'_> {
                     }
                 };
         }
-        let (lead, vector) = (model.lead(), &ratings.vector(0, item));
         let values = &model.items.described.values[known as usize];
         let mean_on = |value: &u32| {
             let means = &self.taste.by_value;
@@ -196,8 +204,8 @@ impl Predictor<'_> {
         };
         let terms = ItemTerms {
             vector,
-            steady: lead.product(&self.taste.vectors[0], vector) + shift,
-            offset: lead.item_offset(known, self.time),
+            steady: product + shift,
+            offset,
             shift,
             circle,
             by_attribute: values.iter().filter_map(mean_on).sum::<f32>() / values.len().max(1) as f32,

@@ -42,6 +42,8 @@ pub(super) struct Running {
     pub weight: f32,
     pub residuals: f32,
     pub predictions: f32,
+    /// The logarithm of that weight, scaled to about one.
+    pub pace: f32,
 }
 
 impl Session {
@@ -102,6 +104,7 @@ impl Ratings {
         for (leaning, horizon) in session.leanings.iter_mut().zip(LEANINGS) {
             leaning.iter_mut().for_each(|value| *value /= session.running[horizon as usize].weight + LEANING_BELIEF);
         }
+        session.running.iter_mut().for_each(|running| running.pace = running.weight.ln_1p() / 3.0);
         let mut bins = Bins::default();
         bins.estimate(near, USER_SPANS, &lead.learned.offset_precisions[0], &residuals, lead.learned.noise_precision);
         session.offset = bins.offset_at(USER_SPANS, time);

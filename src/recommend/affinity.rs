@@ -64,18 +64,17 @@ impl<'a> Affinity<'a> {
             if lists.kept.holds_everyone { person.cached(&lists.kept.leanings, lean) } else { lean().into() };
         let trusted = lists.trusted(state, person, leanings.tail.len());
 
-        let mut personal = Sums::new(leanings.head.len());
+        // A copy of a table needs no hashing, and the trusted one has room for the rest.
+        let mut personal =
+            Sums { head: leanings.head.iter().map(|&sum| sum.into()).collect(), tail: trusted.tail.clone() };
         vectorized(
             #[inline(always)]
             || {
-                personal.head.iter_mut().zip(&leanings.head).for_each(|(personal, &sum)| *personal = sum.into());
                 for (personal, share) in personal.head.iter_mut().zip(&trusted.head) {
                     *personal += mix.trust * share;
                 }
             },
         );
-        // A copy of a table needs no hashing, and the trusted one has room for the rest.
-        personal.tail = trusted.tail.clone();
         personal.tail.values_mut().for_each(|share| *share *= mix.trust);
         leanings.tail.iter().for_each(|(&slot, &sum)| personal.add(slot, sum));
         if rows.size() == 0 {

@@ -106,7 +106,6 @@ impl Binding for Lists {
         self.popularity.reach(self.slots.in_state().len());
         self.matches.follow(state, item);
         self.kept.forget_catalogue();
-        self.kept.forget_popularity();
         let values = stored.values.iter().map(|&place| state.attribute_index().value(place));
         self.content.describe(slot, self.ranker.item_vocabulary.telling(values).collect(), &self.ranker);
     }
@@ -120,7 +119,6 @@ impl Binding for Lists {
     fn count(&mut self, user: UserIx, pair: &Pair, sign: i32) {
         self.popularity.count(&self.ranker, self.slot(pair.item), pair, self.standings[user.get()], sign);
         self.kept.forget_user(user);
-        self.kept.forget_popularity();
     }
 
     fn after_pair(&mut self, state: &State, user: UserIx) {

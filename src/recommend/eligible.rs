@@ -59,7 +59,9 @@ impl Eligible {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = ItemIx> {
-        self.far.ones().map(|item| ItemIx(item as u32)).filter(|&item| self.has(item))
+        let index = |item| ItemIx(item as u32);
+        let far = self.far.ones().skip_while(|&item| item < NEAR).map(index);
+        self.near.ones().map(index).chain(far.filter(|item| !self.removed.contains(item)))
     }
 
     /// Takes the item out, and returns whether it was there.

@@ -84,7 +84,7 @@ impl Kept {
         }
     }
 
-    /// After any change.
+    /// After a change to who counts as a user, and with each of the others.
     pub fn forget_popularity(&mut self) {
         self.popular.iter_mut().for_each(|popular| _ = popular.take());
     }
@@ -95,6 +95,7 @@ impl Kept {
         self.leanings.remove(&user);
         self.liked.remove(&user);
         self.profiles.remove(&user);
+        self.forget_popularity();
     }
 
     /// After a change to any item, since that changes how rare its values and words are.
@@ -102,5 +103,6 @@ impl Kept {
         self.leanings.clear();
         self.profiles.clear();
         self.lookalikes.clear();
+        self.forget_popularity();
     }
 }

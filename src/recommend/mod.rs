@@ -89,6 +89,7 @@ impl Recommender<'_> {
         let person = state.visiting(request.user.as_ref(), &request.visitor, now);
         prefetch(&person.rows.ratings[person.rows.ratings.len().saturating_sub(PREFETCHED_RATINGS)..]);
         let predictor = ratings.predictor(state, &person, None, now);
+        predictor.prefetch();
         let fadings = request.exposure.as_ref().zip(request.user.as_ref()).filter(|_| request.rotates());
         let fadings = fadings.map(|(exposure, user)| exposure.fadings(state, user, request.offset == 0, now));
         let factors = &Factors::new(state, &lists.matches, &request.boosts, fadings.unwrap_or_default());

@@ -60,6 +60,7 @@ impl Request {
             || self.explain
             || self.rank_by == RankBy::Rating
             || matches!(self.like, Some((_, Likeness::Cooccurrence)))
+            || (state.has_many_embeddings() && (self.like.is_some() || !self.basket.is_empty()))
     }
 
     /// Whether what the user keeps ignoring gives way. It does not where the scores are facts about the items.

@@ -111,13 +111,14 @@ impl Stages<'_> {
         let ranked = rules::within_caps(state, &request.filter.caps, eligible, wanted, &order);
         let page = ranked.get(request.offset..).unwrap_or_default();
 
+        page.iter().for_each(|listed| state.prefetch_names(listed.item));
         let mut reasons = request.explain.then(|| explain(page).into_iter());
         let listed = Vec::from_iter(page.iter().map(|listed| Some(listed.item)));
-        let mut predictions = subject.predictor.predict_each(&listed, subject.member).into_iter();
+        let mut predictions = subject.predictor.rate_each(&listed, subject.member).into_iter();
         let items = page.iter().map(|&Scored { item, score, placement }| Listed {
             item,
             score,
-            predicted_rating: predictions.next().map(|predicted| predicted.rating),
+            predicted_rating: predictions.next(),
             placement,
             reasons: reasons.as_mut().and_then(Iterator::next).map(|reasons| match placement {
                 Placement::Ranked => {

@@ -120,7 +120,6 @@ impl Applying<'_> {
     fn describe_item(&mut self, id: &Id, attributes: &Attributes) -> ItemIx {
         self.state.counts.items += usize::from(self.state.find_item(id).is_none());
         let item = self.state.catalogue.describe(id, attributes);
-        self.state.catalogue.embeddings.index();
         self.updates.push(Update::Item(item));
         item
     }

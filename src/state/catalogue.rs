@@ -48,6 +48,18 @@ pub(super) struct Catalogue {
 impl Catalogue {
     /// Sets an item's attributes, and adds it if it is new.
     pub fn describe(&mut self, id: &Id, attributes: &Attributes) -> ItemIx {
+        let item = self.set(id, attributes);
+        self.embeddings.index();
+        item
+    }
+
+    /// The same for a whole catalogue, whose embeddings are indexed once.
+    pub fn describe_all(&mut self, ids: &[Id], attributes: &[Attributes]) {
+        ids.iter().zip(attributes).for_each(|(id, attributes)| _ = self.set(id, attributes));
+        self.embeddings.index();
+    }
+
+    fn set(&mut self, id: &Id, attributes: &Attributes) -> ItemIx {
         let (index, map) = (ItemIx(self.ids.add(id)), attributes.to_map());
         self.items.resize_with(self.ids.len(), Item::default);
         self.in_use.grow_and_insert(index.get());

@@ -37,10 +37,7 @@ impl State {
         for (id, attributes) in tables.users.ids.iter().zip(&tables.users.attributes) {
             state.describe_user(id, attributes);
         }
-        for (id, attributes) in tables.items.ids.iter().zip(&tables.items.attributes) {
-            state.catalogue.describe(id, attributes);
-        }
-        state.catalogue.embeddings.index();
+        state.catalogue.describe_all(&tables.items.ids, &tables.items.attributes);
         tables.merges.iter().for_each(|merge| state.accounts.merge(merge));
         state.fill_users(tables);
         state.fill_mirrors(tables);

@@ -31,6 +31,7 @@ pub use user::{Event, Pair, User};
 use crate::{
     dataset::{ItemIx, Register, UserIx},
     domain::{Digest, Erasure, Id, Kinds, Scale, Time},
+    math::prefetch_at,
 };
 
 /// Indexes go by arrival, and a deleted one is used again, so no answer may depend on their order.
@@ -108,6 +109,17 @@ impl State {
 
     pub fn title(&self, item: ItemIx) -> Option<&smol_str::SmolStr> {
         self.catalogue.titles.get(item.get())?.as_ref()
+    }
+
+    /// Starts loading an item's id and title into the cache.
+    pub fn prefetch_names(&self, item: ItemIx) {
+        prefetch_at(&self.catalogue.ids, item.get());
+        prefetch_at(&self.catalogue.titles, item.get());
+    }
+
+    /// Whether it has so many embeddings that a search of them takes milliseconds.
+    pub fn has_many_embeddings(&self) -> bool {
+        self.catalogue.embeddings.are_many()
     }
 
     pub fn user_id(&self, user: UserIx) -> &Id {

@@ -131,10 +131,11 @@ impl Blocks {
                     .collect();
                 for &(term, entry, factor) in &uses {
                     moment[entry] += factor * cell_moment[term];
-                    let (mut line, cell_line) = (gram.row_mut(entry), cell_gram.row(term));
-                    uses.iter().for_each(|&(other_term, other, other_factor)| {
-                        line[other] += factor * other_factor * cell_line[other_term]
-                    });
+                    let line = gram.row_mut(entry).into_slice().expect("it is stored by rows");
+                    let cell_line = cell_gram.row(term).to_slice().expect("it is stored by rows");
+                    for &(other_term, other, other_factor) in &uses {
+                        line[other] += factor * other_factor * cell_line[other_term];
+                    }
                 }
             }
             let Some(solved) = dense::solve(&gram, &moment) else { continue };

@@ -106,6 +106,10 @@ impl Embeddings {
         self.by_item.get(item.get())?.as_ref()
     }
 
+    pub fn are_many(&self) -> bool {
+        self.count > MOST_COMPARED / 4
+    }
+
     pub fn has(&self, item: ItemIx) -> bool {
         self.of(item).is_some()
     }
