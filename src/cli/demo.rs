@@ -18,7 +18,7 @@ use crate::{
     training::{Effort, Schedule},
 };
 
-pub async fn run(serve: Serve, settings: &Settings) -> anyhow::Result<()> {
+pub(super) async fn run(serve: Serve, settings: &Settings) -> anyhow::Result<()> {
     let (folder, mut settings, stop) = (tempfile::tempdir()?, serve.applied_to(settings), stop_signal()?);
     // Made-up rows must never reach a store that the environment happens to name.
     settings.database.url = format!("sqlite://{}", folder.path().join("demo.db").display());

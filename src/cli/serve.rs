@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
+use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 
 use super::{Settings, open_store, stop_signal};
@@ -42,25 +43,27 @@ impl Serve {
 }
 
 impl Server {
-    pub async fn start(store: Store, settings: &Settings) -> anyhow::Result<Self> {
-        let (access, address) = (Access::new(&settings.access)?, settings.server.listen);
-        // A wrong address fails before the store is loaded, and until then a probe is refused, not kept waiting.
-        let socket = server::bind(address, &access).with_context(|| format!("cannot listen on {address}"))?;
-        store.set_scale(settings.ratings.scale).await?;
-        let service = Service::start(store, settings.service()).await.context("cannot load the store")?;
-        let listener = socket.listen(4096).with_context(|| format!("cannot listen on {address}"))?;
-        let connections =
-            server::affordable_connections(settings.server.connections, settings.database.connections as usize);
-        let app = App::new(service.clone(), access, &server::Settings { connections, ..settings.server.clone() });
-        let address = listener.local_addr()?;
-        Ok(Self { address, service, listener, app })
+    pub fn start(store: Store, settings: &Settings) -> BoxFuture<'_, anyhow::Result<Self>> {
+        Box::pin(async move {
+            let (access, address) = (Access::new(&settings.access)?, settings.server.listen);
+            // A wrong address fails before the store is loaded, and until then a probe is refused, not kept waiting.
+            let socket = server::bind(address, &access).with_context(|| format!("cannot listen on {address}"))?;
+            store.set_scale(settings.ratings.scale).await?;
+            let service = Service::start(store, settings.service()).await.context("cannot load the store")?;
+            let listener = socket.listen(4096).with_context(|| format!("cannot listen on {address}"))?;
+            let connections =
+                server::affordable_connections(settings.server.connections, settings.database.connections as usize);
+            let app = App::new(service.clone(), access, &server::Settings { connections, ..settings.server.clone() });
+            let address = listener.local_addr()?;
+            Ok(Self { address, service, listener, app })
+        })
     }
 
     /// Serves the API until `stop`.
-    pub async fn run(self, stop: impl Future<Output = ()>) {
+    pub async fn run(self, stop: impl Future<Output = ()> + Send) {
         let version = self.service.read().version;
         tracing::info!(model_version = version, "listening on http://{}", self.address);
-        server::serve(self.listener, self.app.clone(), self.app.router(), stop).await;
+        server::serve(self.listener, self.app.clone(), self.app.router(), Box::pin(stop)).await;
         self.service.stop().await;
         tracing::info!("stopped");
     }

@@ -15,7 +15,7 @@ use crate::{
 
 const POLL: Duration = Duration::from_millis(200);
 
-pub async fn run(settings: &Settings) -> anyhow::Result<()> {
+pub(super) async fn run(settings: &Settings) -> anyhow::Result<()> {
     let (store, stopping, signal) = (open_store(settings).await?, CancellationToken::new(), stop_signal()?);
     store.set_kinds(&settings.interactions).await?;
     let stop = stopping.clone();

@@ -17,7 +17,7 @@ const PROBES: [&str; 3] = ["/metrics", "/healthz", "/readyz"];
 const METHODS: [Method; 7] =
     [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::HEAD, Method::OPTIONS];
 
-pub async fn around(State(app): State<App>, request: Request, next: Next) -> Response {
+pub(super) async fn around(State(app): State<App>, request: Request, next: Next) -> Response {
     let (started, route) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
     let method = METHODS.into_iter().find(|known| known == request.method());
     let plain = |id: &&HeaderValue| {

@@ -3,6 +3,7 @@
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Router, serve::Listener};
+use futures_util::future::BoxFuture;
 use hyper::{
     server::conn::http1,
     service::{Service, service_fn},
@@ -79,7 +80,7 @@ pub fn bind(address: SocketAddr, access: &Access) -> io::Result<TcpSocket> {
 }
 
 /// After `stop`, it fails `/readyz` but goes on for `server.drain_time`, then finishes the requests under way.
-pub async fn serve(mut listener: TcpListener, app: App, router: Router, stop: impl Future<Output = ()>) {
+pub(crate) async fn serve(mut listener: TcpListener, app: App, router: Router, stop: BoxFuture<'_, ()>) {
     let (connections, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(app.server.connections)));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(app.server.idle_time.unsigned_abs()).max_buf_size(HEAD_BYTES);

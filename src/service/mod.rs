@@ -36,7 +36,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use live::Live;
 use priority::Priority;
-pub use recorder::load_exposure;
+pub(crate) use recorder::load_exposure;
 pub use schedule::NextRun;
 pub use trainer::Trainer;
 pub use writer::Receipt;

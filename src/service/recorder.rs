@@ -218,7 +218,7 @@ impl Recording {
 }
 
 /// Returns the last batch that it reflects.
-pub async fn load_exposure(store: &Store, exposure: &Exposure) -> Result<i64> {
+pub(crate) async fn load_exposure(store: &Store, exposure: &Exposure) -> Result<i64> {
     let (last, showings) = store.showings().await?;
     let replayed = store.shown_in(0, last, MOST_REPLAYED).await?;
     exposure.reset(showings);

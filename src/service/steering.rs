@@ -19,7 +19,7 @@ pub(super) type SlowCounts = foldhash::HashMap<i64, (Instant, Progress)>;
 
 impl Service {
     /// Returns once this process's answers reflect the change.
-    pub async fn steer(&self, decide: impl FnOnce(&Steering) -> Result<Vec<Definition>, Invalid>) -> Result<()> {
+    pub async fn steer(&self, decide: impl FnOnce(&Steering) -> Result<Vec<Definition>, Invalid> + Send) -> Result<()> {
         self.store.steer(decide).await?;
         self.until_served(self.ask_follower()).await
     }

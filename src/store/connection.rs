@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction, postgres::PgRow,
@@ -76,8 +77,8 @@ pub(super) fn rows<T: Serialize>(rows: impl IntoIterator<Item = T>) -> Result<St
 }
 
 macro_rules! bound {
-    ($query:expr, $args:expr) => {
-        $args.iter().fold($query, |query, arg| match *arg {
+    ($sql:expr, $args:expr) => {
+        $args.iter().fold(sqlx::query($sql), |query, arg| match *arg {
             Arg::Int(value) => query.bind(value),
             Arg::Real(value) => query.bind(value),
             Arg::Text(value) => query.bind(value),
@@ -89,35 +90,58 @@ macro_rules! bound {
 pub(super) trait Row: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin {}
 impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin> Row for T {}
 
+/// A query's rows as its database sent them, so that running a query is compiled once and not for each type of row.
+enum Found {
+    Postgres(Vec<PgRow>),
+    Sqlite(Vec<SqliteRow>),
+}
+
+impl Found {
+    fn decoded<T: Row>(self) -> Result<Vec<T>> {
+        let mut decoded = Vec::new();
+        match self {
+            Self::Postgres(rows) => rows.iter().try_for_each(|row| T::from_row(row).map(|row| decoded.push(row))),
+            Self::Sqlite(rows) => rows.iter().try_for_each(|row| T::from_row(row).map(|row| decoded.push(row))),
+        }?;
+        Ok(decoded)
+    }
+}
+
 impl Store {
     /// Connects, and brings the tables up to date.
-    pub async fn open(settings: &Settings, limits: &Limits) -> Result<Self> {
-        let (pool, name, keeps_statements) = match Location::of(&settings.url)? {
-            Location::Sqlite(file) => {
-                let options = file.options().row_buffer_size(4096).busy_timeout(settings.timeout.unsigned_abs());
-                (
-                    Pool::Sqlite(connect(settings, options.disable_statement_logging()).await?),
-                    format!("SQLite file {}", file.path),
-                    true,
-                )
-            }
-            Location::Postgres { options, keeps_statements } => {
-                let database = options.get_database().unwrap_or(options.get_username());
-                let name = format!("Postgres database {database} on {}:{}", options.get_host(), options.get_port());
-                (Pool::Postgres(connect(settings, options.disable_statement_logging()).await?), name, keeps_statements)
-            }
-        };
-        let store = Self {
-            pool,
-            name,
-            settings: settings.clone(),
-            limits: limits.clone(),
-            writer: rand::random(),
-            is_paced: false,
-            keeps_statements,
-        };
-        store.migrate().await?;
-        Ok(store)
+    pub fn open<'a>(settings: &'a Settings, limits: &'a Limits) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            let (pool, name, keeps_statements) = match Location::of(&settings.url)? {
+                Location::Sqlite(file) => {
+                    let options = file.options().row_buffer_size(4096).busy_timeout(settings.timeout.unsigned_abs());
+                    (
+                        Pool::Sqlite(connect(settings, options.disable_statement_logging()).await?),
+                        format!("SQLite file {}", file.path),
+                        true,
+                    )
+                }
+                Location::Postgres { options, keeps_statements } => {
+                    let database = options.get_database().unwrap_or(options.get_username());
+                    let name = format!("Postgres database {database} on {}:{}", options.get_host(), options.get_port());
+                    (
+                        Pool::Postgres(connect(settings, options.disable_statement_logging()).await?),
+                        name,
+                        keeps_statements,
+                    )
+                }
+            };
+            let store = Self {
+                pool,
+                name,
+                settings: settings.clone(),
+                limits: limits.clone(),
+                writer: rand::random(),
+                is_paced: false,
+                keeps_statements,
+            };
+            store.migrate().await?;
+            Ok(store)
+        })
     }
 
     /// The same store through connections of its own, which belong to the runtime that first uses them.
@@ -159,37 +183,43 @@ impl Store {
     }
 
     /// Gives up on short work when the link hangs, which no setting on the server can notice for us.
-    pub(super) fn promptly<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    pub(super) fn promptly<'a, T>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'a,
+    ) -> impl Future<Output = Result<T>> {
+        let work: BoxFuture<'a, _> = Box::pin(work);
         let done = within(self.timeout(), "no answer within database.timeout", work);
         async { done.await? }
     }
 
     /// One short query. It reads one table, since waiting for a second while holding the first could deadlock a restore.
     pub(super) async fn fetch<T: Row>(&self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
-        self.promptly(async {
+        self.promptly(self.find(sql, args)).await?.decoded()
+    }
+
+    fn find<'a>(&'a self, sql: &'a str, args: &'a [Arg]) -> BoxFuture<'a, Result<Found>> {
+        Box::pin(async move {
             Ok(match &self.pool {
                 Pool::Postgres(pool) if !self.keeps_statements => {
                     let mut tx = Tx::Postgres(pool.begin().await?);
-                    let found = tx.all(sql, args).await?;
+                    let found = tx.find(sql, args).await?;
                     tx.commit().await.map(|()| found)?
                 }
-                Pool::Postgres(pool) => bound!(sqlx::query_as(dialect(sql, true)), args).fetch_all(pool).await?,
-                Pool::Sqlite(pool) => bound!(sqlx::query_as(dialect(sql, false)), args).fetch_all(pool).await?,
+                Pool::Postgres(pool) => Found::Postgres(bound!(dialect(sql, true), args).fetch_all(pool).await?),
+                Pool::Sqlite(pool) => Found::Sqlite(bound!(dialect(sql, false), args).fetch_all(pool).await?),
             })
         })
-        .await
     }
 }
 
 /// Gives up on a step that may rightly wait for other work, once the link has surely hung.
-pub(super) fn patiently<T>(step: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
-    within(Duration::from_secs(120), "no answer for two minutes", step)
+pub(super) fn patiently<'a, T>(step: impl Future<Output = T> + Send + 'a) -> impl Future<Output = Result<T>> {
+    within(Duration::from_secs(120), "no answer for two minutes", Box::pin(step))
 }
 
-/// The work is boxed at once. An `async fn` would hold it twice, and nested ones would outgrow a thread's stack.
-fn within<T>(limit: Duration, late: &'static str, work: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
-    let work = Box::pin(work);
-    async move { tokio::time::timeout(limit, work).await.map_err(|_| Error::Unavailable(late.into())) }
+/// The work is boxed, since nested futures would outgrow a thread's stack.
+async fn within<T>(limit: Duration, late: &'static str, work: BoxFuture<'_, T>) -> Result<T> {
+    tokio::time::timeout(limit, work).await.map_err(|_| Error::Unavailable(late.into()))
 }
 
 /// Spells `{rows}` (see [`rows`]; always `$1`), `{now}` and `{lock}`. Query text never holds a user's text.
@@ -219,9 +249,11 @@ impl Tx {
     }
 
     /// Returns how many rows changed.
-    pub async fn execute(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
+    pub fn execute<'a>(&'a mut self, sql: &str, args: &'a [Arg]) -> BoxFuture<'a, Result<u64>> {
         let sql = dialect(sql, self.is_postgres());
-        Ok(either!(self, connection => bound!(sqlx::query(sql), args).execute(connection).await?.rows_affected()))
+        Box::pin(async move {
+            Ok(either!(self, connection => bound!(sql, args).execute(connection).await?.rows_affected()))
+        })
     }
 
     /// For changes that do not depend on each other. Postgres gets them as one statement, which saves the round trips.
@@ -240,23 +272,34 @@ impl Tx {
         self.execute(&format!("WITH {} SELECT", parts.join(", ")), &all_args).await.map(drop)
     }
 
-    pub async fn all<T: Row>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
+    fn find<'a>(&'a mut self, sql: &str, args: &'a [Arg]) -> BoxFuture<'a, Result<Found>> {
         let sql = dialect(sql, self.is_postgres());
-        Ok(either!(self, connection => bound!(sqlx::query_as(sql), args).fetch_all(connection).await?))
+        Box::pin(async move {
+            Ok(match self {
+                Self::Postgres(tx) => Found::Postgres(bound!(sql, args).fetch_all(&mut **tx).await?),
+                Self::Sqlite(tx) => Found::Sqlite(bound!(sql, args).fetch_all(&mut **tx).await?),
+            })
+        })
+    }
+
+    pub async fn all<T: Row>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
+        self.find(sql, args).await?.decoded()
     }
 
     pub async fn one<T: Row>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<T> {
         self.all(sql, args).await?.pop().ok_or_else(|| Error::Corrupt(format!("no row for: {sql}")))
     }
 
-    pub async fn commit(self) -> Result<()> {
-        let committed = match self {
-            Self::Postgres(tx) => tx.commit().await,
-            Self::Sqlite(tx) => tx.commit().await,
-        };
-        committed.map_err(|error| match error {
-            sqlx::Error::Database(_) => error.into(),
-            _ => Error::OutcomeUnknown,
+    pub fn commit(self) -> BoxFuture<'static, Result<()>> {
+        Box::pin(async move {
+            let committed = match self {
+                Self::Postgres(tx) => tx.commit().await,
+                Self::Sqlite(tx) => tx.commit().await,
+            };
+            committed.map_err(|error| match error {
+                sqlx::Error::Database(_) => error.into(),
+                _ => Error::OutcomeUnknown,
+            })
         })
     }
 }

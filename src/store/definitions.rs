@@ -41,7 +41,7 @@ impl Tx {
 
 impl Store {
     /// Stores what `decide` makes of the present definitions, while nobody else can change them.
-    pub async fn steer(&self, decide: impl FnOnce(&Steering) -> Result<Vec<Definition>, Invalid>) -> Result<()> {
+    pub async fn steer(&self, decide: impl FnOnce(&Steering) -> Result<Vec<Definition>, Invalid> + Send) -> Result<()> {
         self.promptly(async {
             let mut tx = self.begin(Purpose::Write(ALL_TABLES)).await?;
             let counter = tx.lock_counter().await?;

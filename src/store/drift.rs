@@ -13,7 +13,7 @@ impl Store {
     }
 
     /// Replaces the document with `update` of it, while no other replica can.
-    pub async fn update_drift(&self, update: impl FnOnce(Option<Vec<u8>>) -> Vec<u8>) -> Result<()> {
+    pub async fn update_drift(&self, update: impl FnOnce(Option<Vec<u8>>) -> Vec<u8> + Send) -> Result<()> {
         self.promptly(async {
             let mut tx = self.begin(Purpose::Write(DRIFT_TABLES)).await?;
             let (monitor,) = tx.one("SELECT monitor FROM tastemaker_drift {lock}", &[]).await?;

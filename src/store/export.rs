@@ -14,14 +14,17 @@ pub struct Exported {
 
 impl Store {
     /// Visits every stored row as the change that would create it, until `visit` fails.
-    pub async fn export<E: From<Error>>(&self, mut visit: impl FnMut(Change) -> Result<(), E>) -> Result<Exported, E> {
+    pub async fn export<E: From<Error> + Send>(
+        &self,
+        mut visit: impl FnMut(Change) -> Result<(), E> + Send,
+    ) -> Result<Exported, E> {
         let (mut tx, moment) = self.view().await?;
         let mut failure = None;
         let mut stop = |error| {
             failure = Some(error);
             Error::Failed("the export stopped".into())
         };
-        let scanned = tx.scan(self.is_paced, |change, _| visit(change).map_err(&mut stop)).await;
+        let scanned = tx.scan(self.is_paced, &mut |change, _| visit(change).map_err(&mut stop)).await;
         scanned.map_err(|error| failure.unwrap_or_else(|| error.into()))?;
         let sql = "SELECT removed_from, nullif(user_id, ''), other_id, removed_at FROM tastemaker_removals
                    WHERE removed_from <> 'trust' ORDER BY user_id, other_id, removed_from";

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use sqlx::{AssertSqlSafe, FromRow, Row};
 
 use super::{
@@ -42,6 +43,9 @@ pub struct Snapshot {
     pub changes: i64,
 }
 
+/// Takes a stored row as the change that would create it, with the position at which it was written.
+type Visit<'a> = &'a mut (dyn FnMut(Change, i64) -> Result<()> + Send);
+
 /// Streams a query's rows through `$visit`, which may fail. `$batch` rows are read at a time.
 macro_rules! scan {
     ($tx:expr, $is_paced:expr, $batch:expr, $sql:expr, $row:ident => $visit:expr) => {{
@@ -76,38 +80,36 @@ macro_rules! scan {
 }
 
 impl Tx {
-    /// Visits every stored row as the change that would create it, with the position at which it was written.
-    pub(super) async fn scan(
-        &mut self,
-        is_paced: bool,
-        mut visit: impl FnMut(Change, i64) -> Result<()>,
-    ) -> Result<()> {
-        for entity in [Entity::User, Entity::Item] {
-            scan!(self, is_paced, BATCH, format!("SELECT position, id, attributes FROM {}", table(entity)), row => visit(Change::Described {
+    /// Visits every stored row.
+    pub(super) fn scan<'a>(&'a mut self, is_paced: bool, visit: Visit<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            for entity in [Entity::User, Entity::Item] {
+                scan!(self, is_paced, BATCH, format!("SELECT position, id, attributes FROM {}", table(entity)), row => visit(Change::Described {
                 entity,
                 id: Id::trusted(row.try_get(1)?),
                 attributes: Attributes::trusted(row.try_get(2)?),
             }, row.try_get(0)?));
-        }
-        self.scan_ratings(is_paced, &mut visit).await?;
-        let sql = format!("SELECT {INTERACTION_COLUMNS}, position FROM tastemaker_interactions");
-        scan!(self, is_paced, BATCH, sql, row => visit(Change::Interacted(rows::interaction::<&str>(FromRow::from_row(&row)?)), row.try_get(6)?));
-        scan!(self, is_paced, BATCH, "SELECT position, truster, trustee, weight FROM tastemaker_trust", row => visit(Change::Trusted(Edge {
+            }
+            self.scan_ratings(is_paced, visit).await?;
+            let sql = format!("SELECT {INTERACTION_COLUMNS}, position FROM tastemaker_interactions");
+            scan!(self, is_paced, BATCH, sql, row => visit(Change::Interacted(rows::interaction::<&str>(FromRow::from_row(&row)?)), row.try_get(6)?));
+            scan!(self, is_paced, BATCH, "SELECT position, truster, trustee, weight FROM tastemaker_trust", row => visit(Change::Trusted(Edge {
             truster: Id::trusted(row.try_get(1)?),
             trustee: Id::trusted(row.try_get(2)?),
             weight: row.try_get(3)?,
         }), row.try_get(0)?));
-        scan!(self, is_paced, BATCH, "SELECT position, digest, erased_at FROM tastemaker_erasures", row => visit(Change::UserErased(Erasure {
+            scan!(self, is_paced, BATCH, "SELECT position, digest, erased_at FROM tastemaker_erasures", row => visit(Change::UserErased(Erasure {
             position: row.try_get(0)?,
             digest: Digest(row.try_get(1)?),
             time: Time(row.try_get(2)?),
         }), row.try_get(0)?));
-        let sql = "SELECT merged_id, user_id, lot FROM tastemaker_merges";
-        scan!(self, is_paced, BATCH, sql, row => visit(Change::Merged(merge_of(FromRow::from_row(&row)?)), 0));
-        patiently(self.definitions())
-            .await??
-            .into_iter()
-            .try_for_each(|definition| visit(Change::Defined(definition), 0))
+            let sql = "SELECT merged_id, user_id, lot FROM tastemaker_merges";
+            scan!(self, is_paced, BATCH, sql, row => visit(Change::Merged(merge_of(FromRow::from_row(&row)?)), 0));
+            patiently(self.definitions())
+                .await??
+                .into_iter()
+                .try_for_each(|definition| visit(Change::Defined(definition), 0))
+        })
     }
 
     pub(super) async fn attribute_names(&mut self) -> Result<Vec<String>> {
@@ -115,7 +117,7 @@ impl Tx {
         Ok(names.into_iter().map(|(name,)| name).collect())
     }
 
-    async fn scan_ratings(&mut self, is_paced: bool, mut visit: impl FnMut(Change, i64) -> Result<()>) -> Result<()> {
+    async fn scan_ratings(&mut self, is_paced: bool, visit: Visit<'_>) -> Result<()> {
         let mut visit = |user: &str, item: &str, value, time: Option<i64>, position| {
             visit(
                 Change::Rated(Rating { user: Id::trusted(user), item: Id::trusted(item), value, time: time.map(Time) }),
@@ -170,7 +172,7 @@ impl Store {
         tables.kinds = self.promptly(tx.kinds()).await?;
         (tables.signing_key,) = self.promptly(tx.one("SELECT signing_key FROM tastemaker_outcomes", &[])).await?;
         tables.attribute_names = self.promptly(tx.attribute_names()).await?.into_iter().map(Into::into).collect();
-        tx.scan(self.is_paced, |change, written| {
+        tx.scan(self.is_paced, &mut |change, written| {
             match change {
                 Change::Described { entity, id, attributes } => *tables.attributes_mut(entity, &id) = attributes,
                 Change::Rated(rating) => {

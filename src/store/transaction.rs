@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use sqlx::AssertSqlSafe;
 
 use super::{
@@ -75,24 +76,26 @@ impl Purpose {
 
 impl Store {
     /// It waits while the schema is being changed, as by a restore, but not for a link that hangs.
-    pub(super) async fn begin(&self, purpose: Purpose) -> Result<Tx> {
-        let pool = match &self.pool {
-            Pool::Sqlite(pool) if purpose == Purpose::Read => return Ok(Tx::Sqlite(pool.begin().await?)),
-            Pool::Sqlite(pool) => return Ok(Tx::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?)),
-            Pool::Postgres(pool) => pool,
-        };
-        patiently(async {
-            loop {
-                let opening = AssertSqlSafe(purpose.opening(self.timeout().as_millis()));
-                match self.promptly(async { Ok(pool.begin_with(opening).await) }).await? {
-                    Err(sqlx::Error::Database(error))
-                        if error.code().is_some_and(|code| code == LOCK_NOT_AVAILABLE) => {}
-                    begun => return Ok(Tx::Postgres(begun?)),
+    pub(super) fn begin(&self, purpose: Purpose) -> BoxFuture<'_, Result<Tx>> {
+        Box::pin(async move {
+            let pool = match &self.pool {
+                Pool::Sqlite(pool) if purpose == Purpose::Read => return Ok(Tx::Sqlite(pool.begin().await?)),
+                Pool::Sqlite(pool) => return Ok(Tx::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?)),
+                Pool::Postgres(pool) => pool,
+            };
+            patiently(async {
+                loop {
+                    let opening = AssertSqlSafe(purpose.opening(self.timeout().as_millis()));
+                    match self.promptly(async { Ok(pool.begin_with(opening).await) }).await? {
+                        Err(sqlx::Error::Database(error))
+                            if error.code().is_some_and(|code| code == LOCK_NOT_AVAILABLE) => {}
+                        begun => return Ok(Tx::Postgres(begun?)),
+                    }
+                    tokio::time::sleep(BACK_OFF).await;
                 }
-                tokio::time::sleep(BACK_OFF).await;
-            }
+            })
+            .await?
         })
-        .await?
     }
 
     /// Whether the connection that a query gets refuses writes, as a standby's does.

@@ -57,6 +57,10 @@ async fn every_acknowledged_write_survives_twenty_kills_during_writes_training_a
             while client.rate(&user, items.len()).await == Some(200) {
                 items.push(format!("rating {user} {} ", items.len()));
                 stored.send_modify(|count| *count += 1);
+                if in_a_save {
+                    // The training that leads to the save gets only what requests leave of the processor.
+                    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+                }
             }
             items
         };

@@ -108,9 +108,11 @@ async fn a_run_reports_progress_and_a_shutdown_ends_it() {
     };
     assert_eq!(eventually("the run reports progress", progressing).await["state"], "running");
     app.stop().await;
-    let app = database.serve(&[]).await;
+    let app = database.serve(&["server.role=serve"]).await;
     assert_eq!(app.get("/versions/1").await["reason"], "its trainer was shut down");
-    app.until_serving(2).await;
+    let health = app.get("/").await.to_string();
+    assert!(health.contains("Health") && !health.contains("The last training gave no model"), "{health}");
+    database.serve(&[]).await.until_serving(2).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

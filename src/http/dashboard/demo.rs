@@ -82,7 +82,7 @@ pub fn offer(app: &App, role: Option<Role>) -> Markup {
     }
 }
 
-pub async fn shift(_: AdminKey, State(app): State<App>) -> Result<Redirect> {
+pub(super) async fn shift(_: AdminKey, State(app): State<App>) -> Result<Redirect> {
     app.shift.get().ok_or_else(|| Error::new("not_found", "only the demo can shift tastes"))?.notify_one();
     Ok(Redirect::to(HEALTH))
 }

@@ -32,7 +32,7 @@ const MOST_STOPPED: usize = 10;
 /// The first intervals are far wider than this, and would flatten the chart.
 const HIGHEST_CHARTED_LIFT: f64 = 3.0;
 
-pub async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<String> {
+pub(super) async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<String> {
     let (steering, is_admin) = (app.service.read().engine.steering.clone(), caller.role() == Some(Role::Admin));
     let mut shown = Vec::from_iter(&steering.experiments);
     shown.sort_by_key(|(_, experiment)| (experiment.ending.is_some(), std::cmp::Reverse(experiment.started)));
@@ -198,7 +198,7 @@ pub struct Start {
     change: String,
 }
 
-pub async fn start(_: AdminKey, State(app): State<App>, Form(form): Form<Start>) -> Result<Redirect> {
+pub(super) async fn start(_: AdminKey, State(app): State<App>, Form(form): Form<Start>) -> Result<Redirect> {
     let variant = |name: &str, parameters| Variant { name: name.into(), share: None, parameters };
     let unreadable = |error| Error::new("invalid_parameter", format!("the change to try: {error}"));
     let variants = match form.change.trim() {
@@ -222,7 +222,7 @@ pub struct Stop {
     adopt: Option<String>,
 }
 
-pub async fn stop(_: AdminKey, State(app): State<App>, Form(form): Form<Stop>) -> Result<Redirect> {
+pub(super) async fn stop(_: AdminKey, State(app): State<App>, Form(form): Form<Stop>) -> Result<Redirect> {
     app.service.stop_experiment(&Id::new(&form.name, app.limits())?, form.adopt.as_deref()).await?;
     Ok(Redirect::to(EXPERIMENTS))
 }

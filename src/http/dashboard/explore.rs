@@ -41,7 +41,7 @@ struct Explorer<'a> {
     view: &'a View,
 }
 
-pub async fn page(
+pub(super) async fn page(
     ReadKey(caller): ReadKey,
     State(app): State<App>,
     headers: HeaderMap,

@@ -32,7 +32,7 @@ pub struct Range {
     minutes: Option<u32>,
 }
 
-pub async fn page(
+pub(super) async fn page(
     MetricsKey(caller): MetricsKey,
     State(app): State<App>,
     Params(range): Params<Range>,

@@ -23,7 +23,7 @@ use crate::{
     training::{Report, Validation},
 };
 
-pub async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<String> {
+pub(super) async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<String> {
     let status = app.service.status();
     let runs = if status.database_up { app.all_versions().await.ok() } else { None };
     let (serving, report) = {
@@ -185,15 +185,15 @@ fn rows(run: &Version, models: &[ModelName], serving: Option<i64>, may_act: bool
     }
 }
 
-pub async fn train(_: AdminKey, State(app): State<App>) -> Result<Redirect> {
+pub(super) async fn train(_: AdminKey, State(app): State<App>) -> Result<Redirect> {
     app.service.request_training().await?;
     Ok(Redirect::to(MODELS))
 }
 
-pub async fn pin(admin: AdminKey, app: State<App>, version: Ids<1>, none: NoParams) -> Result<Redirect> {
+pub(super) async fn pin(admin: AdminKey, app: State<App>, version: Ids<1>, none: NoParams) -> Result<Redirect> {
     operations::pin(admin, app, version, none).await.map(|_| Redirect::to(MODELS))
 }
 
-pub async fn release(admin: AdminKey, app: State<App>, version: Ids<1>, none: NoParams) -> Result<Redirect> {
+pub(super) async fn release(admin: AdminKey, app: State<App>, version: Ids<1>, none: NoParams) -> Result<Redirect> {
     operations::unpin(admin, app, version, none).await.map(|_| Redirect::to(MODELS))
 }

@@ -98,7 +98,7 @@ pub struct Vote {
     was_known: bool,
 }
 
-pub async fn rate(
+pub(super) async fn rate(
     WriteKey(caller): WriteKey,
     State(app): State<App>,
     Params(view): Params<View>,

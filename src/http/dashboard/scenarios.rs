@@ -26,7 +26,7 @@ use crate::{
 
 const DAYS_SHOWN: i64 = 30;
 
-pub async fn card(app: &App, is_admin: bool) -> Markup {
+pub(super) async fn card(app: &App, is_admin: bool) -> Markup {
     let days = if app.service.status().database_up { app.service.store.totals(None).await.ok() } else { None };
     let mut totals: BTreeMap<String, Totals> =
         app.service.read().engine.steering.scenarios.keys().map(|name| (name.to_string(), Totals::default())).collect();
@@ -91,7 +91,11 @@ fn form(app: &App, draft: &Draft, refusal: Option<&Error>) -> Html<String> {
     })
 }
 
-pub async fn page(_: AdminKey, State(app): State<App>, Params(Draft { name, .. }): Params<Draft>) -> Html<String> {
+pub(super) async fn page(
+    _: AdminKey,
+    State(app): State<App>,
+    Params(Draft { name, .. }): Params<Draft>,
+) -> Html<String> {
     let stored = app.service.read().engine.steering.scenarios.get(&Id::trusted(&name)).cloned().unwrap_or_default();
     form(
         &app,
@@ -101,7 +105,7 @@ pub async fn page(_: AdminKey, State(app): State<App>, Params(Draft { name, .. }
 }
 
 /// A refusal comes with the form, so that nothing has to be typed again.
-pub async fn save(_: AdminKey, State(app): State<App>, Form(draft): Form<Draft>) -> Response {
+pub(super) async fn save(_: AdminKey, State(app): State<App>, Form(draft): Form<Draft>) -> Response {
     let saving = async {
         let parameters =
             serde_json::from_str(&draft.parameters).map_err(|error| Error::new("invalid_body", error.to_string()))?;

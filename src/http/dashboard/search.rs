@@ -7,7 +7,7 @@ use crate::{domain::quoted, http::App};
 
 const PAGE: usize = 10;
 
-pub async fn card(app: &App, view: &View, ballot: Option<&Ballot>) -> Markup {
+pub(super) async fn card(app: &App, view: &View, ballot: Option<&Ballot>) -> Markup {
     let (mut found, skip) = (Vec::new(), view.skip.unwrap_or(0));
     app.at_length(|| {
         let look = |&first: &usize| app.service.read().engine.state.search_titles(&view.title, first, &mut found);

@@ -90,7 +90,7 @@ fn form(app: &App, onward: &Onward, refused: bool) -> Html<String> {
     })
 }
 
-pub async fn page(State(app): State<App>, Params(onward): Params<Onward>) -> Response {
+pub(super) async fn page(State(app): State<App>, Params(onward): Params<Onward>) -> Response {
     if app.access.is_open() { Redirect::to(HEALTH).into_response() } else { form(&app, &onward, false).into_response() }
 }
 
@@ -101,7 +101,7 @@ pub struct SignIn {
     next: String,
 }
 
-pub async fn sign_in(
+pub(super) async fn sign_in(
     State(app): State<App>,
     headers: HeaderMap,
     Form(SignIn { key, next }): Form<SignIn>,
@@ -121,7 +121,7 @@ pub async fn sign_in(
     ))
 }
 
-pub async fn sign_out(State(app): State<App>) -> Response {
+pub(super) async fn sign_out(State(app): State<App>) -> Response {
     leave_with(Cookie::build(cookie_name(&app, SESSION)).removal(), SIGN_IN)
 }
 

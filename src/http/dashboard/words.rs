@@ -83,3 +83,13 @@ pub fn rows(ratings: usize, (others, noun): (usize, &str)) -> String {
         _ => format!("{}, {}", counted(ratings, "rating"), counted(others, noun)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_zero_has_no_sign() {
+        assert_eq!([percent(-0.0), short(-0.004, 2)], ["0%", "0"]);
+    }
+}

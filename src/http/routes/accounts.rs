@@ -45,7 +45,7 @@ pub struct Merged {
 /// The visitor's rows move here, all or none, and later writes to their id follow. It is safe to repeat, and cannot be undone.
 #[utoipa::path(post, path = "/users/{user}/merge", tag = "data", params(("user" = String, Path, example = "example-user")), request_body = MergeRequest,
     responses((status = OK, description = "They are one user", body = Merged)))]
-pub async fn merge(
+pub(super) async fn merge(
     Writer(caller): Writer,
     State(app): State<App>,
     Ids([user]): Ids<1>,
@@ -136,7 +136,7 @@ struct Participation {
 /// Everything that is stored about a user
 #[utoipa::path(get, path = "/users/{user}/export", tag = "data", params(("user" = String, Path, example = "some-user")),
     responses((status = OK, description = "All of it", body = UserExport)))]
-pub async fn export(
+pub(super) async fn export(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([named]): Ids<1>,

@@ -83,14 +83,14 @@ macro_rules! routes_of {
     ($entity:ident, $path:literal, $id:literal, $found:literal, $made_up:literal, [$get:ident, $put:ident, $patch:ident, $delete:ident], $(#[doc = $deleting:literal])*) => {
         /// Read one, with its attributes
         #[utoipa::path(get, path = $path, tag = "data", params(($id = String, Path, example = $found)), responses((status = OK, description = "As it is stored", body = Record)))]
-        pub async fn $get(_: ReadKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams) -> Result<Json<Record>> {
+        pub(super) async fn $get(_: ReadKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams) -> Result<Json<Record>> {
             record(&app, Entity::$entity, &id)
         }
 
         /// Create one, or replace all its attributes
         #[utoipa::path(put, path = $path, tag = "data", params(($id = String, Path, example = $made_up)), request_body = Description,
             responses((status = OK, description = "As it is now stored", body = Record)))]
-        pub async fn $put(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams, Body(body): Body<Description>) -> Result<Json<Record>> {
+        pub(super) async fn $put(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams, Body(body): Body<Description>) -> Result<Json<Record>> {
             describe(&app, &caller, (Entity::$entity, id), body, true).await
         }
 
@@ -99,13 +99,13 @@ macro_rules! routes_of {
         /// Null removes an attribute.
         #[utoipa::path(patch, path = $path, tag = "data", params(($id = String, Path, example = $made_up)), request_body = Description,
             responses((status = OK, description = "As it is now stored", body = Record)))]
-        pub async fn $patch(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams, Body(body): Body<Description>) -> Result<Json<Record>> {
+        pub(super) async fn $patch(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams, Body(body): Body<Description>) -> Result<Json<Record>> {
             describe(&app, &caller, (Entity::$entity, id), body, false).await
         }
 
         $(#[doc = $deleting])*
         #[utoipa::path(delete, path = $path, tag = "data", params(($id = String, Path, example = $made_up)), responses((status = NO_CONTENT, description = "Deleted")))]
-        pub async fn $delete(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams) -> Result<StatusCode> {
+        pub(super) async fn $delete(WriteKey(caller): WriteKey, State(app): State<App>, Ids([id]): Ids<1>, _: NoParams) -> Result<StatusCode> {
             let missing = Error::not_found($id, &id);
             delete(&app, &caller, Edit::Delete { entity: Entity::$entity, id }, missing).await
         }

@@ -114,7 +114,7 @@ struct ExperimentSummary {
 
 /// All experiments, by name
 #[utoipa::path(get, path = "/experiments", tag = "outcomes", responses((status = OK, description = "The experiments", body = Experiments)))]
-pub async fn list_experiments(_: ReadKey, State(app): State<App>, _: NoParams) -> Json<Experiments> {
+pub(super) async fn list_experiments(_: ReadKey, State(app): State<App>, _: NoParams) -> Json<Experiments> {
     let summary = |(name, experiment): (&Id, &Experiment)| ExperimentSummary {
         name: name.to_string(),
         scenario: experiment.design.scenario.to_string(),
@@ -128,7 +128,7 @@ pub async fn list_experiments(_: ReadKey, State(app): State<App>, _: NoParams) -
 /// Look as often as you like: the intervals allow for it.
 #[utoipa::path(get, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "some-experiment")),
     responses((status = OK, description = "Its results so far", body = Results)))]
-pub async fn get_experiment(
+pub(super) async fn get_experiment(
     _: ReadKey,
     State(app): State<App>,
     Ids([name]): Ids<1>,
@@ -142,7 +142,7 @@ pub async fn get_experiment(
 /// A scenario has one at a time, and a started one cannot be changed.
 #[utoipa::path(put, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "example-experiment")), request_body = Design,
     responses((status = OK, description = "It has started", body = Results)))]
-pub async fn put_experiment(
+pub(super) async fn put_experiment(
     _: AdminKey,
     State(app): State<App>,
     Ids([name]): Ids<1>,
@@ -171,7 +171,7 @@ impl Bounded for Stop {
 /// Its results then stay as they are.
 #[utoipa::path(post, path = "/experiments/{name}/stop", tag = "outcomes", params(("name" = String, Path, example = "example-experiment")), request_body = Option<Stop>,
     responses((status = OK, description = "Its final results", body = Results)))]
-pub async fn stop_experiment(
+pub(super) async fn stop_experiment(
     _: AdminKey,
     State(app): State<App>,
     Ids([name]): Ids<1>,
@@ -185,7 +185,7 @@ pub async fn stop_experiment(
 /// Delete an experiment with its results
 #[utoipa::path(delete, path = "/experiments/{name}", tag = "outcomes", params(("name" = String, Path, example = "example-experiment")),
     responses((status = NO_CONTENT, description = "Deleted")))]
-pub async fn delete_experiment(
+pub(super) async fn delete_experiment(
     _: AdminKey,
     State(app): State<App>,
     Ids([name]): Ids<1>,

@@ -24,7 +24,7 @@ use crate::{
 /// An unknown user gets a fallback, and `basis` says so.
 #[utoipa::path(get, path = "/recommend/{user}", tag = "lists", params(("user" = String, Path, example = "some-user"), Parameters),
     responses((status = OK, description = "The list", body = List)))]
-pub async fn recommend(
+pub(super) async fn recommend(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([user]): Ids<1>,
@@ -104,7 +104,7 @@ impl VisitorInteraction {
 ///
 /// The visitor's rows are not stored.
 #[utoipa::path(post, path = "/recommend", tag = "lists", request_body = RecommendRequest, responses((status = OK, description = "The list", body = List)))]
-pub async fn recommend_from_body(
+pub(super) async fn recommend_from_body(
     Reader(caller): Reader,
     State(app): State<App>,
     _: NoParams,
@@ -154,7 +154,7 @@ impl ViewerParams {
 /// With `window=7d&kind=purchase` it is this week's bestsellers, and with `rising=true` what is catching on. With
 /// `max_per=NAME:1` it is a varied list to ask a newcomer about.
 #[utoipa::path(get, path = "/popular", tag = "lists", params(ViewerParams), responses((status = OK, description = "The list", body = List)))]
-pub async fn popular(
+pub(super) async fn popular(
     Reader(caller): Reader,
     State(app): State<App>,
     Params(params): Params<ViewerParams>,
@@ -165,7 +165,7 @@ pub async fn popular(
 /// Items like this one
 #[utoipa::path(get, path = "/items/{item}/similar", tag = "lists", params(("item" = String, Path, example = "some-item"), ViewerParams),
     responses((status = OK, description = "The list", body = List)))]
-pub async fn similar_items(
+pub(super) async fn similar_items(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([item]): Ids<1>,
@@ -180,7 +180,7 @@ pub async fn similar_items(
 /// It goes by baskets and sessions, corrected for popularity. Similar items follow where those run out.
 #[utoipa::path(get, path = "/items/{item}/together", tag = "lists", params(("item" = String, Path, example = "some-item"), ViewerParams),
     responses((status = OK, description = "The list", body = List)))]
-pub async fn together(
+pub(super) async fn together(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([item]): Ids<1>,
@@ -217,7 +217,7 @@ struct SimilarUser {
 /// Users with a taste like this one's
 #[utoipa::path(get, path = "/users/{user}/similar", tag = "lists", params(("user" = String, Path, example = "some-user"), Paging),
     responses((status = OK, description = "The users", body = SimilarUsers)))]
-pub async fn similar_users(
+pub(super) async fn similar_users(
     _: ReadKey,
     State(app): State<App>,
     Ids([id]): Ids<1>,

@@ -96,7 +96,7 @@ impl App {
 /// If one is already waiting, this joins it. Poll the Location until the state is `ready`, `refused` or `failed`.
 #[utoipa::path(post, path = "/train", tag = "operations",
     responses((status = ACCEPTED, description = "The run is queued", body = Version, headers(("Location" = String, description = "The run's version")))))]
-pub async fn train(_: AdminKey, State(app): State<App>, _: NoParams) -> Result<Response> {
+pub(super) async fn train(_: AdminKey, State(app): State<App>, _: NoParams) -> Result<Response> {
     let version = app.service.request_training().await?;
     let run = app.version(&Id::trusted(&version.to_string())).await?;
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("/versions/{version}"))], Json(run)).into_response())
@@ -104,7 +104,7 @@ pub async fn train(_: AdminKey, State(app): State<App>, _: NoParams) -> Result<R
 
 /// The training runs, and which is serving
 #[utoipa::path(get, path = "/versions", tag = "operations", responses((status = OK, description = "The runs", body = Versions)))]
-pub async fn list_versions(_: ReadKey, State(app): State<App>, _: NoParams) -> Result<Json<Versions>> {
+pub(super) async fn list_versions(_: ReadKey, State(app): State<App>, _: NoParams) -> Result<Json<Versions>> {
     let versions = app.all_versions().await?;
     let (active, pinned) = app.active_and_pinned();
     Ok(Json(Versions { active, pinned, versions }))
@@ -113,7 +113,7 @@ pub async fn list_versions(_: ReadKey, State(app): State<App>, _: NoParams) -> R
 /// One training run
 #[utoipa::path(get, path = "/versions/{version}", tag = "operations", params(("version" = i64, Path, example = 1)),
     responses((status = OK, description = "The run", body = Version)))]
-pub async fn get_version(
+pub(super) async fn get_version(
     _: ReadKey,
     State(app): State<App>,
     Ids([version]): Ids<1>,
@@ -135,14 +135,24 @@ async fn set_pin(app: &App, id: &Id, pinned: bool, refusal: Error) -> Result<Jso
 /// Training goes on, but no newer model serves until the pin is released. No write is lost.
 #[utoipa::path(put, path = "/versions/{version}/pin", tag = "operations", params(("version" = i64, Path, example = 1)),
     responses((status = OK, description = "This replica is serving it", body = Version)))]
-pub async fn pin(_: AdminKey, State(app): State<App>, Ids([version]): Ids<1>, _: NoParams) -> Result<Json<Version>> {
+pub(in crate::http) async fn pin(
+    _: AdminKey,
+    State(app): State<App>,
+    Ids([version]): Ids<1>,
+    _: NoParams,
+) -> Result<Json<Version>> {
     set_pin(&app, &version, true, Error::new("no_saved_model", format!("version {version} has no saved model"))).await
 }
 
 /// Release a pinned version, so that the newest serves
 #[utoipa::path(delete, path = "/versions/{version}/pin", tag = "operations", params(("version" = i64, Path, example = 1)),
     responses((status = OK, description = "Released", body = Version)))]
-pub async fn unpin(_: AdminKey, State(app): State<App>, Ids([version]): Ids<1>, _: NoParams) -> Result<Json<Version>> {
+pub(in crate::http) async fn unpin(
+    _: AdminKey,
+    State(app): State<App>,
+    Ids([version]): Ids<1>,
+    _: NoParams,
+) -> Result<Json<Version>> {
     set_pin(&app, &version, false, Error::new("not_pinned", format!("version {version} is not pinned"))).await
 }
 
@@ -151,7 +161,12 @@ pub async fn unpin(_: AdminKey, State(app): State<App>, Ids([version]): Ids<1>, 
 /// Prometheus text, or JSON for `Accept: application/json`.
 #[utoipa::path(get, path = "/metrics", tag = "operations",
     responses((status = OK, description = "The figures", content((String = "text/plain"), (Readings = "application/json")))))]
-pub async fn metrics(_: MetricsKey, State(app): State<App>, _: NoParams, headers: HeaderMap) -> Result<Response> {
+pub(super) async fn metrics(
+    _: MetricsKey,
+    State(app): State<App>,
+    _: NoParams,
+    headers: HeaderMap,
+) -> Result<Response> {
     let readings = app.service.readings().await;
     if headers
         .get(header::ACCEPT)
@@ -175,7 +190,7 @@ pub struct Health {
 ///
 /// It answers 503 once a background task has died, which calls for a restart.
 #[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = OK, description = "It is", body = Health)))]
-pub async fn healthz(State(app): State<App>) -> Result<Json<Health>> {
+pub(super) async fn healthz(State(app): State<App>) -> Result<Json<Health>> {
     match app.service.dead_task() {
         Some(task) => Err(Error::new("unavailable", format!("the {task} task has died: restart this replica"))),
         None => Ok(Json(Health { status: "ok" })),
@@ -186,7 +201,7 @@ pub async fn healthz(State(app): State<App>) -> Result<Json<Health>> {
 ///
 /// It stays ready while the database is down, since reads go on.
 #[utoipa::path(get, path = "/readyz", tag = "operations", security(()), responses((status = OK, description = "It can answer", body = Health)))]
-pub async fn readyz(State(app): State<App>) -> Result<Json<Health>> {
+pub(super) async fn readyz(State(app): State<App>) -> Result<Json<Health>> {
     match (app.draining.is_cancelled(), app.server.role) {
         (true, _) => Err(Error::new("unavailable", "this replica is shutting down")),
         (_, Role::Train) => Err(Error::new("unavailable", "this replica only trains")),

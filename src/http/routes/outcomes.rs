@@ -57,7 +57,7 @@ impl Report {
 /// A list counts once, however often it is reported, and a further report may add items. Unknown items are passed over, and a
 /// list older than `outcomes.keep` is ignored.
 #[utoipa::path(post, path = "/impressions", tag = "outcomes", request_body = Impressions, responses((status = OK, description = "Committed", body = Stored)))]
-pub async fn post_impressions(
+pub(super) async fn post_impressions(
     Writer(caller): Writer,
     State(app): State<App>,
     _: NoParams,
@@ -114,7 +114,7 @@ async fn outcomes(app: &App, scenario: Option<&Id>) -> Result<Outcomes> {
 /// What came of one scenario's lists, by day
 #[utoipa::path(get, path = "/scenarios/{name}/outcomes", tag = "outcomes", params(("name" = String, Path, example = "some-scenario")),
     responses((status = OK, description = "The totals", body = Outcomes)))]
-pub async fn scenario_outcomes(
+pub(super) async fn scenario_outcomes(
     _: ReadKey,
     State(app): State<App>,
     Ids([name]): Ids<1>,
@@ -125,6 +125,6 @@ pub async fn scenario_outcomes(
 
 /// What came of all lists, by day
 #[utoipa::path(get, path = "/outcomes", tag = "outcomes", responses((status = OK, description = "The totals", body = Outcomes)))]
-pub async fn all_outcomes(_: ReadKey, State(app): State<App>, _: NoParams) -> Result<Json<Outcomes>> {
+pub(super) async fn all_outcomes(_: ReadKey, State(app): State<App>, _: NoParams) -> Result<Json<Outcomes>> {
     outcomes(&app, None).await.map(Json)
 }

@@ -88,7 +88,7 @@ pub struct PredictParams {
 #[utoipa::path(get, path = "/predict/{user}/{item}", tag = "predictions",
     params(("user" = String, Path, example = "some-user"), ("item" = String, Path, example = "some-item"), PredictParams),
     responses((status = OK, description = "The prediction", body = Prediction)))]
-pub async fn predict(
+pub(super) async fn predict(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([user, item]): Ids<2>,
@@ -129,7 +129,7 @@ pub struct Predictions {
 /// Many predictions at once
 #[utoipa::path(post, path = "/predict", tag = "predictions", request_body = PredictRequest,
     responses((status = OK, description = "The predictions", body = Predictions)))]
-pub async fn predict_pairs(
+pub(super) async fn predict_pairs(
     Reader(caller): Reader,
     State(app): State<App>,
     _: NoParams,

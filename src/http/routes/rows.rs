@@ -97,7 +97,7 @@ impl From<Rating> for StoredRating {
 /// A user's ratings, by item id
 #[utoipa::path(get, path = "/users/{user}/ratings", tag = "data", params(("user" = String, Path, example = "some-user"), Page),
     responses((status = OK, description = "One page", body = RatingPage)))]
-pub async fn list_ratings(
+pub(super) async fn list_ratings(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([user]): Ids<1>,
@@ -142,7 +142,7 @@ impl From<Interaction> for StoredInteraction {
 /// A user's interactions, by item id, kind and time
 #[utoipa::path(get, path = "/users/{user}/interactions", tag = "data", params(("user" = String, Path, example = "some-user"), Page),
     responses((status = OK, description = "One page", body = InteractionPage)))]
-pub async fn list_interactions(
+pub(super) async fn list_interactions(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([user]): Ids<1>,
@@ -179,7 +179,7 @@ impl From<Edge> for StoredEdge {
 /// Whom a user trusts, by id
 #[utoipa::path(get, path = "/users/{user}/trust", tag = "data", params(("user" = String, Path, example = "some-user"), Page),
     responses((status = OK, description = "One page", body = TrustPage)))]
-pub async fn list_trust(
+pub(super) async fn list_trust(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([user]): Ids<1>,
@@ -215,7 +215,7 @@ impl From<Edge> for Follower {
 /// Who trusts a user, by id
 #[utoipa::path(get, path = "/users/{user}/followers", tag = "data", params(("user" = String, Path, example = "some-user"), Page),
     responses((status = OK, description = "One page", body = FollowerPage)))]
-pub async fn list_followers(
+pub(super) async fn list_followers(
     Reader(caller): Reader,
     State(app): State<App>,
     Ids([user]): Ids<1>,
@@ -234,7 +234,7 @@ pub async fn list_followers(
 /// Delete a rating
 #[utoipa::path(delete, path = "/ratings/{user}/{item}", tag = "data", params(("user" = String, Path, example = "example-user"), ("item" = String, Path, example = "example-item")),
     responses((status = NO_CONTENT, description = "Deleted")))]
-pub async fn delete_rating(
+pub(super) async fn delete_rating(
     Writer(caller): Writer,
     State(app): State<App>,
     Ids([user, item]): Ids<2>,
@@ -247,7 +247,7 @@ pub async fn delete_rating(
 /// Delete a user's interactions with an item, of every kind
 #[utoipa::path(delete, path = "/interactions/{user}/{item}", tag = "data", params(("user" = String, Path, example = "example-user"), ("item" = String, Path, example = "example-item")),
     responses((status = NO_CONTENT, description = "Deleted")))]
-pub async fn delete_interactions(
+pub(super) async fn delete_interactions(
     Writer(caller): Writer,
     State(app): State<App>,
     Ids([user, item]): Ids<2>,
@@ -262,7 +262,7 @@ pub async fn delete_interactions(
 /// The token of either user may do it.
 #[utoipa::path(delete, path = "/trust/{truster}/{trustee}", tag = "data", params(("truster" = String, Path, example = "example-user"), ("trustee" = String, Path, example = "example-friend")),
     responses((status = NO_CONTENT, description = "Deleted")))]
-pub async fn delete_trust(
+pub(super) async fn delete_trust(
     Writer(caller): Writer,
     State(app): State<App>,
     Ids([truster, trustee]): Ids<2>,

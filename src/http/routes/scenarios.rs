@@ -25,14 +25,14 @@ pub struct Scenarios {
 
 /// All scenarios
 #[utoipa::path(get, path = "/scenarios", tag = "steering", responses((status = OK, description = "Their parameters", body = Scenarios)))]
-pub async fn list_scenarios(_: AdminKey, State(app): State<App>, _: NoParams) -> Json<Scenarios> {
+pub(super) async fn list_scenarios(_: AdminKey, State(app): State<App>, _: NoParams) -> Json<Scenarios> {
     Json(Scenarios { scenarios: app.service.read().engine.steering.scenarios.clone() })
 }
 
 /// One scenario
 #[utoipa::path(get, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "some-scenario")),
     responses((status = OK, description = "Its parameters", body = Parameters)))]
-pub async fn get_scenario(
+pub(super) async fn get_scenario(
     _: AdminKey,
     State(app): State<App>,
     Ids([name]): Ids<1>,
@@ -46,7 +46,7 @@ pub async fn get_scenario(
 /// It is the parameters of the lists for one place on a site. Every replica has it within a second.
 #[utoipa::path(put, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "example-scenario")), request_body = Parameters,
     responses((status = OK, description = "As it is now stored", body = Parameters)))]
-pub async fn put_scenario(
+pub(super) async fn put_scenario(
     _: AdminKey,
     State(app): State<App>,
     Ids([name]): Ids<1>,
@@ -62,7 +62,7 @@ pub async fn put_scenario(
 /// Its totals stay.
 #[utoipa::path(delete, path = "/scenarios/{name}", tag = "steering", params(("name" = String, Path, example = "example-scenario")),
     responses((status = NO_CONTENT, description = "Deleted")))]
-pub async fn delete_scenario(
+pub(super) async fn delete_scenario(
     _: AdminKey,
     State(app): State<App>,
     Ids([name]): Ids<1>,

@@ -126,7 +126,7 @@ macro_rules! upload {
         #[utoipa::path(post, path = $path, tag = "data",
             request_body(content(($body = "application/json"), (String = "application/x-ndjson"), (String = "text/csv", example = $csv))),
             responses((status = OK, description = "Committed, and reflected in this replica's next answer", body = Stored)))]
-        pub async fn $name($who(caller): $who, State(app): State<App>, _: NoParams, upload: Upload) -> Result<Json<Stored>> {
+        pub(super) async fn $name($who(caller): $who, State(app): State<App>, _: NoParams, upload: Upload) -> Result<Json<Stored>> {
             store(&app, &caller, Content::$content, upload).await
         }
     };

@@ -1,5 +1,7 @@
 //! The commit of an import: what comes before it takes the counter, and what comes after.
 
+use futures_util::future::BoxFuture;
+
 use super::{Import, ImportOptions, Imported, Merging, Terms, journal::Journal};
 use crate::{
     domain::Scale,
@@ -11,61 +13,63 @@ const MOST_AT_ONCE: u64 = 30_000;
 
 impl<'a> Import<'a> {
     /// Stores everything or nothing. Running servers follow a few changes through the log, and reload after many.
-    pub async fn commit(mut self, options: &ImportOptions) -> Result<Imported> {
-        let (store, range, replace) = (self.store, self.range, options.replace.as_ref());
-        let dump = match replace {
-            Some(replace) => Some(replace.locate(&mut self.tx).await?),
-            None => None,
-        };
-        let mut merging = self.into_merging(Terms { exported_at: options.exported_at, dump }).await?;
-        let is_long = merging.size() > MOST_AT_ONCE || replace.is_some();
-        let gives_way = is_long && merging.writing.tx.is_served().await?;
-        let queued_at = match gives_way && merging.prepare_beside_server(options, range).await? {
-            true if options.dry_run => return Ok(merging.foreseen()),
-            true => Some(merging.cut_into_parts(options).await?),
-            false => None,
-        };
+    pub fn commit(mut self, options: &'a ImportOptions) -> BoxFuture<'a, Result<Imported>> {
+        Box::pin(async move {
+            let (store, range, replace) = (self.store, self.range, options.replace.as_ref());
+            let dump = match replace {
+                Some(replace) => Some(replace.locate(&mut self.tx).await?),
+                None => None,
+            };
+            let mut merging = self.into_merging(Terms { exported_at: options.exported_at, dump }).await?;
+            let is_long = merging.size() > MOST_AT_ONCE || replace.is_some();
+            let gives_way = is_long && merging.writing.tx.is_served().await?;
+            let queued_at = match gives_way && merging.prepare_beside_server(options, range).await? {
+                true if options.dry_run => return Ok(merging.foreseen()),
+                true => Some(merging.cut_into_parts(options).await?),
+                false => None,
+            };
 
-        merging.lock(queued_at).await?;
-        let stored_scale = merging.writing.counter.scale;
-        let scale = options.scale_for(stored_scale, range)?;
-        let mut carried = merging.adopt_merges(&options.carried.merges).await?;
-        if queued_at.is_none() {
-            merging.leave_out_deleted().await?;
-            merging.find_missing(replace.filter(|_| !gives_way)).await?;
-            merging.merge().await?;
-        }
-        // An earlier release took embeddings of any lengths, and its exports must open.
-        if options.exported_at.is_none() {
-            merging.writing.check_embeddings().await?;
-        }
-        carried += merging.adopt_the_rest(&options.carried).await?;
-        let mut removals = 0;
-        if queued_at.is_none() {
-            carried += merging.remember_erasures(&options.erasures).await?;
-            removals = merging.remember_removals(&options.removals).await?;
-        }
-        let (imported, Writing { tx, counter, .. }) = (merging.tallies(), &mut merging.writing);
-        let kinds = tx.change_kinds(|kinds| kinds.extend(options.kinds.clone())).await?;
-        let mut count = imported.changed() + kinds;
-        if let Some(scale) = scale {
-            count += u64::from(tx.rescale(counter, scale).await?);
-        }
-        // Another store's erasure deletes nobody here, as one in the log would.
-        let needs_reload = scale != stored_scale || kinds + carried > 0 || queued_at.is_some();
-        if options.dry_run || (count + removals == 0 && !needs_reload) {
-            return Ok(imported);
-        }
-        if needs_reload {
-            merging.journal.require_reload();
-        }
-        merging.finish(count).await?;
-        match queued_at {
-            Some(queued_at) => {
-                store.merge_parts(queued_at, imported).await.map_err(|error| Error::Unfinished(error.to_string()))
+            merging.lock(queued_at).await?;
+            let stored_scale = merging.writing.counter.scale;
+            let scale = options.scale_for(stored_scale, range)?;
+            let mut carried = merging.adopt_merges(&options.carried.merges).await?;
+            if queued_at.is_none() {
+                merging.leave_out_deleted().await?;
+                merging.find_missing(replace.filter(|_| !gives_way)).await?;
+                merging.merge().await?;
             }
-            None => Ok(imported),
-        }
+            // An earlier release took embeddings of any lengths, and its exports must open.
+            if options.exported_at.is_none() {
+                merging.writing.check_embeddings().await?;
+            }
+            carried += merging.adopt_the_rest(&options.carried).await?;
+            let mut removals = 0;
+            if queued_at.is_none() {
+                carried += merging.remember_erasures(&options.erasures).await?;
+                removals = merging.remember_removals(&options.removals).await?;
+            }
+            let (imported, Writing { tx, counter, .. }) = (merging.tallies(), &mut merging.writing);
+            let kinds = tx.change_kinds(|kinds| kinds.extend(options.kinds.clone())).await?;
+            let mut count = imported.changed() + kinds;
+            if let Some(scale) = scale {
+                count += u64::from(tx.rescale(counter, scale).await?);
+            }
+            // Another store's erasure deletes nobody here, as one in the log would.
+            let needs_reload = scale != stored_scale || kinds + carried > 0 || queued_at.is_some();
+            if options.dry_run || (count + removals == 0 && !needs_reload) {
+                return Ok(imported);
+            }
+            if needs_reload {
+                merging.journal.require_reload();
+            }
+            merging.finish(count).await?;
+            match queued_at {
+                Some(queued_at) => {
+                    store.merge_parts(queued_at, imported).await.map_err(|error| Error::Unfinished(error.to_string()))
+                }
+                None => Ok(imported),
+            }
+        })
     }
 
     pub(super) async fn into_merging(self, terms: Terms) -> Result<Merging<'a>> {

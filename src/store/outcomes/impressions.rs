@@ -32,7 +32,7 @@ pub struct Batch {
 
 impl Store {
     /// A repeat changes nothing, and neither does a list that was issued before its user's deletion.
-    pub async fn record(&self, impressions: &[&Impression], is_on_trial: impl Fn(&Id) -> bool) -> Result<Batch> {
+    pub async fn record(&self, impressions: &[&Impression], is_on_trial: impl Fn(&Id) -> bool + Sync) -> Result<Batch> {
         self.promptly(async {
             let mut tx = self.begin(Purpose::Write(ALL_TABLES)).await?;
             let number = tx.lock_outcomes().await?.batch + 1;

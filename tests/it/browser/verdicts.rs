@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Changes the live scores that all replicas share.
-pub async fn set_scores(app: &App, change: impl FnOnce(&mut Monitor)) {
+pub async fn set_scores(app: &App, change: impl FnOnce(&mut Monitor) + Send) {
     let update = |stored: Option<Vec<u8>>| {
         let mut monitor = Monitor::decode(stored.as_deref());
         change(&mut monitor);
