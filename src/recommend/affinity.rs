@@ -140,12 +140,15 @@ impl Lists {
     fn link(&self, items: &[Link], is_long: bool) -> Linked {
         let (ranker, head) = (&self.ranker, self.trained_head());
         let expected = if ranker.together.reach() > head { LINKS_INTO_TAIL * items.len() } else { 0 };
-        let mut tail = Tail::with_capacity_and_hasher(expected, Default::default());
+        let mut beyond = Vec::with_capacity(expected);
         let [linear, together] = [&ranker.linear, &ranker.together].map(|links| {
             let mut sums = vec![0.0; links.reach().min(head)];
-            links.add_to(&mut sums, items, |link| *tail.entry(link.to).or_default() += link.weight);
+            links.add_to(&mut sums, items, |link| beyond.push(link));
             halved(&sums)
         });
+        // A table that had to grow would hash them all again.
+        let mut tail = Tail::with_capacity_and_hasher(beyond.len(), Default::default());
+        beyond.iter().for_each(|link| *tail.entry(link.to).or_default() += link.weight);
         if is_long {
             let mut strongest = Top::new(MOST_IN_TAIL, |one: &(u32, f32), other| one.0.cmp(&other.0));
             tail.into_iter().for_each(|(slot, sum)| strongest.offer(sum.abs(), (slot, sum)));

@@ -113,15 +113,19 @@ impl Bounds for Joined<'_> {
         // Few sums come near the floor, and only those are worth looking up their popularity.
         let most_popular = popularity.most_from(rest.start);
         let could_reach = |search: &Search, sum: f32| 1.001 * (most_popular + sum.max(0.0)) >= search.floor();
+        // A slot has up to two sums, and one of them must go half of the way. That spares most of them a look-up of the other.
+        let halfway =
+            Some((search.floor() / 1.002 - most_popular) / 2.0).filter(|&half| half > 0.0).unwrap_or(f32::MIN);
         if let Some((links, weight)) = self.links {
-            for (&slot, &sum) in links {
-                if could_reach(search, weight * sum) && !tail.contains_key(&slot) {
+            for (&slot, &link) in links {
+                if weight * link >= halfway && could_reach(search, weight * link + tail.get(&slot).unwrap_or(&0.0)) {
                     search.offer(slot, || self.at(slot));
                 }
             }
         }
-        for (&slot, &sum) in tail {
-            if could_reach(search, sum + self.link(slot).unwrap_or(0.0)) {
+        for (&slot, &sum) in tail.iter().filter(|&(_, &sum)| sum >= halfway) {
+            let link = self.link(slot);
+            if link.is_none_or(|link| link < halfway) && could_reach(search, sum + link.unwrap_or(0.0)) {
                 search.offer(slot, || self.at(slot));
             }
         }
