@@ -141,8 +141,8 @@ impl Follower {
             return Some(Job { aim: Aim::Swap(head), task, cancelled });
         }
         (self.is_stale() && !head.is_importing).then(|| {
-            let backlog = Backlog::default();
-            let reloading = reload(service, backlog.clone(), token);
+            let (mark, backlog) = (service.read().place.mark, Backlog::default());
+            let reloading = reload(service, mark, backlog.clone(), token);
             let task = tasks.spawn(async { Ok(Done::Reloaded(reloading.await?.into())) });
             Job { aim: Aim::Reload(backlog), task, cancelled }
         })
