@@ -26,21 +26,29 @@ pub fn strongest(count: usize, links: impl Iterator<Item = Link>) -> Vec<Link> {
     let key = |Link { to: index, weight }| {
         u64::from(weight.abs().to_bits()) << 33 | u64::from(!index) << 1 | u64::from(weight.is_sign_negative())
     };
-    let link = |key: u64| Link::new(!(key >> 1) as u32, f32::from_bits((key >> 33) as u32 | (key as u32) << 31));
     let mut keys = vec![0; count.saturating_mul(4).min(links.size_hint().1.unwrap_or(usize::MAX)) + 1];
     let (mut kept, mut floor) = (0, key(Link::new(0, -0.0)));
-    let cut = |keys: &mut [u64]| *keys.select_nth_unstable_by_key(count, |&key| Reverse(key)).1;
     links.for_each(|link| {
         keys[kept] = key(link);
         kept += usize::from(keys[kept] > floor);
         if kept == keys.len() {
-            (floor, kept) = (cut(&mut keys), count);
+            (floor, kept) = (cut(&mut keys, count), count);
         }
     });
-    if kept > count {
-        cut(&mut keys[..kept]);
+    highest_links(&mut keys[..kept], count)
+}
+
+/// Puts the `count` highest keys first, and returns the next.
+fn cut(keys: &mut [u64], count: usize) -> u64 {
+    *keys.select_nth_unstable_by_key(count, |&key| Reverse(key)).1
+}
+
+fn highest_links(keys: &mut [u64], count: usize) -> Vec<Link> {
+    if keys.len() > count {
+        cut(keys, count);
     }
-    let mut links: Vec<_> = keys[..kept.min(count)].iter().copied().map(link).collect();
+    let link = |&key: &u64| Link::new(!(key >> 1) as u32, f32::from_bits((key >> 33) as u32 | (key as u32) << 31));
+    let mut links: Vec<_> = keys.iter().take(count).map(link).collect();
     links.sort_unstable_by_key(|link| link.to);
     links
 }

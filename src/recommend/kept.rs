@@ -84,7 +84,7 @@ impl Kept {
         }
     }
 
-    /// After a change to who counts as a user, and with each of the others.
+    /// After a change to who counts as a user. Whatever forgets a user or the catalogue forgets this too.
     pub fn forget_popularity(&mut self) {
         self.popular.iter_mut().for_each(|popular| _ = popular.take());
     }

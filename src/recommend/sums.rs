@@ -104,6 +104,8 @@ impl Bounds for Joined<'_> {
     }
 
     fn offer(&self, search: &mut Search) {
+        /// So that rounding never makes a bound too tight.
+        const MARGIN: f32 = 1.001;
         let Scores { head, tail, popularity } = self.scores;
         head.offer(search);
         let rest = head.len()..popularity.slots();
@@ -112,10 +114,11 @@ impl Bounds for Joined<'_> {
         }
         // Few sums come near the floor, and only those are worth looking up their popularity.
         let most_popular = popularity.most_from(rest.start);
-        let could_reach = |search: &Search, sum: f32| 1.001 * (most_popular + sum.max(0.0)) >= search.floor();
+        let could_reach = |search: &Search, sum: f32| MARGIN * (most_popular + sum.max(0.0)) >= search.floor();
         // A slot has up to two sums, and one of them must go half of the way. That spares most of them a look-up of the other.
-        let halfway =
-            Some((search.floor() / 1.002 - most_popular) / 2.0).filter(|&half| half > 0.0).unwrap_or(f32::MIN);
+        let halfway = Some((search.floor() / (MARGIN * MARGIN) - most_popular) / 2.0)
+            .filter(|&half| half > 0.0)
+            .unwrap_or(f32::MIN);
         if let Some((links, weight)) = self.links {
             for (&slot, &link) in links {
                 if weight * link >= halfway && could_reach(search, weight * link + tail.get(&slot).unwrap_or(&0.0)) {

@@ -188,13 +188,16 @@ impl Store {
         work: impl Future<Output = Result<T>> + Send + 'a,
     ) -> impl Future<Output = Result<T>> {
         let work: BoxFuture<'a, _> = Box::pin(work);
-        let done = within(self.timeout(), "no answer within database.timeout", work);
-        async { done.await? }
+        self.within_timeout(work)
+    }
+
+    async fn within_timeout<T>(&self, work: BoxFuture<'_, Result<T>>) -> Result<T> {
+        within(self.timeout(), "no answer within database.timeout", work).await?
     }
 
     /// One short query. It reads one table, since waiting for a second while holding the first could deadlock a restore.
     pub(super) async fn fetch<T: Row>(&self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
-        self.promptly(self.find(sql, args)).await?.decoded()
+        self.within_timeout(self.find(sql, args)).await?.decoded()
     }
 
     fn find<'a>(&'a self, sql: &'a str, args: &'a [Arg]) -> BoxFuture<'a, Result<Found>> {

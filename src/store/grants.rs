@@ -6,12 +6,12 @@ use super::{
     transaction::Purpose,
 };
 
-/// A statement for each such grant. Grantee 0 is PUBLIC.
+/// A statement for each such grant. Grantee 0 is PUBLIC. Most tables have no grants, and so are spared the costlier tests.
 const REVOCATIONS: &str = "
     SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', t.oid::regclass,
                            CASE held.grantee WHEN 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END)
     FROM pg_class t, aclexplode(t.relacl) held
-    WHERE starts_with(t.relname, 'tastemaker_') AND t.relkind = 'r' AND pg_table_is_visible(t.oid)
+    WHERE t.relacl IS NOT NULL AND starts_with(t.relname, 'tastemaker_') AND t.relkind = 'r' AND pg_table_is_visible(t.oid)
       AND pg_has_role(t.relowner, 'USAGE') AND held.grantor = t.relowner AND held.grantee <> t.relowner
       AND (held.grantee = 0 OR held.grantee IN
            (SELECT usual.grantee FROM pg_default_acl d, aclexplode(d.defaclacl) usual

@@ -61,26 +61,37 @@ mod tests {
 
     use super::*;
     use crate::{
-        models::{Progress, fixtures},
+        models::{ModelName, Progress, fixtures},
         training::{
-            Effort, Run, Settings,
+            Effort, ListValidation, NextItems, Run, Settings,
             gate::{Bar, refuse_lists},
+            scoring::ListScores,
         },
     };
 
+    /// The report of a ranker with an NDCG of 0.2.
+    fn against_bestsellers(ndcg: f64) -> Report {
+        let [ranker, bestsellers] = [0.2, ndcg].map(|ndcg| ListScores { ndcg, ..Default::default() });
+        let next_items = Some(NextItems { ranker, bestsellers, standard_error: 0.01 });
+        let validation = Validation { lists: ListValidation { ranking: None, next_items }, ..Default::default() };
+        Report { validation: Some(validation), ..Default::default() }
+    }
+
     #[test]
     fn lists_that_lose_to_bestsellers_are_refused_and_the_new_ratings_serve_beside_the_old_ranker() {
-        let mut tables = crate::sample::Sample::new(400, 100, 1).tables();
-        let settings = Settings { effort: Effort::Fast, ..fixtures::settings("training") };
-        let [old, mut new] = [(); 2].map(|()| Run::first(&settings, &Progress::default()).train(&mut tables).unwrap());
-        assert_eq!(refuse_lists(&new.model.ranker, &new.report, Bar::NearBiases), None);
-        let next = new.report.validation.as_mut().unwrap().lists.next_items.as_mut().unwrap();
-        next.bestsellers.ndcg = 1.1 * next.ranker.ndcg + 4.0 * next.standard_error;
-        let refusals = Refusals { ratings: None, lists: refuse_lists(&new.model.ranker, &new.report, Bar::NearBiases) };
-        let in_service = InService { model: &old.model, report: &old.report };
-        let Trained { model, report, verdict } = refusals.settle(new.model.clone(), new.report, Some(in_service));
+        let settings =
+            Settings { members: vec![ModelName::Gab], effort: Effort::Fast, ..fixtures::settings("training") };
+        let (mut tables, _) = fixtures::sample();
+        let ratings = Run::first(&settings, &Progress::default()).fit_members(&mut tables).unwrap();
+        let [old, new] = [(); 2].map(|()| Model::untrained(tables.scale));
+        let new = Model { ratings: Arc::new(ratings), ..new };
+        let (old_report, new_report) = (against_bestsellers(0.2), against_bestsellers(0.3));
+        assert_eq!(refuse_lists(&old.ranker, &old_report, Bar::NearBiases), None);
+        let refusals = Refusals { ratings: None, lists: refuse_lists(&new.ranker, &new_report, Bar::NearBiases) };
+        let in_service = InService { model: &old, report: &old_report };
+        let Trained { model, report, verdict } = refusals.settle(new.clone(), new_report, Some(in_service));
         std::assert_matches!(verdict, Verdict::Partly(reason) if reason.contains("recent bestsellers"));
-        assert!(Arc::ptr_eq(&model.ranker, &old.model.ranker) && Arc::ptr_eq(&model.ratings, &new.model.ratings));
-        assert_eq!(report.validation, old.report.validation);
+        assert!(Arc::ptr_eq(&model.ranker, &old.ranker) && Arc::ptr_eq(&model.ratings, &new.ratings));
+        assert_eq!(report.validation, old_report.validation);
     }
 }
