@@ -42,13 +42,18 @@ pub fn encoded(text: &str) -> String {
     text.bytes().map(|byte| format!("%{byte:02X}")).collect()
 }
 
+/// Keeps a loop of requests from taking the processor away from the other tests.
+pub async fn pause() {
+    tokio::time::sleep(Duration::from_millis(20)).await;
+}
+
 /// Polls until `check` gives a value.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let polling = async {
         loop {
             match check().await {
                 Some(value) => return value,
-                None => tokio::time::sleep(Duration::from_millis(20)).await,
+                None => pause().await,
             }
         }
     };
@@ -215,7 +220,7 @@ impl Database {
 
 /// A server on the sample, with its first model.
 pub async fn trained(overrides: &[&str]) -> (Database, App) {
-    let database = Database::with_sample().await;
+    let database = Database::new().await.with_first_model().await;
     let app = database.serve(overrides).await;
     eventually("the first model serves", async || app.service.read().version).await;
     (database, app)

@@ -70,7 +70,7 @@ async fn a_roles_time_limits_do_not_cut_long_work_short() {
 async fn a_read_only_database_shows_as_down_though_nobody_writes_and_recovers_by_itself() {
     let cluster = Cluster::new(&temp_dir());
     cluster.start();
-    let database = cluster.database().filled().await;
+    let database = cluster.database().with_first_model().await;
     let app = database.serve(&[]).await;
     app.until_serving(1).await;
     for is_writable in [false, true] {

@@ -39,7 +39,7 @@ fn head(line: &str, header: &str) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn hostile_requests_are_refused_under_a_memory_cap_while_others_are_served() {
-    let database = Database::with_sample().await;
+    let database = Database::new().await.with_first_model().await;
     // With the other time limits out of reach, only the guards under test can end these requests.
     let serve = database.serving(&["server.stall_time=2s", "server.idle_time=1h", "limits.request_time=1h"]);
     let mut capped = Command::new("sh");

@@ -18,6 +18,7 @@ mod experiments;
 mod export;
 mod faults;
 mod files;
+mod first_model;
 mod fuzzed;
 mod gaming;
 mod health;

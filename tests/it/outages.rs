@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    app::{Client, eventually, ratings},
+    app::{Client, eventually, pause, ratings},
     cluster::Cluster,
     database::Database,
     shoppers::Shoppers,
@@ -39,6 +39,7 @@ impl Load {
             loop {
                 assert_eq!(app.list(&format!("/recommend/{user}")).await.len(), 10);
                 app.get("/readyz").await;
+                pause().await;
             }
         };
         let write = async |(writer, refused): (usize, &Cell<usize>)| {
@@ -50,6 +51,7 @@ impl Load {
                 } else {
                     assert!(answer.status() == 503 && answer.headers().contains_key("retry-after"), "{answer:?}");
                     refused.set(refused.get() + 1);
+                    pause().await;
                 }
             }
         };
@@ -89,7 +91,7 @@ impl Load {
 async fn while_postgres_is_stopped_reads_go_on_writes_get_503_and_all_recovers() {
     let cluster = Cluster::new(&temp_dir());
     cluster.start();
-    let (database, load) = (cluster.database().filled().await, Load::default());
+    let (database, load) = (cluster.database().with_first_model().await, Load::default());
     let app = database.process(&SHORT_TIMEOUT).await;
     let faults = async {
         for mode in ["fast", "immediate"] {
@@ -142,7 +144,7 @@ async fn proxy(port: watch::Receiver<u16>, link: watch::Receiver<Link>) -> u16 {
 async fn while_the_link_is_cut_or_hung_reads_go_on_writes_get_503_and_all_recovers() {
     let (cluster, (link, watched)) = (Cluster::new(&temp_dir()), watch::channel(Link::Up));
     cluster.start();
-    let (database, load) = (cluster.database().filled().await, Load::default());
+    let (database, load) = (cluster.database().with_first_model().await, Load::default());
     let url = database
         .url
         .replace(&cluster.port.to_string(), &proxy(watch::channel(cluster.port).1, watched).await.to_string());
@@ -169,7 +171,7 @@ async fn while_the_link_is_cut_or_hung_reads_go_on_writes_get_503_and_all_recove
 async fn running_replicas_go_back_to_a_restored_dump_and_its_model() {
     let cluster = Cluster::new(&temp_dir());
     cluster.start();
-    let database = cluster.database().filled().await;
+    let database = cluster.database().with_first_model().await;
     let replicas = join_all((0..2).map(|_| database.process(&["training.schedule=off"]))).await;
     replicas[0].until_serving(1).await;
     replicas[0].put("/scenarios/home", json!({"n": 3, "record": true})).await;
@@ -229,7 +231,7 @@ async fn a_failover_under_writes_loses_nothing_acknowledged_though_connections_f
     let ([heir, other], load) = (["heir", "other"].map(|name| primary.standby(name)), Load::default());
     primary.run(r#"psql -c "ALTER SYSTEM SET synchronous_standby_names = 'heir'" -c "SELECT pg_reload_conf()""#);
     let (database, (address, target), (_link, watched)) =
-        (primary.database().filled().await, watch::channel(primary.port), watch::channel(Link::Up));
+        (primary.database().with_first_model().await, watch::channel(primary.port), watch::channel(Link::Up));
     let url = database.url.replace(&primary.port.to_string(), &proxy(target, watched).await.to_string());
     let proxied = Database { url, ..Database::sqlite() };
     let app = proxied.process(&SHORT_TIMEOUT).await;
@@ -261,8 +263,8 @@ async fn replicas_and_commands_work_through_pgbouncer_in_transaction_mode() {
     let (database, load) = (pooled.filled().await, Load::default());
     let (app, replica) =
         tokio::join!(database.process(&["training.schedule=off"]), database.process(&["training.schedule=off"]));
+    replica.until_serving(1).await;
     let work = async {
-        replica.until_serving(1).await;
         replica.put("/scenarios/home", json!({"record": true})).await;
         replica.get("/recommend/guest?scenario=home").await;
         replica.post("/users/1/merge", json!({"from": "guest"})).await;
@@ -285,7 +287,11 @@ async fn fill_up(disk: &Path, database: &Database, recover: impl FnOnce()) {
         std::io::copy(&mut std::io::repeat(0), &mut ballast).unwrap_err().kind(),
         std::io::ErrorKind::StorageFull
     );
-    let batch = |number: usize| ratings(&format!("batch-{number}"), 0..2000, 4.0);
+    let batch = |number: usize| {
+        let rating =
+            |row: usize| json!({"user": format!("{number}-{}", row / 100), "item": row % 100 + 1, "rating": 4});
+        (0..2000).map(rating).collect::<Value>()
+    };
     let (status, answer) = loop {
         match app.send("POST /ratings", batch(acknowledged)).await {
             (200, _) => acknowledged += 1,
@@ -312,7 +318,7 @@ async fn fill_up(disk: &Path, database: &Database, recover: impl FnOnce()) {
 async fn a_full_disk_gives_an_error_and_loses_nothing_acknowledged() {
     let disk = tempfile::tempdir_in(std::env::var("TEST_SMALL_DISK").unwrap()).unwrap();
     let (file, disk) = (format!("sqlite://{}", disk.path().join("full.db").display()), disk.path().parent().unwrap());
-    fill_up(disk, &Database { url: file, ..Database::sqlite() }.filled().await, || {}).await;
+    fill_up(disk, &Database { url: file, ..Database::sqlite() }.with_first_model().await, || {}).await;
     let cluster = Cluster::new(disk);
     cluster.start();
     // Postgres shuts itself down if its own log is what ran out of room.
@@ -320,5 +326,5 @@ async fn a_full_disk_gives_an_error_and_loses_nothing_acknowledged() {
         cluster.stop();
         cluster.start();
     };
-    fill_up(disk, &cluster.database().filled().await, restart).await;
+    fill_up(disk, &cluster.database().with_first_model().await, restart).await;
 }

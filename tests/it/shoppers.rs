@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tastemaker::domain::Time;
 
 use crate::{
-    app::{Client, eventually, ids},
+    app::{Client, eventually, ids, pause},
     outcomes::{counted, shown},
 };
 
@@ -56,6 +56,7 @@ impl Shoppers {
         let status = response.status();
         let answer: Value = response.json().await?;
         if status == 503 {
+            pause().await;
             return Ok(());
         }
         assert!(status.is_success(), "{status} {answer}");

@@ -74,11 +74,11 @@ async fn the_api_viewer_starts_with_a_call_that_works_once_it_has_a_key() {
     let (_database, app) = trained(&[&format!("access.read_key={KEY}")]).await;
     let browser = Browser::open(&format!("{}/docs#/lists/together", app.url)).await;
     browser.until(".try-out__btn", "Try it out").await;
-    browser.enter("button.authorize", "").await;
-    browser.enter(".modal-ux input", KEY).await;
-    browser.enter(".modal-ux .btn-done", "").await;
-    browser.enter(".try-out__btn", "").await;
-    browser.enter(".execute", "").await;
+    browser.enter_at_once("button.authorize", "").await;
+    browser.enter_at_once(".modal-ux input", KEY).await;
+    browser.enter_at_once(".modal-ux .btn-done", "").await;
+    browser.enter_at_once(".try-out__btn", "").await;
+    browser.enter_at_once(".execute", "").await;
     browser.until(".live-responses-table", "basis").await;
     browser.close_without_console_errors().await;
 }

@@ -87,6 +87,17 @@ impl Browser {
         self.press(&format!("{text}{ENTER}")).await;
     }
 
+    /// As `enter`, for a page where the way there by Tab is long, and not ours.
+    async fn enter_at_once(&self, selector: &str, text: &str) {
+        let focus =
+            "(found => (found.focus(), document.activeElement === found))(document.querySelector(arguments[0]))";
+        eventually(&format!("{selector} has the focus"), async || {
+            (self.ask(focus, selector).await == true).then_some(())
+        })
+        .await;
+        self.press(&format!("{text}{ENTER}")).await;
+    }
+
     async fn go(&self, url: &str) {
         self.session.post("/url", json!({"url": url})).await;
     }

@@ -92,7 +92,7 @@ async fn in_a_store_of_purchases_the_scores_of_lists_lead() {
 async fn each_page_shows_what_it_can_while_the_database_is_down_and_recovers_by_itself() {
     let cluster = crate::cluster::Cluster::new(&std::env::temp_dir());
     cluster.start();
-    let app = cluster.database().filled().await.serve(&["database.timeout=3s"]).await;
+    let app = cluster.database().with_first_model().await.serve(&["database.timeout=3s"]).await;
     app.until_serving(1).await;
     let browser = Browser::open(&app.url).await;
     cluster.stop();
