@@ -38,7 +38,8 @@ pub fn strongest(count: usize, links: impl Iterator<Item = Link>) -> Vec<Link> {
     highest_links(&mut keys[..kept], count)
 }
 
-/// Puts the `count` highest keys first, and returns the next.
+/// Puts the `count` highest keys first, and returns the next. This and `highest_links` are not generic, so that the
+/// selection and the sort are compiled once.
 fn cut(keys: &mut [u64], count: usize) -> u64 {
     *keys.select_nth_unstable_by_key(count, |&key| Reverse(key)).1
 }

@@ -134,7 +134,7 @@ impl Monitor {
 
     pub fn encode(&self) -> Vec<u8> {
         let silences = Vec::from_iter(self.history.iter().map(|point| point.silence));
-        postcard::to_stdvec(&(self, &self.lists, silences)).unwrap_or_default()
+        postcard::to_vec(&(self, &self.lists, silences)).unwrap_or_default()
     }
 
     pub fn add(&mut self, scores: &[Scored], now: Time, standard: Standard) {

@@ -61,7 +61,7 @@ impl Signer {
 
     /// A list for nobody in particular may be reported by anyone.
     pub fn sign(&self, list: &ListId, user: Option<&Id>) -> String {
-        let mut bytes = postcard::to_stdvec(list).unwrap_or_default();
+        let mut bytes = postcard::to_vec(list).unwrap_or_default();
         bytes.extend_from_slice(&self.signature(&bytes, user).finalize().into_bytes()[..SIGNATURE_BYTES]);
         BASE64_URL_SAFE_NO_PAD.encode(bytes)
     }

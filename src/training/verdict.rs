@@ -85,7 +85,7 @@ mod tests {
         let ratings = Run::first(&settings, &Progress::default()).fit_members(&mut tables).unwrap();
         let [old, new] = [(); 2].map(|()| Model::untrained(tables.scale));
         let new = Model { ratings: Arc::new(ratings), ..new };
-        let (old_report, new_report) = (against_bestsellers(0.2), against_bestsellers(0.3));
+        let (old_report, new_report) = (against_bestsellers(0.24), against_bestsellers(0.25));
         assert_eq!(refuse_lists(&old.ranker, &old_report, Bar::NearBiases), None);
         let refusals = Refusals { ratings: None, lists: refuse_lists(&new.ranker, &new_report, Bar::NearBiases) };
         let in_service = InService { model: &old, report: &old_report };

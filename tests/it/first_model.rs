@@ -3,7 +3,7 @@
 use tastemaker::store::{Cause, Ending, Version};
 use tokio::sync::OnceCell;
 
-use crate::database::Database;
+use crate::{database::Database, versions::active_model_chunks};
 
 static FIRST_RUN: OnceCell<Ending> = OnceCell::const_new();
 
@@ -24,9 +24,5 @@ async fn first_run() -> Ending {
     database.serve(&[]).await.until_serving(1).await;
     let store = database.open().await;
     let Version { state, changes, reason, report, .. } = store.version(1).await.unwrap().unwrap();
-    let (key, mut chunks) = (store.head().await.unwrap().active.unwrap(), Vec::new());
-    while let Some(chunk) = store.model_chunk(key, chunks.len() as i64).await.unwrap() {
-        chunks.push(chunk);
-    }
-    Ending { state, changes, reason, report, model: Some(chunks.concat()) }
+    Ending { state, changes, reason, report, model: Some(active_model_chunks(&store).await.concat()) }
 }

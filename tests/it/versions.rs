@@ -126,6 +126,14 @@ async fn a_corrupt_model_is_skipped_for_the_one_before() {
     assert!(app.get("/versions/2").await["reason"].as_str().unwrap().contains("does not match its checksum"));
 }
 
+pub async fn active_model_chunks(store: &Store) -> Vec<Vec<u8>> {
+    let (key, mut chunks) = (store.head().await.unwrap().active.unwrap(), Vec::new());
+    while let Some(chunk) = store.model_chunk(key, chunks.len() as i64).await.unwrap() {
+        chunks.push(chunk);
+    }
+    chunks
+}
+
 #[tokio::test]
 async fn one_trainer_holds_the_lease_and_one_that_lost_it_cannot_publish() {
     let database = Database::new().await;
@@ -141,11 +149,7 @@ async fn one_trainer_holds_the_lease_and_one_that_lost_it_cannot_publish() {
         Ending { state: State::Ready, changes: Some(0), reason: None, report: None, model: Some(vec![7; 9 << 20]) };
     std::assert_matches!(store.finish_training(frozen, &ending).await, Err(Error::LeaseLost));
     store.finish_training(second, &ending).await.unwrap();
-    let key = store.head().await.unwrap().active.unwrap();
-    let mut saved = Vec::new();
-    while let Some(chunk) = store.model_chunk(key, saved.len() as i64).await.unwrap() {
-        saved.push(chunk);
-    }
+    let (key, saved) = (store.head().await.unwrap().active.unwrap(), active_model_chunks(&store).await);
     assert!(key.version == 2 && saved.len() > 1 && Some(saved.concat()) == ending.model);
 }
 

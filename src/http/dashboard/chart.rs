@@ -1,6 +1,6 @@
 //! Figures over time, as SVG. The style sheet finds each part by its colour here, and gives it the theme's.
 
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 use plotters::{
     prelude::*,
     style::text_anchor::{HPos, Pos, VPos},
@@ -37,7 +37,7 @@ pub struct Chart {
 
 impl Chart {
     /// Across a whole card. The style sheet shows the widest of three drawings that fits, so that no label shrinks.
-    pub fn draw_across(&self, now: Time) -> Markup {
+    pub fn draw_across(&self, now: Time) -> Html {
         let sizes = [("on-wide", (1000, 250)), ("on-medium", (580, 230)), ("on-narrow", (290, 210))];
         html! { div.across { @for (class, size) in sizes { div.(class) { (self.draw(size, now)) } } } }
     }
@@ -46,12 +46,12 @@ impl Chart {
         self.values().next().is_some()
     }
 
-    pub fn draw(&self, size: (u32, u32), now: Time) -> Markup {
+    pub fn draw(&self, size: (u32, u32), now: Time) -> Html {
         let mut svg = String::new();
         if !self.has_values() || self.plot(&mut svg, size, now).is_err() {
             return html! { p.blank { "No data in this time" } };
         }
-        html! { div.chart role="img" aria-label=(self.label) { (PreEscaped(svg)) } }
+        html! { div.chart role="img" aria-label=(self.label) { (Html::from_already_escaped(svg)) } }
     }
 
     fn values(&self) -> impl Iterator<Item = (Time, f64)> + Clone {

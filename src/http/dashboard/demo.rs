@@ -10,7 +10,7 @@ use axum::{
 use futures_util::FutureExt;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -71,7 +71,7 @@ impl App {
     }
 }
 
-pub fn offer(app: &App, role: Option<Role>) -> Markup {
+pub fn offer(app: &App, role: Option<Role>) -> Html {
     html! {
         @if app.shift.get().is_some() {
             form.demo method="post" action="/dashboard/shift" {

@@ -1,10 +1,7 @@
 //! The Experiments page: start one, read its answer in plain words, and adopt it.
 
-use axum::{
-    extract::State,
-    response::{Html, Redirect},
-};
-use maud::{Markup, html};
+use axum::{extract::State, response::Redirect};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::{
@@ -32,7 +29,7 @@ const MOST_STOPPED: usize = 10;
 /// The first intervals are far wider than this, and would flatten the chart.
 const HIGHEST_CHARTED_LIFT: f64 = 3.0;
 
-pub(super) async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<String> {
+pub(super) async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html {
     let (steering, is_admin) = (app.service.read().engine.steering.clone(), caller.role() == Some(Role::Admin));
     let mut shown = Vec::from_iter(&steering.experiments);
     shown.sort_by_key(|(_, experiment)| (experiment.ending.is_some(), std::cmp::Reverse(experiment.started)));
@@ -101,7 +98,7 @@ fn answer(results: &Results) -> (&'static str, String) {
     }
 }
 
-fn card(results: &Results, run: i64, is_admin: bool) -> Markup {
+fn card(results: &Results, run: i64, is_admin: bool) -> Html {
     let ((tone, answer), is_running) = (answer(results), results.state == ExperimentState::Running);
     html! {
         section.card {
@@ -166,7 +163,7 @@ fn lift_chart(results: &Results, variant: usize) -> Chart {
     Chart { label: "The lift over time, with its interval", lines, ..Chart::default() }
 }
 
-fn start_form(app: &App, scenarios: &[&Id]) -> Markup {
+fn start_form(app: &App, scenarios: &[&Id]) -> Html {
     let kinds = app.service.read().engine.state.kinds.clone();
     html! {
         section.card {

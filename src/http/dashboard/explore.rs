@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{extract::State, http::HeaderMap, response::IntoResponse};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{
     EXPLORE,
@@ -90,7 +90,7 @@ impl Explorer<'_> {
         Listing { parameters, ..listing }.answer(self.app, self.caller).await
     }
 
-    async fn start(&self) -> Result<Markup> {
+    async fn start(&self) -> Result<Html> {
         let popular = self.list(Listing::default()).await?;
         let engine = &self.app.service.read().engine;
         Ok(html! {
@@ -104,7 +104,7 @@ impl Explorer<'_> {
         })
     }
 
-    async fn user(&self, receipt: Option<&Receipt>) -> Result<Markup> {
+    async fn user(&self, receipt: Option<&Receipt>) -> Result<Html> {
         let (view, id) = (self.view, Id::new(&self.view.user, self.app.limits())?);
         let has_learned = receipt.is_some() && self.app.service.catch_up(RATING_PATIENCE).await;
         let list = self.list(Listing { user: Some(id.clone()), ..Listing::default() }).await;
@@ -121,7 +121,7 @@ impl Explorer<'_> {
         };
         let rows = Rows { ballot: ballot.as_ref(), receipt };
         let found =
-            if view.title.is_empty() { Markup::default() } else { search::card(self.app, view, rows.ballot).await };
+            if view.title.is_empty() { Html::default() } else { search::card(self.app, view, rows.ballot).await };
         let terms = self.app.scan(true, |live| Terms::of(&live.engine.state)).await;
         let engine = &self.app.service.read().engine;
         let user = engine.state.find_owner(&id);
@@ -179,7 +179,7 @@ impl Explorer<'_> {
         })
     }
 
-    async fn item(&self) -> Result<Markup> {
+    async fn item(&self) -> Result<Html> {
         let id = Id::new(&self.view.item, self.app.limits())?;
         let neighbours = self.list(Listing { like: Some((id.clone(), Likeness::Blend)), ..Listing::default() }).await?;
         let engine = &self.app.service.read().engine;
@@ -209,7 +209,7 @@ fn row_counts(engine: &Engine, user: UserIx) -> String {
     words::rows(user.ratings.len(), (user.events.len(), "interaction"))
 }
 
-fn history(engine: &Engine, user: UserIx) -> Markup {
+fn history(engine: &Engine, user: UserIx) -> Html {
     let (state, rows) = (&engine.state, engine.state.user(user));
     let ratings = rows
         .ratings
@@ -231,7 +231,7 @@ fn history(engine: &Engine, user: UserIx) -> Markup {
     }
 }
 
-fn circle(engine: &Engine, user: UserIx) -> Markup {
+fn circle(engine: &Engine, user: UserIx) -> Html {
     let trusts = engine.state.user(user).trusts.iter();
     let trusted =
         trusts.map(|edge| (UserIx(edge.to), format!("trusted, weight {}", words::short(edge.weight.into(), 2))));
@@ -247,7 +247,7 @@ fn circle(engine: &Engine, user: UserIx) -> Markup {
     }
 }
 
-fn people(engine: &Engine, users: impl Iterator<Item = (UserIx, String)>) -> Markup {
+fn people(engine: &Engine, users: impl Iterator<Item = (UserIx, String)>) -> Html {
     html! {
         ul.pairs {
             @for (user, note) in users {

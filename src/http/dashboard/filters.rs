@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{view::View, words};
 use crate::{
@@ -31,7 +31,7 @@ impl Terms {
     }
 
     /// The suggestions of the box itself, and the same as links.
-    pub fn draw(&self, view: &View) -> Markup {
+    pub fn draw(&self, view: &View) -> Html {
         html! {
             datalist #terms { @for (name, values) in &self.0 { @for value in values { option value={(name) ":" (value)} {} } } }
             @if !self.0.is_empty() {

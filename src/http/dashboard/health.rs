@@ -1,7 +1,7 @@
 //! The Health page: whether the recommendations can be trusted right now.
 
-use axum::{extract::State, response::Html};
-use maud::{Markup, html};
+use axum::extract::State;
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::{
@@ -32,11 +32,7 @@ pub struct Range {
     minutes: Option<u32>,
 }
 
-pub(super) async fn page(
-    MetricsKey(caller): MetricsKey,
-    State(app): State<App>,
-    Params(range): Params<Range>,
-) -> Html<String> {
+pub(super) async fn page(MetricsKey(caller): MetricsKey, State(app): State<App>, Params(range): Params<Range>) -> Html {
     let (readings, role, now) = (app.service.readings().await, caller.role(), Time::now());
     let page = Page { app: &app, role, title: "Health" };
     // The page is most needed when the store is down, so it does without the runs then.
@@ -80,7 +76,7 @@ pub(super) async fn page(
     })
 }
 
-fn traffic(history: &[Stretch], now: Time) -> Markup {
+fn traffic(history: &[Stretch], now: Time) -> Html {
     type Figure = (&'static str, fn(&Stretch) -> Option<f64>);
     let cards: [(&str, &str, i32, &[Figure]); 3] = [
         ("Requests to this replica", "a second", 1, &[("", |stretch| Some(stretch.requests_a_second))]),
@@ -114,7 +110,7 @@ fn traffic(history: &[Stretch], now: Time) -> Markup {
 }
 
 /// `next` is missing while the store cannot be read.
-fn training(readings: &Readings, runs: &[Version], next: Option<NextRun>, may_read: bool) -> Markup {
+fn training(readings: &Readings, runs: &[Version], next: Option<NextRun>, may_read: bool) -> Html {
     let trained = readings.last_training_timestamp_seconds.map(|seconds| words::when(Time((seconds * 1e3) as i64)));
     let next_run = match next.filter(|_| !runs.is_empty()) {
         None => NONE.into(),

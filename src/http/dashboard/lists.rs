@@ -1,6 +1,6 @@
 //! A list of items on the Explore page, with reasons and buttons to rate.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::Value;
 
 use super::{
@@ -41,7 +41,7 @@ pub fn describe<'a>(attributes: impl IntoIterator<Item = &'a Value>, letters: us
 }
 
 impl Rows<'_> {
-    pub fn of(&self, list: &List) -> Markup {
+    pub fn of(&self, list: &List) -> Html {
         html! {
             @if list.items.is_empty() { p.blank { "No item qualifies" } }
             ol.items {
@@ -68,7 +68,7 @@ impl Rows<'_> {
     }
 }
 
-fn reasons(explanation: &Explanation) -> Markup {
+fn reasons(explanation: &Explanation) -> Html {
     let own = explanation.because_of.iter().take(2).map(|own| {
         let rating = own.rating.map(|rating| format!(" (rated {})", words::short(rating, 2))).unwrap_or_default();
         format!("{}{rating}", words::clipped(own.title.as_ref().unwrap_or(&own.item), TITLE_LETTERS))

@@ -1,10 +1,7 @@
 //! The Models page: every training run, and the buttons to train and to roll back.
 
-use axum::{
-    extract::State,
-    response::{Html, Redirect},
-};
-use maud::{Markup, html};
+use axum::{extract::State, response::Redirect};
+use maud::{Html, html};
 
 use super::{
     MODELS,
@@ -23,7 +20,7 @@ use crate::{
     training::{Report, Validation},
 };
 
-pub(super) async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html<String> {
+pub(super) async fn page(ReadKey(caller): ReadKey, State(app): State<App>) -> Html {
     let status = app.service.status();
     let runs = if status.database_up { app.all_versions().await.ok() } else { None };
     let (serving, report) = {
@@ -68,7 +65,7 @@ fn validation(run: &Version) -> Option<&Validation> {
     run.report.as_ref()?.validation.as_ref()
 }
 
-fn versions(runs: &[Version], serving: Option<i64>, may_act: bool) -> Markup {
+fn versions(runs: &[Version], serving: Option<i64>, may_act: bool) -> Html {
     let has_ratings = runs.iter().filter_map(validation).any(|validation| !validation.models.is_empty());
     let models = if has_ratings { &ModelName::ALL[..] } else { &[] };
     html! {
@@ -87,7 +84,7 @@ fn versions(runs: &[Version], serving: Option<i64>, may_act: bool) -> Markup {
     }
 }
 
-fn in_service(version: i64, report: &Report) -> Markup {
+fn in_service(version: i64, report: &Report) -> Html {
     let validation = report.validation.as_ref();
     let figures = [
         ("Rows", words::count(report.rows)),
@@ -132,11 +129,11 @@ fn in_service(version: i64, report: &Report) -> Markup {
     }
 }
 
-pub fn progress(run: &Version) -> Markup {
+pub fn progress(run: &Version) -> Html {
     html! { label.bar { "Training v" (run.version) progress value=(run.progress) {} (percent(run.progress)) } }
 }
 
-fn rows(run: &Version, models: &[ModelName], serving: Option<i64>, may_act: bool) -> Markup {
+fn rows(run: &Version, models: &[ModelName], serving: Option<i64>, may_act: bool) -> Html {
     let (tone, state) = match run.state {
         _ if run.pinned => ("warn", "pinned"),
         _ if run.active => ("good", "serving"),

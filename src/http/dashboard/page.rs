@@ -1,7 +1,6 @@
 //! The frame of every page, and the parts that several share.
 
-use axum::response::Html;
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 
 use super::{EXPERIMENTS, EXPLORE, HEALTH, MODELS, words};
 use crate::http::{App, Error, access::Role};
@@ -14,14 +13,14 @@ pub struct Page<'a> {
 }
 
 impl Page<'_> {
-    pub fn with(&self, content: Markup) -> Html<String> {
+    pub fn with(&self, content: Html) -> Html {
         let tabs = [
             ("Health", HEALTH, Role::Metrics),
             ("Models", MODELS, Role::Read),
             ("Explore", EXPLORE, Role::Read),
             ("Experiments", EXPERIMENTS, Role::Read),
         ];
-        let page = html! {
+        html! {
             (DOCTYPE)
             html lang="en" {
                 head {
@@ -52,12 +51,11 @@ impl Page<'_> {
                     main { (content) }
                 }
             }
-        };
-        Html(page.into_string())
+        }
     }
 
     /// What an empty store shows.
-    pub fn first_steps(&self) -> Markup {
+    pub fn first_steps(&self) -> Html {
         let key = if self.app.access.is_open() { "" } else { " -H \"Authorization: Bearer $KEY\"" };
         html! {
             section.card.steps {
@@ -75,7 +73,7 @@ impl Page<'_> {
     }
 }
 
-pub fn failure(app: &App, role: Option<Role>, error: &Error) -> Html<String> {
+pub fn failure(app: &App, role: Option<Role>, error: &Error) -> Html {
     let title = error.status().canonical_reason().unwrap_or("Error");
     Page { app, role: role.or(app.access.is_open().then_some(Role::Admin)), title }.with(html! {
         section.card.narrow {
@@ -87,10 +85,10 @@ pub fn failure(app: &App, role: Option<Role>, error: &Error) -> Html<String> {
 }
 
 /// Stands where a part of a page would be.
-pub fn unreadable(what: &str) -> Markup {
+pub fn unreadable(what: &str) -> Html {
     html! { p.notice.warn role="status" { (what) " cannot be read while the database is down. This page recovers by itself." } }
 }
 
-pub fn figures(named: impl IntoIterator<Item = (impl maud::Render, String)>) -> Markup {
+pub fn figures(named: impl IntoIterator<Item = (impl maud::ToHtml, String)>) -> Html {
     html! { dl.figures { @for (name, figure) in named { div { dt { (name) } dd { (figure) } } } } }
 }

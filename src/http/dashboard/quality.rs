@@ -1,6 +1,6 @@
 //! The Health page's two measures of a model: the error of its ratings, and the hit rate of its lists.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{
     chart::{Chart, FIRST, Line, SECOND},
@@ -35,7 +35,7 @@ type Series<'a, P> = (plotters::style::RGBColor, bool, &'a dyn Fn(&P) -> Option<
 
 impl Quality<'_> {
     /// What the store has most rows of leads, and what it has none of is left out.
-    pub fn draw(&self) -> Markup {
+    pub fn draw(&self) -> Html {
         let rows = self.readings.rows;
         let lists_lead = rows.interactions > rows.ratings;
         html! {
@@ -45,7 +45,7 @@ impl Quality<'_> {
         }
     }
 
-    fn error(&self, leads: bool) -> Markup {
+    fn error(&self, leads: bool) -> Html {
         let (baseline, star) = {
             let live = self.app.service.read();
             (live.baseline(), live.engine.state.scale.star())
@@ -77,7 +77,7 @@ impl Quality<'_> {
         }
     }
 
-    fn lists(&self, leads: bool) -> Markup {
+    fn lists(&self, leads: bool) -> Html {
         let series: [Series<ListPoint>; 2] = [
             (SECOND, false, &|point| Some(100.0 * f64::from(point.bestsellers))),
             (FIRST, false, &|point| Some(100.0 * f64::from(point.lists))),
@@ -121,7 +121,7 @@ impl Quality<'_> {
         }
     }
 
-    fn heading(&self, title: &str, meaning: &str, has_ranges: bool) -> Markup {
+    fn heading(&self, title: &str, meaning: &str, has_ranges: bool) -> Html {
         html! {
             div.heading {
                 div { h2 { (title) } p.muted { (meaning) } }

@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use cookie::{Cookie, time::Duration};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::{
@@ -71,7 +71,7 @@ pub struct Ballot {
 }
 
 impl Ballot {
-    pub fn buttons(&self, item: &Id, name: &str) -> Markup {
+    pub fn buttons(&self, item: &Id, name: &str) -> Html {
         // Each whole number of a short scale, or else five even steps.
         let choices: Vec<f64> = match (self.scale.low().ceil(), self.scale.high().floor()) {
             (low, high) if (3.0..=10.0).contains(&(high - low)) => (low as i32..=high as i32).map(f64::from).collect(),

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use axum::{
     extract::State,
-    response::{Html, IntoResponse, Redirect, Response},
+    response::{IntoResponse, Redirect, Response},
 };
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::{
@@ -26,7 +26,7 @@ use crate::{
 
 const DAYS_SHOWN: i64 = 30;
 
-pub(super) async fn card(app: &App, is_admin: bool) -> Markup {
+pub(super) async fn card(app: &App, is_admin: bool) -> Html {
     let days = if app.service.status().database_up { app.service.store.totals(None).await.ok() } else { None };
     let mut totals: BTreeMap<String, Totals> =
         app.service.read().engine.steering.scenarios.keys().map(|name| (name.to_string(), Totals::default())).collect();
@@ -74,7 +74,7 @@ pub struct Draft {
     parameters: String,
 }
 
-fn form(app: &App, draft: &Draft, refusal: Option<&Error>) -> Html<String> {
+fn form(app: &App, draft: &Draft, refusal: Option<&Error>) -> Html {
     Page { app, role: Some(Role::Admin), title: "Scenario" }.with(html! {
         form.card.steps.fields method="post" action=(SCENARIO) {
             h1 { "Scenario" }
@@ -91,11 +91,7 @@ fn form(app: &App, draft: &Draft, refusal: Option<&Error>) -> Html<String> {
     })
 }
 
-pub(super) async fn page(
-    _: AdminKey,
-    State(app): State<App>,
-    Params(Draft { name, .. }): Params<Draft>,
-) -> Html<String> {
+pub(super) async fn page(_: AdminKey, State(app): State<App>, Params(Draft { name, .. }): Params<Draft>) -> Html {
     let stored = app.service.read().engine.steering.scenarios.get(&Id::trusted(&name)).cloned().unwrap_or_default();
     form(
         &app,

@@ -1,13 +1,13 @@
 //! The items whose titles hold some words, a page at a time.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{lists::name, rating::Ballot, view::View, words};
 use crate::{domain::quoted, http::App};
 
 const PAGE: usize = 10;
 
-pub(super) async fn card(app: &App, view: &View, ballot: Option<&Ballot>) -> Markup {
+pub(super) async fn card(app: &App, view: &View, ballot: Option<&Ballot>) -> Html {
     let (mut found, skip) = (Vec::new(), view.skip.unwrap_or(0));
     app.at_length(|| {
         let look = |&first: &usize| app.service.read().engine.state.search_titles(&view.title, first, &mut found);

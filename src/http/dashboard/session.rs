@@ -3,11 +3,11 @@
 use axum::{
     extract::State,
     http::{HeaderMap, HeaderName, header, uri::PathAndQuery},
-    response::{Html, IntoResponse, Redirect, Response},
+    response::{IntoResponse, Redirect, Response},
 };
 use cookie::{Cookie, CookieBuilder, SameSite, time::Duration};
 use jsonwebtoken::{DecodingKey, EncodingKey, Header, Validation};
-use maud::html;
+use maud::{Html, html};
 use serde::{Deserialize, Serialize};
 
 use super::{HEALTH, SIGN_IN, page::Page};
@@ -75,7 +75,7 @@ pub fn role(app: &App, headers: &HeaderMap) -> Option<Role> {
     })
 }
 
-fn form(app: &App, onward: &Onward, refused: bool) -> Html<String> {
+fn form(app: &App, onward: &Onward, refused: bool) -> Html {
     Page { app, role: None, title: "Sign in" }.with(html! {
         form.card.narrow method="post" action=(SIGN_IN) {
             h1 { "Sign in" }

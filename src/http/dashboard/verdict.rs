@@ -1,6 +1,6 @@
 //! The Health page's verdict: every problem that holds, the worst first.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::words;
 use crate::{
@@ -42,7 +42,7 @@ fn mild(name: &'static str, detail: impl Into<String>) -> Problem {
 }
 
 impl Verdict<'_> {
-    pub fn draw(&self, beside: Markup) -> Markup {
+    pub fn draw(&self, beside: Html) -> Html {
         let problems = [
             self.writes(),
             self.task(),

@@ -84,6 +84,10 @@ impl Browser {
             None
         };
         eventually(&format!("the keyboard reaches {selector}"), reached).await;
+        self.submit(text).await;
+    }
+
+    async fn submit(&self, text: &str) {
         self.press(&format!("{text}{ENTER}")).await;
     }
 
@@ -95,7 +99,7 @@ impl Browser {
             (self.ask(focus, selector).await == true).then_some(())
         })
         .await;
-        self.press(&format!("{text}{ENTER}")).await;
+        self.submit(text).await;
     }
 
     async fn go(&self, url: &str) {
