@@ -39,6 +39,11 @@ impl Scored {
     pub fn new(item: ItemIx, score: f32) -> Self {
         Self { item, score, placement: Placement::Ranked }
     }
+
+    /// With a score that lets it follow the `list`, whose scores never rise.
+    pub fn after(self, list: &[Self]) -> Self {
+        Self { score: list.last().map_or(self.score, |last| self.score.min(last.score)), ..self }
+    }
 }
 
 /// Gives the best so many of the eligible items, best first.

@@ -1,56 +1,58 @@
-//! The order by predicted rating. In a large catalogue, a shortlist leads it.
+//! The order by predicted rating. A large catalogue is read in tiers, and only as far as the page needs.
 
-use std::cell::OnceCell;
+use std::iter;
 
 use super::{
     Eligible,
-    order::{Order, Scored, Subject},
+    order::{Order, Scored, Subject, without},
     search::{Best, Scoring, search},
     sums::Sums,
 };
 use crate::{dataset::ItemIx, math::Top};
 
-/// With no more eligible items than this, there is no shortlist.
-const ALL_COMPARED: usize = 16_384;
-/// The shortlist is the best so many, by a rough prediction, of the items that promised most at the training and of those
-/// that have had most users since.
+/// This many items are compared at a time. With no more eligible ones, the order is exact.
+const TIER: usize = 16_384;
+/// The shortlist is the best so many of the first tier, by a rough prediction.
 const SHORTLIST: usize = 1024;
-const PROMISING: usize = 16_384;
 const LATELY_USED: usize = 1024;
 
 /// Items with the most stars that each can get once it is boosted, highest first.
 type Hopefuls = Vec<(f32, ItemIx)>;
 
+/// The shortlist and the tiers depend on the filter, but not on the page, so that paging gives each item once.
 pub(super) fn by_rating<'a>(subject: Subject<'a>, eligible: &Eligible) -> Order<'a> {
-    let mut left = eligible.counted();
-    let shortlist = if left.most() > ALL_COMPARED { shortlist(subject, &left) } else { Vec::new() };
-    left.remove(shortlist.iter().map(|&(_, item)| item));
-    // The others, and the score that they must stay within. Only a deep page of a large catalogue has to read them all.
-    let rest = OnceCell::new();
+    let all = eligible.counted();
+    let first = first_tier(subject, &all);
+    let shortlist = if all.most() > TIER { hopefuls(subject, first.iter().copied(), SHORTLIST) } else { Vec::new() };
     Box::new(move |eligible, count| {
-        let open = |(_, item): &&(f32, ItemIx)| eligible.has(*item);
-        let mut list = best(subject, shortlist.iter().filter(open), count);
-        if list.len() < count {
-            let (rest, most) = rest.get_or_init(|| {
-                let last = best(subject, shortlist.iter(), shortlist.len()).pop();
-                (hopefuls(subject, left.iter(), usize::MAX), last.map_or(f32::MAX, |last| last.score))
-            });
-            let rest = best(subject, rest.iter().filter(open), count - list.len()).into_iter();
-            list.extend(rest.map(|scored| Scored { score: scored.score.min(*most), ..scored }));
+        let mut list = best(subject, shortlist.iter().filter(|(_, item)| eligible.has(*item)), count);
+        let later = iter::once(&all).filter(|all| first.len() < all.most()).flat_map(|all| later_tiers(subject, all));
+        let (mut tiers, mut left) = (iter::once_with(|| first.clone()).chain(later), without(eligible, &list));
+        while list.len() < count
+            && let Some(tier) = tiers.next()
+        {
+            let hopefuls = hopefuls(subject, tier.into_iter().filter(|&item| left.take(item)), usize::MAX);
+            for next in best(subject, hopefuls.iter(), count - list.len()) {
+                list.push(next.after(&list));
+            }
         }
         list
     })
 }
 
-/// It depends on the filter, but not on the page, so that paging gives each item once.
-fn shortlist(subject @ Subject { state, ratings, lists, factors, .. }: Subject, eligible: &Eligible) -> Hopefuls {
-    let (mut left, by_id) = (eligible.clone(), state.by_id());
-    let promising = |among: &Eligible| match among.most() {
-        // Going down the order would pass over more than these.
-        few if few <= 4 * PROMISING => Vec::from_iter(among.iter()),
-        _ => ratings.most_promising().filter(|&item| among.has(item)).take(PROMISING).collect(),
+/// The items that promised most at the training, those of the boosted ones, and the ones with the most users since.
+fn first_tier(Subject { state, ratings, lists, factors, .. }: Subject, eligible: &Eligible) -> Vec<ItemIx> {
+    // Going down the order would pass over more items than a filter this narrow keeps.
+    let few = (state.counts().items / 2).clamp(TIER, 4 * TIER);
+    let promising = |among: &Eligible| match among.most() <= few {
+        true => Vec::from_iter(among.iter()),
+        false => ratings.most_promising().filter(|&item| among.has(item)).take(TIER).collect(),
     };
-    let mut items = promising(&left);
+    let mut items = promising(eligible);
+    if items.len() == eligible.most() {
+        return items;
+    }
+    let (mut left, by_id) = (eligible.clone(), state.by_id());
     left.remove(items.iter().copied());
     if let Some(raised) = &factors.raised {
         let mut boosted = left.clone();
@@ -61,7 +63,15 @@ fn shortlist(subject @ Subject { state, ratings, lists, factors, .. }: Subject, 
     let mut lately_used = Best::new(LATELY_USED, &by_id).positive();
     search(lists, &users.alone(), &left, Scoring::BOUNDS, &mut lately_used);
     items.extend(lately_used.unordered().into_iter().map(|(_, item)| item));
-    hopefuls(subject, items.into_iter(), SHORTLIST)
+    items
+}
+
+/// They repeat earlier items. The last has them all, for those that had no ratings at the training.
+fn later_tiers(Subject { ratings, .. }: Subject, eligible: &Eligible) -> impl Iterator<Item = Vec<ItemIx>> {
+    let mut by_promise = ratings.most_promising().filter(|&item| eligible.has(item));
+    iter::repeat_with(move || Vec::from_iter(by_promise.by_ref().take(TIER)))
+        .take_while(|tier| !tier.is_empty())
+        .chain(iter::once_with(|| eligible.iter().collect()))
 }
 
 fn hopefuls(

@@ -62,7 +62,7 @@ pub(super) fn within_caps(
             if list.len() == wanted || !eligible.take(scored.item) {
                 continue;
             }
-            list.push(scored);
+            list.push(scored.after(&list));
             for &value in &state.item(scored.item).values {
                 let on_it = caps.iter().filter(|cap| cap.name == index.value(value).name);
                 let Some(most) = on_it.map(|cap| cap.most).min() else { continue };

@@ -13,6 +13,10 @@ use crate::{
 const ITEMS: usize = 17_000;
 const SETTINGS: [&str; 2] = ["training.ranker.head=200", "limits.list_length=20000"];
 
+fn scores(list: &Value) -> Vec<f64> {
+    list["items"].as_array().unwrap().iter().map(|item| item["score"].as_f64().unwrap()).collect()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_list_is_the_start_of_the_order_of_every_item_and_follows_changes_as_a_fresh_replica_does() {
     let database = Database::new().await;
@@ -58,11 +62,13 @@ async fn a_list_is_the_start_of_the_order_of_every_item_and_follows_changes_as_a
         let (start, whole) = (list(&app, &path, 160).await, ids(&list(&app, &path, 20_000).await));
         assert_eq!(ids(&start), whole[..whole.len().min(160)], "{path}");
         assert!(!whole.is_empty() && BTreeSet::from_iter(&whole).len() == whole.len(), "{path}");
-        let scores = |list: &Value| {
-            Vec::from_iter(list["items"].as_array().unwrap().iter().map(|item| item["score"].as_f64().unwrap()))
-        };
         let other = scores(&list(&fresh, &path, 160).await);
         assert!(scores(&start).iter().zip(other).all(|(one, other)| (one - other).abs() <= 1e-3 * one), "{path}");
+    }
+    // These go past the shortlist: one by its length, and one because its cap rules most items out.
+    for (query, fewest) in [("n=20000", ITEMS), ("max_per=year:30&n=20000", 1025)] {
+        let scores = scores(&app.get(&format!("/recommend/stranger?rank_by=rating&{query}")).await);
+        assert!(scores.len() >= fewest && scores.iter().rev().is_sorted(), "{query}: {}", scores.len());
     }
     assert!(app.list("/recommend/stranger?rank_by=rating").await.contains(&"new".into()));
     assert_eq!(app.list("/recommend/stranger?n=20000").await.len(), ITEMS + 1);
