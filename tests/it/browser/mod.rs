@@ -37,8 +37,10 @@ impl Browser {
         std::thread::spawn(|| lines.for_each(drop));
         let is_root = Command::new("id").arg("-u").output().unwrap().stdout == b"0\n";
         // Over a pipe, the browser ends with its driver. As root it cannot use its sandbox.
+        // The address bar's pop-ups are pages too, which would double the cost of a start.
         let flags = "headless remote-debugging-pipe disable-gpu disable-quic no-first-run disable-background-networking \
-                     disable-component-update disable-sync no-proxy-server";
+                     disable-component-update disable-sync no-proxy-server \
+                     disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI";
         let flags: Vec<_> = flags.split(' ').chain(is_root.then_some("no-sandbox")).collect();
         let wanted = json!({"acceptInsecureCerts": true, "goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
         let driver_url = format!("http://127.0.0.1:{port}/session");
