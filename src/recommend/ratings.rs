@@ -42,11 +42,10 @@ pub(super) fn by_rating<'a>(subject: Subject<'a>, eligible: &Eligible) -> Order<
 
 /// The items that promised most at the training, those of the boosted ones, and the ones with the most users since.
 fn first_tier(Subject { state, ratings, lists, factors, .. }: Subject, eligible: &Eligible) -> Vec<ItemIx> {
-    // Going down the order would pass over more items than a filter this narrow keeps.
-    let few = (state.counts().items / 2).clamp(TIER, 4 * TIER);
-    let promising = |among: &Eligible| match among.most() <= few {
-        true => Vec::from_iter(among.iter()),
-        false => ratings.most_promising().filter(|&item| among.has(item)).take(TIER).collect(),
+    let promising = |among: &Eligible| match among.most() {
+        // Going down the order would pass over more than these.
+        few if few <= 4 * TIER => Vec::from_iter(among.iter()),
+        _ => ratings.most_promising().filter(|&item| among.has(item)).take(TIER).collect(),
     };
     let mut items = promising(eligible);
     if items.len() == eligible.most() {

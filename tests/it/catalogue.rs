@@ -65,13 +65,18 @@ async fn a_list_is_the_start_of_the_order_of_every_item_and_follows_changes_as_a
         let other = scores(&list(&fresh, &path, 160).await);
         assert!(scores(&start).iter().zip(other).all(|(one, other)| (one - other).abs() <= 1e-3 * one), "{path}");
     }
-    // These go past the shortlist: one by its length, and one because its cap rules most items out.
-    for (query, fewest) in [("n=20000", ITEMS), ("max_per=year:30&n=20000", 1025)] {
-        let scores = scores(&app.get(&format!("/recommend/stranger?rank_by=rating&{query}")).await);
-        assert!(scores.len() >= fewest && scores.iter().rev().is_sorted(), "{query}: {}", scores.len());
-    }
     assert!(app.list("/recommend/stranger?rank_by=rating").await.contains(&"new".into()));
     assert_eq!(app.list("/recommend/stranger?n=20000").await.len(), ITEMS + 1);
     let (plain, explored) = (app.list("/recommend/50?n=100").await, app.list("/recommend/50?explore=0.5").await);
     assert!(explored.iter().filter(|item| !plain.contains(item)).count() >= 4, "{explored:?}");
+
+    // With this many more, the order by rating goes through its tiers: for a long list, or as a cap rules items out.
+    let more = (0..50_000).map(|item| json!({"item": format!("more-{item}"), "attributes": {}}));
+    app.post("/items", more.collect()).await;
+    for query in ["", "max_per=year:2"] {
+        let path = format!("/recommend/50?rank_by=rating&{query}");
+        let (start, long) = (ids(&list(&app, &path, 1100).await), list(&app, &path, 20_000).await);
+        assert!(start == ids(&long)[..1100] && BTreeSet::from_iter(ids(&long)).len() == 20_000, "{query}");
+        assert!(scores(&long).iter().rev().is_sorted(), "{query}");
+    }
 }
