@@ -207,6 +207,18 @@ impl Service {
         *self.status.borrow()
     }
 
+    /// A transaction may rightly take long, so the follower's short reads are what tells that the database is out of reach.
+    async fn while_database_is_up<T>(&self, transaction: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut status = self.status.subscribe();
+        if !status.borrow().database_up {
+            return Err(Error::Unavailable("it does not answer reads".into()));
+        }
+        tokio::select! {
+            done = transaction => done,
+            _ = status.wait_for(|status| !status.database_up) => Err(Error::OutcomeUnknown),
+        }
+    }
+
     /// Returns a ticket that is served once the engine reflects everything that has been committed.
     fn ask_follower(&self) -> u64 {
         let ticket = self.requested.fetch_add(1, Ordering::SeqCst) + 1;

@@ -141,7 +141,9 @@ pub(super) async fn record(service: Arc<Service>) {
                 let (store, settings) = (&recording.store, &service.settings.outcomes);
                 // A limit that moved on would never be reached under steady writes.
                 let settled = Time::now().plus(-SETTLING);
-                while Instant::now() < follow_at && store.credit(settings, settled).await? {}
+                while Instant::now() < follow_at
+                    && service.while_database_is_up(store.credit(settings, settled)).await?
+                {}
                 if Instant::now() >= prune_at && !store.prune_outcomes(settings).await? {
                     prune_at = Instant::now() + PRUNE_EVERY;
                 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
+use futures_util::TryFutureExt;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Service, follower::Handed, known_rows::known_rows, locked};
@@ -46,17 +47,10 @@ impl Service {
         known: KnownRows<'a>,
     ) -> Result<Vec<(Receipt, u64)>> {
         let edits: Vec<&Edit> = group.iter().flat_map(|pending| &pending.edits).collect();
-        // A large write may rightly take long, so the follower's short reads are what tells a hung link.
-        let mut status = self.status.subscribe();
-        if !status.borrow().database_up {
-            return Err(Error::Unavailable("it does not answer reads".into()));
-        }
-        let Written { outcomes, logged } = tokio::select! {
-            written = store.write_knowing(&edits, known) => written.inspect_err(|error| {
-                self.doubts_writes.fetch_or(!matches!(error, Error::Invalid(_)), Ordering::Relaxed);
-            })?,
-            _ = status.wait_for(|status| !status.database_up) => return Err(Error::OutcomeUnknown),
-        };
+        let writing = store.write_knowing(&edits, known).inspect_err(|error| {
+            self.doubts_writes.fetch_or(!matches!(error, Error::Invalid(_)), Ordering::Relaxed);
+        });
+        let Written { outcomes, logged } = self.while_database_is_up(writing).await?;
         let (mut outcomes, mut handed) = (outcomes.into_iter(), locked(&self.handed));
         let ticket = self.ask_follower();
         handed.extend(logged.map(|(after, commit)| Handed { after, commit: commit.into(), ticket }));

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use sqlx::{
-    AssertSqlSafe, ConnectOptions, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction, postgres::PgRow,
-    sqlite::SqliteRow,
-};
+use sqlx::{AssertSqlSafe, FromRow, PgPool, Sqlite, SqlitePool, Transaction, postgres::PgRow, sqlite::SqliteRow};
 
-use super::{Error, Result, Settings, pool::connect, url::Location};
+use super::{
+    Error, Result, Settings, pool,
+    session::{Session, Watch},
+    url::Location,
+};
 use crate::domain::Limits;
 
 #[derive(Clone)]
@@ -33,7 +34,7 @@ pub(super) enum Pool {
 }
 
 pub(super) enum Tx {
-    Postgres(Transaction<'static, Postgres>),
+    Postgres(Session),
     Sqlite(Transaction<'static, Sqlite>),
 }
 
@@ -115,7 +116,7 @@ impl Store {
                 Location::Sqlite(file) => {
                     let options = file.options().row_buffer_size(4096).busy_timeout(settings.timeout.unsigned_abs());
                     (
-                        Pool::Sqlite(connect(settings, options.disable_statement_logging()).await?),
+                        Pool::Sqlite(pool::of_sqlite(settings, options).await?),
                         format!("SQLite file {}", file.path),
                         true,
                     )
@@ -123,11 +124,7 @@ impl Store {
                 Location::Postgres { options, keeps_statements } => {
                     let database = options.get_database().unwrap_or(options.get_username());
                     let name = format!("Postgres database {database} on {}:{}", options.get_host(), options.get_port());
-                    (
-                        Pool::Postgres(connect(settings, options.disable_statement_logging()).await?),
-                        name,
-                        keeps_statements,
-                    )
+                    (Pool::Postgres(pool::of_postgres(settings, *options).await?), name, keeps_statements)
                 }
             };
             let store = Self {
@@ -204,11 +201,14 @@ impl Store {
         Box::pin(async move {
             Ok(match &self.pool {
                 Pool::Postgres(pool) if !self.keeps_statements => {
-                    let mut tx = Tx::Postgres(pool.begin().await?);
+                    let mut tx = Tx::Postgres(Session::acquire(pool).await?.begin("BEGIN").await?);
                     let found = tx.find(sql, args).await?;
                     tx.commit().await.map(|()| found)?
                 }
-                Pool::Postgres(pool) => Found::Postgres(bound!(dialect(sql, true), args).fetch_all(pool).await?),
+                Pool::Postgres(pool) => {
+                    let mut session = Session::acquire(pool).await?;
+                    Found::Postgres(bound!(dialect(sql, true), args).fetch_all(&mut *session).await?)
+                }
                 Pool::Sqlite(pool) => Found::Sqlite(bound!(dialect(sql, false), args).fetch_all(pool).await?),
             })
         })
@@ -251,12 +251,20 @@ impl Tx {
         matches!(self, Self::Postgres(_))
     }
 
+    /// Whoever uses its connection directly waits through this.
+    pub fn watch(&self) -> Watch {
+        match self {
+            Self::Postgres(session) => session.watch(),
+            Self::Sqlite(_) => Watch::default(),
+        }
+    }
+
     /// Returns how many rows changed.
     pub fn execute<'a>(&'a mut self, sql: &str, args: &'a [Arg]) -> BoxFuture<'a, Result<u64>> {
         let sql = dialect(sql, self.is_postgres());
-        Box::pin(async move {
+        Box::pin(self.watch().over(async move {
             Ok(either!(self, connection => bound!(sql, args).execute(connection).await?.rows_affected()))
-        })
+        }))
     }
 
     /// For changes that do not depend on each other. Postgres gets them as one statement, which saves the round trips.
@@ -277,12 +285,12 @@ impl Tx {
 
     fn find<'a>(&'a mut self, sql: &str, args: &'a [Arg]) -> BoxFuture<'a, Result<Found>> {
         let sql = dialect(sql, self.is_postgres());
-        Box::pin(async move {
+        Box::pin(self.watch().over(async move {
             Ok(match self {
                 Self::Postgres(tx) => Found::Postgres(bound!(sql, args).fetch_all(&mut **tx).await?),
                 Self::Sqlite(tx) => Found::Sqlite(bound!(sql, args).fetch_all(&mut **tx).await?),
             })
-        })
+        }))
     }
 
     pub async fn all<T: Row>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {

@@ -42,7 +42,8 @@ impl Store {
         let applied = tx.all(APPLIED, &[]).await?;
         for (number, migration) in (applied.len() as i64 + 1..).zip(pending(&applied)?) {
             let sql = if tx.is_postgres() { migration.sql.to_owned() } else { for_sqlite(migration.sql) };
-            either!(&mut tx, connection => sqlx::raw_sql(AssertSqlSafe(sql)).execute(connection).await.map(drop))?;
+            let watch = tx.watch();
+            either!(&mut tx, connection => watch.over(sqlx::raw_sql(AssertSqlSafe(sql)).execute(connection)).await.map(drop))?;
             tx.execute(
                 "INSERT INTO tastemaker_migrations VALUES ($1, $2)",
                 &[int(number), int(migration.only_adds.into())],

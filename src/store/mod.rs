@@ -21,6 +21,7 @@ mod personal;
 mod pool;
 mod read;
 mod rows;
+mod session;
 mod sqlite;
 mod transaction;
 mod types;

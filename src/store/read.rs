@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, future::BoxFuture};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture};
 use sqlx::{AssertSqlSafe, FromRow, Row};
 
 use super::{
@@ -56,10 +56,10 @@ macro_rules! scan {
             sql = format!("FETCH {} FROM scan_{}", $batch, line!());
         }
         loop {
-            let mut count = 0;
+            let (mut count, watch) = (0, $tx.watch());
             either!(&mut *$tx, connection => {
                 let mut batches = sqlx::query(AssertSqlSafe(sql.as_str())).fetch(connection).chunks($batch);
-                while let Some(batch) = patiently(batches.next()).await? {
+                while let Some(batch) = patiently(watch.clone().over(batches.next().map(Ok::<_, Error>))).await?? {
                     count += batch.len();
                     for $row in batch {
                         let $row = $row?;

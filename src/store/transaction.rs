@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use sqlx::AssertSqlSafe;
 
 use super::{
     Result, Store,
     connection::{Pool, Tx, patiently},
+    session::Session,
 };
 
 /// Tables, without their prefix: all of them, and those that the most frequent writes need.
@@ -84,9 +84,9 @@ impl Store {
                 Pool::Postgres(pool) => pool,
             };
             patiently(async {
+                let opening = purpose.opening(self.timeout().as_millis());
                 loop {
-                    let opening = AssertSqlSafe(purpose.opening(self.timeout().as_millis()));
-                    match self.promptly(async { Ok(pool.begin_with(opening).await) }).await? {
+                    match self.promptly(async { Ok(Session::acquire(pool).await?.begin(&opening).await) }).await? {
                         Err(sqlx::Error::Database(error))
                             if error.code().is_some_and(|code| code == LOCK_NOT_AVAILABLE) => {}
                         begun => return Ok(Tx::Postgres(begun?)),

@@ -24,6 +24,7 @@ mod gaming;
 mod health;
 mod hosted;
 mod hostile;
+mod hung_links;
 mod import;
 mod invariants;
 mod kinds;

@@ -101,11 +101,14 @@ impl Staged {
             self.fingerprints.extend(batch.iter().map(key).take(FINGERPRINTS - self.fingerprints.len()));
             match tx {
                 _ if batch.is_empty() => {}
-                Tx::Postgres(connection) => {
-                    let mut copy =
-                        connection.copy_in_raw(&format!("COPY {} FROM STDIN (FORMAT binary)", self.name)).await?;
-                    copy.send(binary(&batch)).await?;
-                    copy.finish().await?;
+                Tx::Postgres(session) => {
+                    let (watch, sql) = (session.watch(), format!("COPY {} FROM STDIN (FORMAT binary)", self.name));
+                    let copying = async {
+                        let mut copy = session.copy_in_raw(&sql).await?;
+                        copy.send(binary(&batch)).await?;
+                        copy.finish().await
+                    };
+                    watch.over(copying).await?;
                 }
                 Tx::Sqlite(_) => {
                     let cells = Vec::from_iter((0..width).map(|cell| format!("value->>{cell}"))).join(", ");
