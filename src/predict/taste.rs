@@ -1,6 +1,6 @@
 //! What follows from a person's ratings, attributes and edges: their vectors, and how they use the scale.
 
-use std::{cell::RefCell, sync::Arc};
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -21,10 +21,6 @@ const TYPICAL_TOP_SHARE: f32 = 0.25;
 /// A taste keeps these means, and a history of items with many attributes has thousands of values.
 const MOST_MEANS: usize = 128;
 const MEAN_BELIEF: f32 = 10.0;
-
-thread_local! {
-    static VALUE_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
-}
 
 pub(super) struct Taste {
     /// One for each member of the model.
@@ -137,9 +133,8 @@ impl Ratings {
     /// The shrunk mean residual on each value that the rated items had at training: the largest few, in order of value.
     fn means_by_value(&self, ratings: &[Entry], residuals: &[f32]) -> Vec<Link> {
         let described = &self.model.items.described;
-        VALUE_SUMS.with_borrow_mut(|sums| {
-            // Each value's count lies beside its sum.
-            sums.reach(2 * described.vocabulary.shared.len());
+        // Each value's count lies beside its sum.
+        Tally::lend(2 * described.vocabulary.shared.len(), |sums| {
             for (entry, &residual) in ratings.iter().zip(residuals) {
                 let values = described.values[entry.other as usize].iter();
                 sums.add(values.flat_map(|value| [Link::new(2 * value, residual), Link::new(2 * value + 1, 1.0)]));

@@ -1,7 +1,5 @@
 //! What goes with the items of a basket.
 
-use std::cell::RefCell;
-
 use super::{
     Eligible,
     order::{Scored, Subject},
@@ -11,6 +9,7 @@ use crate::{
     math::{Tally, Top},
     models::ranker::baskets::{SESSION, link, rarity, weight_of},
     predict::Basis,
+    state::State,
 };
 
 /// Of a larger basket, only the last so many items draw others.
@@ -32,10 +31,6 @@ const PROXY_WEIGHT: f32 = 10.0;
 const CROWD: f32 = 8.0;
 const NEW_ITEM_WEIGHT: f32 = 0.5;
 
-thread_local! {
-    static SUMS: RefCell<[Tally; 2]> = RefCell::new([Tally::new(0), Tally::new(0)]);
-}
-
 pub(super) struct Companions {
     /// In no order. They include items that are not eligible.
     pub scores: Vec<Scored>,
@@ -47,8 +42,7 @@ impl Companions {
     pub fn of(subject: Subject, basket: &[ItemIx], eligible: &Eligible) -> Self {
         let (Subject { state, lists, .. }, basket) = (subject, &basket[basket.len().saturating_sub(MOST_READ)..]);
         let (mut has_links, mut likeness) = (false, Vec::new());
-        let mut scores = SUMS.with_borrow_mut(|[links, words]| {
-            [&mut *links, words].into_iter().for_each(|sums| sums.reach(state.item_slots()));
+        let mut scores = with_two_tallies(state, |links, words| {
             for &item in basket {
                 let alike = resembling(subject, item, WORD_STEPS / basket.len(), |_| true);
                 let own = own_links(subject, item);
@@ -66,6 +60,10 @@ impl Companions {
         let basis = scores.iter().any(|scored| eligible.has(scored.item));
         Self { basis: basis.then_some(if has_links { rows } else { Basis::Attributes }), scores }
     }
+}
+
+fn with_two_tallies<T>(state: &State, work: impl FnOnce(&mut Tally, &mut Tally) -> T) -> T {
+    Tally::lend(state.item_slots(), |one| Tally::lend(state.item_slots(), |other| work(one, other)))
 }
 
 /// By words and embeddings. It counts for half between items that share no other value, such as a band of prices.
@@ -145,7 +143,7 @@ fn add_new_items(subject: Subject, scores: &mut Vec<Scored>, direct: impl Iterat
     scores.iter().for_each(|scored| proxies.offer(scored.score, scored.item));
     let proxies = proxies.finish();
     let (best, total) = (proxies.first().map_or(1.0, |best| best.0), proxies.iter().map(|proxy| proxy.0).sum::<f32>());
-    SUMS.with_borrow_mut(|[sums, through_proxies]| {
+    with_two_tallies(state, |sums, through_proxies| {
         for (score, proxy) in proxies {
             let is_wanted = |other: ItemIx| eligible.has(other) && lists.is_new(other);
             let alike = resembling(subject, proxy, WORD_STEPS / PROXIES, is_wanted);

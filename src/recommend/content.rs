@@ -1,7 +1,5 @@
 //! What items have in common by their attributes.
 
-use std::cell::RefCell;
-
 use super::sums::Sums;
 use crate::{
     dataset::{AttributeValue, Link, NO_INDEX},
@@ -17,10 +15,6 @@ const PROFILE_STEPS: usize = 100_000;
 const MOST_SAMPLED: usize = 64;
 /// How many of a value's items it draws from each part of the tail.
 const MOST_DRAWN: usize = 32;
-
-thread_local! {
-    static VALUE_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
-}
 
 /// The attribute values that make items alike. Items go by slot.
 #[derive(Default)]
@@ -79,8 +73,7 @@ impl Content {
     /// The values that mark some weighted slots out, strongest first.
     pub fn profile(&self, slots: &[Link], items: usize) -> Vec<Link> {
         let mut top = Top::new(PROFILE, |a: &Link, b| self.index.value(a.to).cmp(self.index.value(b.to))).positive();
-        VALUE_SUMS.with_borrow_mut(|sums| {
-            sums.reach(self.index.places());
+        Tally::lend(self.index.places(), |sums| {
             for slot in slots {
                 sums.add(self.values_of(slot.to).iter().map(|&value| Link::new(value, slot.weight)));
             }

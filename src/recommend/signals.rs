@@ -1,7 +1,5 @@
 //! All that the sources say of a person, and the candidates that follow from it.
 
-use std::cell::RefCell;
-
 use super::{
     Eligible,
     affinity::Affinity,
@@ -29,10 +27,6 @@ const MOST_OWN_EVENTS: usize = 2000;
 
 /// How many more candidates a list with boosts gets, by their boosted affinity.
 const BOOSTED: usize = 25;
-
-thread_local! {
-    static SLOT_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
-}
 
 /// What a list is to foresee.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -152,8 +146,7 @@ impl<'a> Signals<'a> {
     }
 
     fn offer_sums(&self, add: fn(&Self, &mut Tally), eligible: &Eligible, best: &mut Best) {
-        SLOT_SUMS.with_borrow_mut(|sums| {
-            sums.reach(self.subject.lists.slots.in_state().len());
+        Tally::lend(self.subject.lists.slots.in_state().len(), |sums| {
             add(self, sums);
             sums.drain().for_each(|sum| self.offer(sum, eligible, best));
         });

@@ -1,16 +1,10 @@
 //! How alike items are by their words and embeddings, which needs no training.
 
-use std::cell::RefCell;
-
 use super::{State, words::Search};
 use crate::{
     dataset::{ItemIx, Link},
     math::Tally,
 };
-
-thread_local! {
-    static ITEM_SUMS: RefCell<Tally> = RefCell::new(Tally::new(0));
-}
 
 impl State {
     /// The other items that `keep` takes, each with a squared cosine. Words that would take it past `budget` steps are
@@ -20,8 +14,7 @@ impl State {
         if words.of(item).is_empty() {
             return embeddings.resembling(item, keep);
         }
-        ITEM_SUMS.with_borrow_mut(|sums| {
-            sums.reach(self.item_slots());
+        Tally::lend(self.item_slots(), |sums| {
             let by_words = words.resembling(item, Search { items: self.counts.items, budget, keep: &keep }, sums);
             if !embeddings.has(item) {
                 return by_words;

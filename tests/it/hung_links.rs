@@ -119,7 +119,7 @@ async fn a_connection_is_given_up_wherever_it_hangs_but_not_while_postgres_is_at
         eventually(&format!("the connection that hung at message {message} is closed"), given_up).await;
         store.close().await;
     };
-    stream::iter(1..=messages).for_each_concurrent(6, hang_at).await;
+    stream::iter(1..=messages).for_each_concurrent(10, hang_at).await;
     assert_eq!(database.rated_pairs().await.len(), 2 * (messages + 1));
 
     database.execute("ALTER TABLE tastemaker_ratings ADD CHECK (pg_sleep(1) IS NOT NULL) NOT VALID").await;
