@@ -207,12 +207,15 @@ impl Service {
         *self.status.borrow()
     }
 
+    /// Spares a write from waiting out an outage that is already known.
+    fn require_database(&self) -> Result<()> {
+        self.status().database_up.ok_or_else(|| Error::Unavailable("it does not answer reads".into()))
+    }
+
     /// A transaction may rightly take long, so the follower's short reads are what tells that the database is out of reach.
     async fn while_database_is_up<T>(&self, transaction: impl Future<Output = Result<T>>) -> Result<T> {
+        self.require_database()?;
         let mut status = self.status.subscribe();
-        if !status.borrow().database_up {
-            return Err(Error::Unavailable("it does not answer reads".into()));
-        }
         tokio::select! {
             done = transaction => done,
             _ = status.wait_for(|status| !status.database_up) => Err(Error::OutcomeUnknown),

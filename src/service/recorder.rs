@@ -165,14 +165,10 @@ pub(super) async fn record(service: Arc<Service>) {
 impl Recording {
     /// Returns whether it was full. If not, the next can wait for its beat, which spares many small commits.
     async fn store_batch(&mut self) -> Result<bool> {
-        let (service, is_up) = (self.service.clone(), self.service.status().database_up);
+        let service = self.service.clone();
         let (recorder, batch) = (&service.recorder, service.recorder.take_batch());
         let impressions: Vec<&Impression> = batch.iter().flat_map(|waiting| &waiting.impressions).collect();
-        let stored = match () {
-            () if impressions.is_empty() => Ok(Vec::new()),
-            () if is_up => self.store_and_show(&impressions).await,
-            () => Err(Error::Unavailable("it does not answer reads".into())),
-        };
+        let stored = if impressions.is_empty() { Ok(Vec::new()) } else { self.store_and_show(&impressions).await };
         let (mut shown, is_full) = match stored {
             Ok(shown) => (shown.into_iter(), batch.iter().map(Waiting::items).sum::<usize>() >= BATCH_ITEMS),
             Err(error) => {
@@ -188,6 +184,7 @@ impl Recording {
     }
 
     async fn store_and_show(&mut self, impressions: &[&Impression]) -> Result<Vec<Option<Shown>>> {
+        self.service.require_database()?;
         let exposure = self.service.recorder.exposure.clone();
         let batch = self.store.record(impressions, |item| exposure.is_on_trial(item)).await?;
         if self.batch == Some(batch.number - 1) {
