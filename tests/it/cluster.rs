@@ -26,6 +26,11 @@ pub fn free_port() -> u16 {
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
+/// That of a cluster, by its own port or a proxy's.
+pub fn database_at(port: u16) -> Database {
+    Database { url: format!("postgres://postgres@127.0.0.1:{port}/postgres"), ..Database::sqlite() }
+}
+
 pub struct Cluster {
     pub folder: TempDir,
     pub port: u16,
@@ -80,8 +85,9 @@ impl Cluster {
                 .unwrap(),
         );
         eventually("PgBouncer listens", async || TcpStream::connect(("127.0.0.1", port)).ok()).await;
-        let url = format!("postgres://postgres@127.0.0.1:{port}/postgres?statement-cache-capacity=0");
-        (Database { url, ..Database::sqlite() }, pooler)
+        let mut database = database_at(port);
+        database.url += "?statement-cache-capacity=0";
+        (database, pooler)
     }
 
     pub fn configure(&self, lines: &str) {
@@ -114,7 +120,7 @@ impl Cluster {
     }
 
     pub fn database(&self) -> Database {
-        Database { url: format!("postgres://postgres@127.0.0.1:{}/postgres", self.port), ..Database::sqlite() }
+        database_at(self.port)
     }
 }
 

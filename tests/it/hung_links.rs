@@ -16,7 +16,11 @@ use tokio::{
     net::{TcpListener, TcpStream},
 };
 
-use crate::{app::eventually, cluster::Cluster, commands::rate, database::Database};
+use crate::{
+    app::eventually,
+    cluster::{Cluster, database_at},
+    commands::rate,
+};
 
 /// Stands between a store and Postgres. One connection ends for Postgres but stays open for the store, as in a failover.
 #[derive(Default)]
@@ -58,10 +62,7 @@ impl Link {
     /// The timeout is so short that a busy machine may miss it, so the tests try everything until it works.
     async fn open(cluster: &Cluster) -> (Arc<Self>, Store) {
         let (link, listener) = (Arc::new(Self::default()), TcpListener::bind("127.0.0.1:0").await.unwrap());
-        let url = cluster
-            .database()
-            .url
-            .replace(&cluster.port.to_string(), &listener.local_addr().unwrap().port().to_string());
+        let database = database_at(listener.local_addr().unwrap().port());
         let (carrier, port) = (link.clone(), cluster.port);
         tokio::spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
@@ -69,15 +70,10 @@ impl Link {
                 tokio::spawn(carrier.clone().carry(near, port));
             }
         });
-        let settings = Database { url, ..Database::sqlite() }.settings(&[
-            "database.timeout=400ms",
-            "database.connections=2",
-            "limits.request_time=1h",
-        ]);
-        (
-            link,
-            eventually("the store opens", async || Store::open(&settings.database, &settings.limits).await.ok()).await,
-        )
+        let settings =
+            database.settings(&["database.timeout=400ms", "database.connections=2", "limits.request_time=1h"]);
+        let open = async || Store::open(&settings.database, &settings.limits).await.ok();
+        (link, eventually("the store opens", open).await)
     }
 }
 

@@ -17,7 +17,7 @@ use tokio::{
 
 use crate::{
     app::{Client, eventually, pause, ratings},
-    cluster::Cluster,
+    cluster::{Cluster, database_at},
     database::Database,
     shoppers::Shoppers,
 };
@@ -145,10 +145,7 @@ async fn while_the_link_is_cut_or_hung_reads_go_on_writes_get_503_and_all_recove
     let (cluster, (link, watched)) = (Cluster::new(&temp_dir()), watch::channel(Link::Up));
     cluster.start();
     let (database, load) = (cluster.database().with_first_model().await, Load::default());
-    let url = database
-        .url
-        .replace(&cluster.port.to_string(), &proxy(watch::channel(cluster.port).1, watched).await.to_string());
-    let proxied = Database { url, ..Database::sqlite() };
+    let proxied = database_at(proxy(watch::channel(cluster.port).1, watched).await);
     // Few enough that connections which stayed hung would take them all.
     let app = proxied.process(&[&SHORT_TIMEOUT[..], &["database.connections=3"]].concat()).await;
     let faults = async {
@@ -230,10 +227,9 @@ async fn a_failover_under_writes_loses_nothing_acknowledged_though_connections_f
     primary.start();
     let ([heir, other], load) = (["heir", "other"].map(|name| primary.standby(name)), Load::default());
     primary.run(r#"psql -c "ALTER SYSTEM SET synchronous_standby_names = 'heir'" -c "SELECT pg_reload_conf()""#);
-    let (database, (address, target), (_link, watched)) =
-        (primary.database().with_first_model().await, watch::channel(primary.port), watch::channel(Link::Up));
-    let url = database.url.replace(&primary.port.to_string(), &proxy(target, watched).await.to_string());
-    let proxied = Database { url, ..Database::sqlite() };
+    primary.database().with_first_model().await;
+    let ((address, target), (_link, watched)) = (watch::channel(primary.port), watch::channel(Link::Up));
+    let proxied = database_at(proxy(target, watched).await);
     let app = proxied.process(&SHORT_TIMEOUT).await;
     let failover = async {
         load.until_writes_work().await;
